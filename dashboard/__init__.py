@@ -1,0 +1,1 @@
+"""The Django project: what is stored, every change to it, and the pages."""

@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of upstream CRDs and captured clusters, which is not part of this repository."""
+    folder = os.environ.get("UPGATE_REFERENCE_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("UPGATE_REFERENCE_DATA does not name a folder of upstream CRDs and captures")
+    return Path(folder)

@@ -1,0 +1,3 @@
+from upgate.cli import main
+
+main(prog_name="upgate")

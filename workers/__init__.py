@@ -1,0 +1,1 @@
+"""Background work: polling clusters and writing to them."""
