@@ -1,0 +1,37 @@
+"""`python -m tests.support.install` fetches the programs and the browser that the tests need."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+from tests.support.browser import find_browser
+from upgate.errors import UpgateError
+from upgate.lab.programs import PACKAGES, program
+
+
+def succeeds(*command):
+    return subprocess.run(command, env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"}).returncode == 0
+
+
+def install_browser():
+    if not find_browser() and shutil.which("apt-get") and os.geteuid() == 0 and succeeds("apt-get", "update", "-qq"):
+        succeeds("apt-get", "install", "-qq", "--yes", "--no-install-recommends", "chromium")
+    if browser := find_browser():
+        return browser
+    if succeeds(sys.executable, "-m", "playwright", "install", "chromium"):
+        return "Playwright's Chromium"
+    sys.exit("No browser could be installed. Install Chromium, or set UPGATE_BROWSER to the path of one.")
+
+
+def main():
+    try:
+        for package, names in PACKAGES.items():
+            print(f"{package}: {program(names[0]).parent}", flush=True)
+    except UpgateError as error:
+        sys.exit(error.message)
+    print(f"browser: {install_browser()}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,4 @@
+"""Simulated clusters, for the tests, the demo and the benchmarks.
+
+The lab speaks only the Kubernetes API and shares no code with the rest of the engine, so it is a second opinion on it.
+"""

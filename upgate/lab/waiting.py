@@ -1,0 +1,15 @@
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def wait_until(condition: Callable[[], T | None], timeout: float = 30, *, what: str = "", interval: float = 0.05) -> T:
+    """The first true value that `condition` returns."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Waited {timeout:g} s for {what or condition}; it last gave {value!r}.")
+        time.sleep(interval)
+    return value
