@@ -3,6 +3,7 @@
 import pytest
 
 from upgate.lab.apiserver import RealApiServer
+from upgate.lab.standin import StandIn
 from upgate.lab.waiting import wait_until
 
 __all__ = ["wait_until"]
@@ -29,8 +30,6 @@ def module_apiserver():
 
 @pytest.fixture
 def standin():
-    from upgate.lab.standin import StandIn
-
     with StandIn() as server:
         yield server
 
