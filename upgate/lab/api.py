@@ -122,8 +122,8 @@ class Api:
     def create(self, obj: Object) -> Object:
         return self.request("POST", self.kind_of(obj).path(None, obj["metadata"].get("namespace")), obj)
 
-    def put(self, obj: Object) -> Object:
-        return self.request("PUT", self._path(obj), obj)
+    def put(self, obj: Object, *, subresource: str | None = None) -> Object:
+        return self.request("PUT", self._path(obj, subresource), obj)
 
     def apply(self, obj: Object) -> Object:
         """Create or replace the object, and its status too if it has one."""

@@ -1,0 +1,96 @@
+"""The simulator as judged by kube-apiserver, upstream's CRDs and `oc`."""
+
+import re
+import subprocess
+
+import pytest
+
+from upgate.errors import BadInput
+from upgate.lab.api import Api
+from upgate.lab.crds import read_objects
+from upgate.lab.kinds import NODE
+from upgate.lab.openshift import SimulatedOpenShift, Stage, faults, load_capture
+from upgate.lab.openshift.names import CONFIG_NODES, POOL
+from upgate.lab.programs import program
+from upgate.lab.runner import Runner, tick_until
+from upgate.lab.waiting import wait_until
+
+
+@pytest.fixture
+def oc(tmp_path):
+    def run(server, *arguments):
+        (tmp_path / "config").write_text(server.kubeconfig())
+        command = [program("oc"), f"--kubeconfig={tmp_path}/config", f"--cache-dir={tmp_path}", *arguments]
+        return re.sub(" +", " ", subprocess.check_output(command, text=True))
+
+    return run
+
+
+def test_oc_starts_and_follows_an_upgrade(real_apiserver, oc):
+    cluster = SimulatedOpenShift(real_apiserver.api, pools={"worker": 1}).install()
+
+    def status():
+        return oc(real_apiserver, "adm", "upgrade", "status", "--details=all")
+
+    assert "The cluster is not updating" in status()
+    cluster.pause("worker")
+    oc(real_apiserver, "adm", "upgrade", "--to=4.19.5")
+    tick_until(lambda: cluster.in_flight().get("master-1") is Stage.DRAINING, cluster)
+    shown = status()
+    for expected in (
+        "Target Version: 4.19.5 (from 4.18.10)",
+        "(22 operators updated, 1 updating, 0 waiting)",
+        "master-0 Completed Updated 4.19.5",
+        "master-1 Progressing Draining 4.18.10",
+        "master-2 Outdated Pending 4.18.10",
+        "worker-0 Excluded Paused 4.18.10",
+    ):
+        assert expected in shown
+    with Runner(cluster, pace=0.01):
+        cluster.pause("worker", False)
+        wait_until(lambda: set(cluster.node_versions().values()) == {"4.19.5"}, 120)
+    cluster.settle()
+    assert "The cluster is not updating" in status()
+
+
+@pytest.mark.parametrize("config_nodes", ["v1", "v1alpha1"])
+def test_every_write_is_valid_under_upstream_crds(reference_data, real_apiserver, config_nodes):
+    def strictly(request):
+        if request.method in ("POST", "PUT", "PATCH"):
+            request.query["fieldValidation"] = "Strict"
+        return real_apiserver.api.transport(request)
+
+    crds = reference_data / "openshift/crds"
+    cluster = SimulatedOpenShift(Api(strictly), masters=1, pools={"infra": 1}, crds=crds, config_nodes=config_nodes)
+    cluster.install().inject(faults.DegradedNode("infra-0", on_its_turn=True))
+    cluster.request_update("4.18.11")
+    cluster.settle()
+    assert cluster.history()[0] == ("4.18.11", "Partial")
+    cluster.clear()
+    cluster.settle()
+    assert cluster.history()[0] == ("4.18.11", "Completed")
+    assert len(cluster.api.list(CONFIG_NODES[config_nodes])) == 2
+
+
+def test_oc_sees_a_loaded_capture_as_it_sees_the_files(reference_data, real_apiserver, oc):
+    capture = reference_data / "openshift/captures/4.14.1-paused-worker-pool"
+    load_capture(real_apiserver.api, capture, crds=reference_data / "openshift/crds")
+    expected = re.sub(" +", " ", (capture / f"{capture.name}.output").read_text()).splitlines()
+    rows = [line for line in expected if line.startswith(("ip-", "worker ", "Completion:"))]
+    assert len(rows) == 8
+    assert set(rows) <= set(oc(real_apiserver, "adm", "upgrade", "status").splitlines())
+
+
+def test_every_capture_loads(reference_data, standin):
+    captures = sorted((reference_data / "openshift/captures").iterdir())
+    assert len(captures) == 10
+    for capture in captures:
+        api = standin.add_cluster(capture.name).api
+        load_capture(api, capture)
+        assert len(api.list(NODE)) == len(read_objects(capture / f"{capture.name}-node.yaml"))
+        assert all(pool["status"].get("observedGeneration", 1) == 1 for pool in api.list(POOL))
+
+
+def test_a_folder_that_is_no_capture(standin, tmp_path):
+    with pytest.raises(BadInput, match="not a capture"):
+        load_capture(standin.api, tmp_path)

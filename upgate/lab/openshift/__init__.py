@@ -1,0 +1,8 @@
+"""OpenShift's cluster-version and machine-config operators, simulated."""
+
+from upgate.lab.openshift.captures import load_capture
+from upgate.lab.openshift.cluster import SimulatedOpenShift
+from upgate.lab.openshift.daemon import Stage
+from upgate.lab.openshift.releases import Risk, UpdateGraph
+
+__all__ = ["Risk", "SimulatedOpenShift", "Stage", "UpdateGraph", "load_capture"]

@@ -1,0 +1,91 @@
+"""MachineConfigNodes, which mirror each node's progress."""
+
+from dataclasses import dataclass
+
+from upgate.lab.kinds import Kind, Object
+from upgate.lab.objects import is_true, name_of, with_conditions
+from upgate.lab.openshift.daemon import Stage, stage_of
+from upgate.lab.openshift.faults import StaleConfigNode
+from upgate.lab.openshift.names import note
+from upgate.lab.openshift.scene import Scene
+
+# The stage from which each condition is Unknown, and the one from which it is True.
+_STEPS = {
+    "UpdatePrepared": (Stage.PREPARED, Stage.PREPARED),
+    "UpdateExecuted": (Stage.DRAIN_REQUESTED, Stage.REBOOT_REQUESTED),
+    "Cordoned": (Stage.DRAIN_REQUESTED, Stage.DRAINING),
+    "Drained": (Stage.DRAINING, Stage.DRAINED),
+    "RebootedNode": (Stage.REBOOT_REQUESTED, Stage.BOOTED),
+    "Resumed": (Stage.BOOTED, Stage.BOOTED),
+    "UpdateComplete": (Stage.BOOTED, Stage.UNCORDONED),
+    "Uncordoned": (Stage.BOOTED, Stage.UNCORDONED),
+}
+_APPLYING = (Stage.DRAINED, Stage.REBOOT_REQUESTED)
+STEPS = {
+    "v1": _STEPS | {"AppliedFilesAndOS": _APPLYING},
+    "v1alpha1": _STEPS
+    | {"UpdateCompatible": _STEPS["UpdatePrepared"], "AppliedFiles": _APPLYING, "AppliedOSImage": _APPLYING},
+}
+
+
+@dataclass(frozen=True)
+class ConfigNodes:
+    """With `timing_bug`, the desired config reaches the spec only after the node has prepared its update."""
+
+    kind: Kind
+    timing_bug: bool
+
+    def announce(self, scene: Scene, node: Object, config: str) -> None:
+        """Called just before a node is given a new desired config."""
+        name = name_of(node)
+        if not self.timing_bug and not scene.fault(StaleConfigNode, name) and scene.api.find(self.kind, name):
+            scene.api.merge_patch(self.kind, name, {"spec": {"configVersion": {"desired": config}}})
+
+    def reconcile(self, scene: Scene) -> None:
+        mirrors = scene.by_name(self.kind)
+        for pool, nodes in scene.members.items():
+            for node in nodes:
+                if note(node, "desiredConfig"):
+                    self._write_status(scene, node, self._write_spec(scene, node, pool, mirrors.get(name_of(node))))
+        for name in mirrors.keys() - scene.nodes.keys():
+            scene.api.delete(self.kind, name)
+
+    def _write_spec(self, scene: Scene, node: Object, pool: str, mirror: Object | None) -> Object:
+        name = name_of(node)
+        spec = {
+            "node": {"name": name},
+            "pool": {"name": pool},
+            "configVersion": {"desired": note(node, "desiredConfig")},
+        }
+        if mirror is None:
+            return scene.api.create(self.kind.new(name, spec=spec))
+        trailing = self.timing_bug and stage_of(node) in (Stage.SELECTED, Stage.PREPARED)
+        if trailing or scene.fault(StaleConfigNode, name) or spec.items() <= mirror["spec"].items():
+            return mirror
+        return scene.api.merge_patch(self.kind, name, {"spec": spec})
+
+    def _write_status(self, scene: Scene, node: Object, mirror: Object) -> None:
+        stage, degraded = stage_of(node), note(node, "state") == "Degraded"
+        current = note(node, "currentConfig")
+        versions = {"current": current, "desired": current if stage is Stage.SELECTED else note(node, "desiredConfig")}
+        status = mirror.get("status", {})
+        if (
+            stage is Stage.IDLE
+            and status.get("configVersion") == versions
+            and degraded == is_true(mirror, "NodeDegraded")
+        ):
+            return
+        states: dict[str, bool | None] = {"Updated": stage <= Stage.SELECTED, "UpdatePostActionComplete": False}
+        for type, (running, done) in STEPS[self.kind.version].items():
+            states[type] = True if stage >= done else None if stage >= running else False
+        messages = {True: "Done", None: "Under way", False: "Not under way"}
+        conditions = [scene.condition(type, state, type, messages[state]) for type, state in states.items()]
+        conditions.append(
+            scene.condition("NodeDegraded", degraded, "NodeDegraded", note(node, "reason") or "No errors")
+        )
+        status = {
+            "conditions": with_conditions(status.get("conditions"), *conditions),
+            "configVersion": versions,
+            "observedGeneration": mirror["metadata"]["generation"] + 1,  # Upstream is off by one too.
+        }
+        scene.api.set_status(mirror, status)

@@ -1,0 +1,99 @@
+"""Why the cluster-version operator refuses an update."""
+
+import re
+from typing import NamedTuple
+
+from upgate.lab.kinds import CONFIG_MAP, Object
+from upgate.lab.objects import find_condition
+from upgate.lab.openshift.faults import UnverifiablePayload
+from upgate.lab.openshift.names import ADMIN_ACKS, ADMIN_GATES
+from upgate.lab.openshift.releases import Release
+from upgate.lab.openshift.scene import Scene
+
+
+class Obstacle(NamedTuple):
+    reason: str
+    message: str
+
+
+def refusal(scene: Scene, request: Object, release: Release | None) -> Obstacle | None:
+    """`release` is what the request's image holds, or None for an image that does not exist."""
+    payload = f'version="{request.get("version", "")}" image="{request.get("image", "")}"'
+    if release is None:
+        return Obstacle("RetrievePayload", f"Retrieving payload failed {payload} failure=manifest unknown")
+    if request.get("version") not in (None, "", str(release)):
+        return Obstacle("VerifyPayloadVersion", f"Verifying payload failed {payload} failure=the image is {release}")
+    if request.get("force"):
+        return None
+    if any(isinstance(each, UnverifiablePayload) and each.version in (None, str(release)) for each in scene.faults):
+        failure = "The update cannot be verified: unable to locate a valid signature"
+        return Obstacle("RetrievePayload", f"Retrieving payload failed {payload} failure={failure}")
+    if obstacle := _failed_precondition(scene, release):
+        failure = f'Precondition failed because of "{obstacle.reason}": {obstacle.message}'
+        return Obstacle("PreconditionChecks", f"Preconditions failed for payload loaded {payload}: {failure}")
+    return None
+
+
+def _failed_precondition(scene: Scene, release: Release) -> Obstacle | None:
+    current = scene.target
+    previous = [entry["version"] for entry in scene.cluster_version["status"]["history"][1:2]]
+    if release < current and not (release.minor == current.minor and str(release) in previous):
+        return Obstacle("LowDesiredVersion", f"{release} is less than the current target {current}")
+    if release.minor > current.minor + 1:
+        return Obstacle("MultipleMinorVersionsUpdate", f"{release} is more than one minor version beyond {current}")
+    if release.minor > current.minor:
+        return not_upgradeable(scene)
+    return _overrides(scene)
+
+
+def not_upgradeable(scene: Scene) -> Obstacle | None:
+    """What stands in the way of the next minor."""
+    obstacles = [each for check in (_admin_gates, _overrides, _operators, _in_progress) if (each := check(scene))]
+    if len(obstacles) < 2:
+        return next(iter(obstacles), None)
+    lines = "".join(f"\n* {obstacle.message}" for obstacle in obstacles)
+    return Obstacle(
+        "MultipleReasons", f"Cluster should not be upgraded between minor versions for several reasons:{lines}"
+    )
+
+
+def _admin_gates(scene: Scene) -> Obstacle | None:
+    history = scene.cluster_version["status"]["history"]
+    completed = Release.parse(next(entry["version"] for entry in history if entry["state"] == "Completed"))
+    gates, acks = ((scene.api.find(CONFIG_MAP, *each) or {}).get("data", {}) for each in (ADMIN_GATES, ADMIN_ACKS))
+    missing = [
+        text
+        for key, text in gates.items()
+        if re.match(rf"ack-4\.{completed.minor}-[^-]", key) and acks.get(key) != "true"
+    ]
+    return (
+        Obstacle("AdminAckRequired" if len(missing) == 1 else "MultipleReasons", " ".join(missing)) if missing else None
+    )
+
+
+def _overrides(scene: Scene) -> Obstacle | None:
+    if any(override["unmanaged"] for override in scene.cluster_version["spec"].get("overrides") or []):
+        return Obstacle(
+            "ClusterVersionOverridesSet", "Disabling ownership via cluster version overrides prevents upgrades."
+        )
+    return None
+
+
+def _operators(scene: Scene) -> Obstacle | None:
+    obstacles = [
+        Obstacle(
+            found["reason"],
+            f"Cluster operator {name} should not be upgraded between minor versions: {found['message']}",
+        )
+        for name, operator in scene.operators.items()
+        if (found := {"reason": "", "message": ""} | find_condition(operator, "Upgradeable")).get("status") == "False"
+    ]
+    if len(obstacles) < 2:
+        return next(iter(obstacles), None)
+    return Obstacle("ClusterOperatorsNotUpgradeable", "\n".join(obstacle.message for obstacle in obstacles))
+
+
+def _in_progress(scene: Scene) -> Obstacle | None:
+    if scene.cluster_version["status"]["history"][0]["state"] == "Partial":
+        return Obstacle("UpdateInProgress", "An update is already in progress.")
+    return None
