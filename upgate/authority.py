@@ -1,0 +1,103 @@
+"""Approvals, holds and waivers, and the evidence that binds an approval to what its approver saw."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from upgate.gate import Firmness, GateResult, Result
+from upgate.kube.writes import Write
+from upgate.plan import Step
+
+
+class Concern(Struct, frozen=True):
+    """A gate result other than `pass`, without its wording, which holds counts and ages."""
+
+    gate: str
+    result: Result
+    subjects: tuple[str, ...]
+    waived: bool = False
+
+    @classmethod
+    def of(cls, gate: GateResult) -> "Concern":
+        return cls(gate.name, gate.result, tuple(sorted(gate.subjects)), gate.waived)
+
+    def covers(self, gate: GateResult) -> bool:
+        """Whether someone who accepted this has accepted that: the same result or a mere warning, on no new subject."""
+        return (
+            self.gate == gate.name and gate.result in (self.result, Result.WARN) and gate.subjects <= set(self.subjects)
+        )
+
+
+class Evidence(Struct, frozen=True):
+    """What a step intends, and what speaks against it. Ordinary churn leaves it unchanged."""
+
+    step: Step
+    writes: tuple[str, ...]
+    concerns: tuple[Concern, ...]
+
+    @classmethod
+    def of(cls, step: Step, writes: Iterable[Write], gates: Iterable[GateResult]) -> "Evidence":
+        concerns = tuple(Concern.of(gate) for gate in gates if gate.result is not Result.PASS)
+        return cls(step, tuple(map(intent, writes)), concerns)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:32]
+
+
+def intent(write: Write) -> str:
+    return f"{write.target}: {write.summary}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approval:
+    evidence: Evidence
+    expires_at: datetime
+    not_before: datetime | None = None
+    sent: frozenset[str] = frozenset()
+    """Keys of the start writes that landed under it, since the step was last stopped."""
+
+    def objection(self, writes: Iterable[Write], gates: Iterable[GateResult], now: datetime) -> str:
+        """Why it no longer covers these outstanding writes, if it does not. An `unknown` only delays them."""
+        if now >= self.expires_at:
+            return "It expired."
+        for write in writes:
+            if write.key in self.sent:
+                return f"Someone undid this write: {intent(write)}."
+            if intent(write) not in self.evidence.writes:
+                return f"The approver did not see this write: {intent(write)}."
+        for gate in gates:
+            if gate.result not in (Result.FAIL, Result.WARN):
+                continue
+            if gate.blocks:
+                return f"The gate {gate.name} fails: {gate.message}"
+            if not any(concern.covers(gate) for concern in self.evidence.concerns):
+                return f"The approver did not see this from the gate {gate.name}: {gate.message}"
+        return ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hold:
+    id: int
+    reason: str
+    since: datetime
+    automatic: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Waiver:
+    concern: Concern
+    expires_at: datetime
+
+
+def apply_waivers(gate: GateResult, waivers: Iterable[Waiver], *, emergency: bool, now: datetime) -> GateResult:
+    if not gate.blocks or gate.firmness is Firmness.ABSOLUTE:
+        return gate
+    waived = (emergency and gate.firmness is Firmness.ORDINARY) or any(
+        now < waiver.expires_at and waiver.concern.covers(gate) for waiver in waivers
+    )
+    return msgspec.structs.replace(gate, waived=waived)

@@ -1,0 +1,88 @@
+"""The options that say which cluster to look at, shared by the commands that need no server."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from upgate import engine
+from upgate.documents import read_objects
+from upgate.errors import BadInput
+from upgate.kube import kubeconfig
+from upgate.kube.client import Client
+from upgate.kube.live import LiveSource
+from upgate.kube.saved import SavedSource
+from upgate.look import Brief, Look
+from upgate.snapshot import Snapshot
+
+
+@dataclass
+class Sources:
+    kubeconfig: Path | None
+    context: str | None
+    paths: tuple[Path, ...]
+    now: datetime | None
+
+    @cached_property
+    def client(self) -> Client:
+        return Client(kubeconfig.from_environment(self.kubeconfig, self.context))
+
+    def look(self, brief: Callable[[str], Brief] = lambda key: Brief()) -> Look:
+        now = self.now or datetime.now(UTC)
+        if self.paths:
+            return Look(source=SavedSource(read_objects(self.paths)), now=now, brief=brief)
+        return Look(source=LiveSource(self.client), now=now, name=self.client.credentials.name, brief=brief)
+
+    def observe(self, look: Look | None = None) -> list[Snapshot]:
+        snapshots = engine.observe(look or self.look())
+        if not snapshots:
+            raise BadInput(
+                f"No cluster was found in {', '.join(map(str, self.paths))}. "
+                "Save its Nodes, ClusterVersion, Cluster or HostedCluster with `kubectl get -o yaml`."
+            )
+        return snapshots
+
+
+def _time(ctx: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a time. Write it like 2026-03-01T03:00:00Z.") from None
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def with_sources(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options, and passes them as the command's first argument."""
+
+    @click.option("--kubeconfig", type=click.Path(path_type=Path), help="Default: $KUBECONFIG, then ~/.kube/config.")
+    @click.option("--context", help="The kubeconfig's context. Default: its current one.")
+    @click.option(
+        "--from",
+        "paths",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        help="Read saved objects from this file or folder, and contact no cluster. Repeats.",
+    )
+    @click.option("--now", callback=_time, metavar="TIME", help="Judge ages as at this time (RFC 3339).")
+    @wraps(command)
+    def run(
+        kubeconfig: Path | None, context: str | None, paths: tuple[Path, ...], now: datetime | None, **rest: Any
+    ) -> None:
+        if paths and (kubeconfig or context):
+            raise BadInput(
+                "--from reads files, and --kubeconfig and --context choose a live cluster. Give one or the other."
+            )
+        command(Sources(kubeconfig, context, paths, now), **rest)
+
+    return run
+
+
+output_option = click.option(
+    "-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True, help="The format."
+)

@@ -1,0 +1,58 @@
+"""`upgate status`: one look at a cluster, with no server and no database."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import click
+import msgspec
+
+from upgate.cli.sources import Sources, output_option, with_sources
+from upgate.kube.errors import ClusterError
+from upgate.look import Brief
+from upgate.snapshot import Snapshot
+
+
+@click.command()
+@with_sources
+@output_option
+@click.option(
+    "-w", "--watch", is_flag=True, help="Keep looking until interrupted. With -o json, one line for each look."
+)
+@click.option("--interval", type=click.FloatRange(0.1), default=5, show_default=True, help="Seconds between looks.")
+@click.option("--all-nodes", is_flag=True, help="List every node, and not only the ten of each pool that matter most.")
+def status(sources: Sources, output: str, watch: bool, interval: float, all_nodes: bool) -> None:
+    """Show how far a cluster's upgrade has come, and what is wrong.
+
+    \b
+    Examples:
+      upgate status --context prod-eu --watch
+      upgate status --from must-gather/ --now 2026-03-01T03:00:00Z
+      upgate status -o json | jq '.clusters[].findings'
+    """
+    looks = _keep_looking(sources, interval) if watch else iter([(sources.observe(), "")])
+    with suppress(KeyboardInterrupt):
+        if output == "json":
+            for snapshots, error in looks:
+                click.echo(error or msgspec.json.encode({"clusters": snapshots}), err=bool(error))
+            return
+        from upgate.cli import render  # Rich is slow to import, and JSON does without it.
+
+        frames = (render.clusters(each, sources.now or datetime.now(UTC), error, all_nodes) for each, error in looks)
+        render.show(frames, live=watch)
+
+
+def _keep_looking(sources: Sources, interval: float) -> Iterator[tuple[list[Snapshot], str]]:
+    """Each look's clusters. After the first, a failed look gives the last good ones and the error."""
+    snapshots = sources.observe()
+    seen_at, error = datetime.now().astimezone(), ""
+    while True:
+        yield snapshots, error
+        time.sleep(interval)
+        briefs = {snapshot.key: Brief(previous=snapshot) for snapshot in snapshots}
+        try:
+            snapshots = sources.observe(sources.look(lambda key, briefs=briefs: briefs.get(key, Brief())))  # type: ignore[misc]
+            seen_at, error = datetime.now().astimezone(), ""
+        except ClusterError as failure:
+            error = f"Not updated since {seen_at:%H:%M:%S}. {failure}"

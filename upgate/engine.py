@@ -1,0 +1,87 @@
+"""The way of the data: objects to snapshots, a snapshot to a plan, and a situation to its gates and its script."""
+
+import logging
+
+from upgate import registry
+from upgate.errors import BadInput, UpgateError
+from upgate.extension import Driver
+from upgate.gate import GateResult
+from upgate.look import Look, Sighting
+from upgate.plan import Plan, PlanRequest
+from upgate.script import Script, Situation
+from upgate.snapshot import Level, Snapshot
+
+logger = logging.getLogger(__name__)
+
+
+def observe(look: Look) -> list[Snapshot]:
+    """Every cluster of one connection. Raises `ClusterError` when the connection cannot be read."""
+    sightings: dict[str, Sighting] = {}
+    for platform in registry.PLATFORMS:
+        if platform is registry.PLATFORMS[-1] and "" in sightings:
+            break
+        if platform.found_in(look.source):
+            for sighting in platform.observe(look):
+                sightings.setdefault(sighting.snapshot.key, sighting)
+    return [_complete(sighting, look) for key, sighting in sorted(sightings.items()) if look.only in (None, key)]
+
+
+def drivers(snapshot: Snapshot) -> tuple[Driver, ...]:
+    """All that have a say on this cluster, in the order that their gates and panels are shown."""
+    common, *others = registry.EXTENSIONS
+    return common, registry.platform(snapshot.platform), *others
+
+
+def make_plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
+    platform = registry.platform(snapshot.platform)
+    known = sorted(name for driver in drivers(snapshot) for name in driver.plan_options)
+    for name in request.options.keys() - known:
+        raise BadInput(f"{platform.title} plans have no option `{name}`. Their options: {', '.join(known) or 'none'}.")
+    if request.via and not request.target_version:
+        raise BadInput("`via` lists the versions on the way to a target. Give the target version too.")
+    alone = (extension.plan_alone(snapshot, request) for extension in registry.EXTENSIONS)
+    plan = next(filter(None, alone), None) or platform.plan(snapshot, request)
+    for extension in registry.EXTENSIONS:
+        plan = extension.amend(plan, snapshot, request)
+    return plan
+
+
+def run_gates(situation: Situation) -> list[GateResult]:
+    results = (gate.run(situation) for driver in drivers(situation.snapshot) for gate in driver.gates(situation))
+    return [result for result in results if result]
+
+
+def write_script(situation: Situation) -> Script:
+    """Raises `MissingEvidence` when the step's own objects are not in the snapshot."""
+    script = registry.DRIVERS[situation.step.driver].script(situation)
+    for extension in registry.EXTENSIONS:
+        script = extension.wrap(script, situation)
+    return script
+
+
+def _complete(sighting: Sighting, look: Look) -> Snapshot:
+    snapshot = sighting.snapshot
+    previous = look.brief(snapshot.key).previous
+    if previous:
+        _carry_phase_times(snapshot, previous, look)
+    for extension in registry.EXTENSIONS:
+        try:
+            extension.observe(sighting, look)
+        except UpgateError as error:
+            snapshot.gaps[extension.name] = error.message
+        except Exception:  # One odd object must not blind us to the rest of the cluster.
+            logger.exception("Observing %s on %s crashed", extension.name, snapshot.name)
+            snapshot.gaps[extension.name] = f"Reading {extension.name} crashed, which is a fault in Upgate."
+    order = list(Level)
+    snapshot.findings.sort(key=lambda each: (order.index(each.level), -each.since.timestamp() if each.since else 0))
+    return snapshot
+
+
+def _carry_phase_times(snapshot: Snapshot, previous: Snapshot, look: Look) -> None:
+    before = {node.identity: node for node in previous.nodes}
+    for node in snapshot.nodes:
+        if node.since is None:
+            old = before.get(node.identity)
+            node.since = old.since if old and old.phase is node.phase else look.now
+        if node.since is None and node.phase.in_flight:
+            node.since = look.now

@@ -1,0 +1,17 @@
+from collections.abc import Iterable
+
+from upgate.extension import Extension
+from upgate.gate import Gate
+from upgate.gates.foreign_pause import foreign_pause
+from upgate.gates.fresh_evidence import fresh_evidence
+from upgate.gates.nodes import nodes
+from upgate.script import Situation
+
+
+class CommonGates(Extension):
+    """The gates that need nothing beyond the shared shape of a snapshot."""
+
+    name = "common"
+
+    def gates(self, situation: Situation) -> Iterable[Gate]:
+        return fresh_evidence, nodes, foreign_pause

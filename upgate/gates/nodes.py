@@ -1,0 +1,40 @@
+from upgate.gate import Verdict, failed, gate, passed, unknown, warned
+from upgate.kube.objects import reference
+from upgate.plan import StepKind
+from upgate.script import Situation
+from upgate.snapshot import Assessment, Node, Phase
+from upgate.words import count, one_line, some
+
+
+@gate("nodes")
+def nodes(situation: Situation) -> Verdict | None:
+    """Every node is well, apart from what its own update does to it."""
+    snapshot, step = situation.snapshot, situation.step
+    if step.kind in (StepKind.PREPARE, StepKind.REPAIR):
+        return None
+    every = [(pool.name, node) for pool in snapshot.pools for node in pool.nodes]
+    if not any(node.machine for _, node in every):  # Machines speak for nodes that cannot be read.
+        snapshot.require("Node")
+    if not every:
+        idle = bool(snapshot.pools) and not any(pool.total for pool in snapshot.pools) and bool(snapshot.key)
+        return None if idle else unknown("The cluster shows no nodes.")
+
+    faults = [(pool, node, fault) for pool, node in every if (fault := _fault(node))]
+    if not faults:
+        return passed(f"No fault in {count(len(every), 'node')}.")
+    message = some((f"{node.name}: {one_line(fault)}" for _, node, fault in faults), separator="; ")
+    objects = [reference("Node", node.name) for _, node, _ in faults]
+    replaced = step.replaces_nodes and step.kind is StepKind.POOL
+    if replaced and all(pool == step.pool and node.phase is not Phase.UPDATED for pool, node, _ in faults):
+        return warned(f"{message}. This step replaces them.", objects)
+    return failed(message, objects, remedy="Repair or uncordon each node, or remove it from the cluster.")
+
+
+def _fault(node: Node) -> str:
+    if node.assessment is Assessment.DEGRADED:
+        return node.message or "Degraded"
+    if node.phase.in_flight:
+        return ""
+    if node.troubles:
+        return node.troubles[0].message
+    return "Cordoned, and not by an update" if node.cordoned else ""

@@ -1,0 +1,35 @@
+"""Built-in kinds that several platforms read. Sharing a kind means sharing its one read."""
+
+from msgspec import field
+
+from upgate.kube.kinds import Kind
+from upgate.kube.objects import Condition, Model, Object
+
+
+class NodeSpec(Model):
+    unschedulable: bool = False
+
+
+class NodeInfo(Model):
+    kubelet_version: str = ""
+    operating_system: str = ""
+
+
+class NodeStatus(Model):
+    conditions: list[Condition] = []
+    node_info: NodeInfo = field(default_factory=NodeInfo)
+
+
+class NodeObject(Object):
+    spec: NodeSpec = field(default_factory=NodeSpec)
+    status: NodeStatus = field(default_factory=NodeStatus)
+
+
+class ConfigMap(Object):
+    data: dict[str, str] | None = None
+    binary_data: dict[str, str] | None = None
+    immutable: bool = False
+
+
+NODES = Kind("", "Node", "nodes", NodeObject)
+CONFIG_MAPS = Kind("", "ConfigMap", "configmaps", ConfigMap)

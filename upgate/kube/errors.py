@@ -1,0 +1,34 @@
+from enum import StrEnum
+
+from upgate.errors import UpgateError
+
+
+class Reason(StrEnum):
+    UNREACHABLE = "unreachable"
+    TIMEOUT = "timeout"
+    TLS = "tls"
+    UNAUTHORIZED = "unauthorized"
+    FORBIDDEN = "forbidden"
+    NOT_FOUND = "not_found"
+    NOT_SAVED = "not_saved"
+    CONFLICT = "conflict"
+    GONE = "gone"
+    THROTTLED = "throttled"
+    REFUSED = "refused"
+    SERVER_ERROR = "server_error"
+    BAD_REPLY = "bad_reply"
+
+
+class ClusterError(UpgateError):
+    """A cluster did not give what was asked. The message never holds a credential."""
+
+    def __init__(self, reason: Reason, message: str, *, status: int = 0, retry_after: float | None = None) -> None:
+        super().__init__(message, code=reason.value)
+        self.reason = reason
+        self.status = status
+        self.retry_after = retry_after
+
+    @property
+    def changed_nothing(self) -> bool:
+        """Only the server's own refusal proves that a write did not land."""
+        return 400 <= self.status < 500

@@ -1,0 +1,218 @@
+"""Kubeconfigs into credentials. Text from a page or the API may not run a command or read a file here."""
+
+import base64
+import os
+import ssl
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from upgate.documents import parse_documents
+from upgate.errors import BadInput
+from upgate.kube.credentials import Credentials, ExecPlugin
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+_LOCAL_ONLY = {
+    "exec": "run a command",
+    "auth-provider": "run a command",
+    "tokenFile": "read a file",
+    "client-certificate": "read a file",
+    "client-key": "read a file",
+    "certificate-authority": "read a file",
+}
+
+
+class _Entry(msgspec.Struct):
+    name: str | int
+    cluster: dict[str, Any] | None = None
+    user: dict[str, Any] | None = None
+    context: dict[str, Any] | None = None
+
+
+class _File(msgspec.Struct, rename="kebab"):
+    clusters: list[_Entry] | None = None
+    users: list[_Entry] | None = None
+    contexts: list[_Entry] | None = None
+    current_context: str | int | None = None
+
+
+class _Section:
+    """One cluster, user or context. `folder` anchors its paths, and is None where paths are not allowed."""
+
+    def __init__(self, values: dict[str, Any], folder: Path | None) -> None:
+        self.values = values
+        self.folder = folder
+
+    def text(self, key: str) -> str:
+        value = self.values.get(key)
+        if isinstance(value, dict | list):
+            raise _bad(f"has a list or mapping under `{key}`, where text belongs.")
+        return "" if value is None else str(value).strip()
+
+    def path(self, key: str) -> Path | None:
+        return self.folder / self.text(key) if self.folder and self.text(key) else None
+
+    def pem(self, key: str) -> str:
+        path = self.path(key)
+        try:
+            if embedded := self.text(f"{key}-data"):
+                return base64.b64decode("".join(embedded.split()), validate=True).decode("ascii")
+            return path.read_text("ascii", "ignore") if path else ""
+        except ValueError:
+            raise _bad(f"has a `{key}-data` that is not base64-encoded PEM. Copy the whole value again.") from None
+        except OSError as error:
+            raise _bad(f"names {path} as its `{key}`, which cannot be read: {error.strerror}.") from None
+
+
+def from_text(text: str | bytes, context: str | None = None) -> Credentials:
+    """Credentials from a kubeconfig that someone sent us."""
+    return _credentials([(_parse(text, "The kubeconfig"), None)], context)
+
+
+def from_environment(path: Path | None = None, context: str | None = None) -> Credentials:
+    """Credentials by kubectl's rules: the given file, else $KUBECONFIG, else ~/.kube/config, else this pod's own."""
+    listed = [Path(part) for part in os.environ.get("KUBECONFIG", "").split(os.pathsep) if part]
+    candidates = listed or [Path.home() / ".kube" / "config"]
+    paths = [path] if path else [candidate for candidate in candidates if candidate.exists()]
+    if not paths and "KUBERNETES_SERVICE_HOST" in os.environ and (SERVICE_ACCOUNT / "token").exists():
+        return in_cluster()
+    if not paths:
+        raise _bad(f"was not found at {candidates[0]}. Give one with --kubeconfig, or set KUBECONFIG.")
+    try:
+        return _credentials([(_parse(each.read_bytes(), str(each)), each.resolve().parent) for each in paths], context)
+    except OSError as error:
+        raise _bad(f"{error.filename} cannot be read: {error.strerror}.") from None
+
+
+def in_cluster() -> Credentials:
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    return Credentials(
+        server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
+        name="in-cluster",
+        certificate_authority=(SERVICE_ACCOUNT / "ca.crt").read_text(),
+        token_file=str(SERVICE_ACCOUNT / "token"),
+    )
+
+
+def _parse(data: str | bytes, source: str) -> list[_File]:
+    try:
+        return msgspec.convert(parse_documents(data, source, numbers_as_text=True), list[_File])
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{source} is not a kubeconfig: {error}.", code="bad_kubeconfig") from None
+
+
+def _credentials(sources: list[tuple[list[_File], Path | None]], context: str | None) -> Credentials:
+    sections: dict[str, dict[str, _Section]] = {"cluster": {}, "user": {}, "context": {}}
+    for files, folder in sources:
+        for file in files:
+            context = context or str(file.current_context or "")
+            for word, found in sections.items():
+                for entry in getattr(file, f"{word}s") or []:  # As in kubectl, the first entry of a name wins.
+                    found.setdefault(str(entry.name), _Section(getattr(entry, word) or {}, folder))
+
+    def pick(word: str, name: str) -> _Section:
+        if name not in sections[word]:
+            known = ", ".join(sorted(sections[word])) or "none"
+            raise _bad(f"has no {word} named {name!r}. Its {word}s: {known}.")
+        return sections[word][name]
+
+    if not sections["context"]:
+        raise _bad("has no contexts. Export one with `kubectl config view --minify --flatten`.")
+    if not context and len(sections["context"]) > 1:
+        raise _bad(f"has no current context. Choose one of: {', '.join(sorted(sections['context']))}.")
+    context = context or next(iter(sections["context"]))
+    chosen = pick("context", context)
+    cluster = pick("cluster", chosen.text("cluster"))
+    user = pick("user", chosen.text("user")) if chosen.text("user") else _Section({}, None)
+    return _combine(context, cluster, user)
+
+
+def _combine(name: str, cluster: _Section, user: _Section) -> Credentials:
+    for section in (cluster, user):
+        for key, effect in _LOCAL_ONLY.items():
+            if section.folder is None and section.values.get(key):
+                raise _bad(
+                    f"uses `{key}`, which would {effect} on the Upgate server. Embed a token or certificate "
+                    "(`kubectl config view --minify --flatten`), or run `upgate connection add` on the server.",
+                    code="unsafe_kubeconfig",
+                )
+    if any(key == "as" or key.startswith("as-") for key in user.values):
+        raise _bad("impersonates another user (`as`), which Upgate does not do. Use that user's own credentials.")
+    credentials = Credentials(
+        name=name,
+        server=_url(cluster, "server"),
+        proxy_url=_url(cluster, "proxy-url") if cluster.text("proxy-url") else "",
+        certificate_authority=cluster.pem("certificate-authority"),
+        insecure=cluster.text("insecure-skip-tls-verify").lower() == "true",
+        tls_server_name=cluster.text("tls-server-name"),
+        token=user.text("token") or _provider_token(user),
+        token_file=str(user.path("tokenFile") or ""),
+        basic_auth=f"{user.text('username')}:{user.text('password')}" if user.text("username") else "",
+        client_certificate=user.pem("client-certificate"),
+        client_key=user.pem("client-key"),
+        plugin=_plugin(user),
+    )
+    if credentials.server.startswith("https:"):
+        try:
+            credentials.ssl_context()
+        except (ssl.SSLError, ValueError):
+            raise _bad(
+                "has a certificate or key that cannot be loaded. Each must be PEM, and the pair must match."
+            ) from None
+    return credentials
+
+
+def _url(section: _Section, key: str) -> str:
+    text = section.text(key)
+    try:
+        url = urlsplit(text)
+        sound = url.scheme in ("http", "https") and url.hostname and url.port != 0 and not (url.query or url.fragment)
+    except ValueError:
+        sound = False
+    if not sound or not text.isprintable() or " " in text or (key == "server" and "@" in url.netloc):
+        raise _bad(f"needs a `{key}` like https://api.example.com:6443.")
+    return text.rstrip("/")
+
+
+def _plugin(user: _Section) -> ExecPlugin | None:
+    spec = user.values.get("exec")
+    if not spec or not user.folder:
+        return None
+    try:
+        command = str(spec["command"])
+        return ExecPlugin(
+            command=(str(user.folder / command) if os.sep in command else command, *map(str, spec.get("args") or [])),
+            api_version=str(spec.get("apiVersion", "client.authentication.k8s.io/v1")),
+            env=tuple((str(item["name"]), str(item["value"])) for item in spec.get("env") or []),
+        )
+    except (KeyError, TypeError):
+        raise _bad("has an `exec` section without a `command`, or with a malformed `env`.") from None
+
+
+def _provider_token(user: _Section) -> str:
+    """The token of a legacy `auth-provider`, refreshed if need be."""
+    if not user.values.get("auth-provider"):
+        return ""
+    from kubernetes.client import Configuration  # A second to import, so only here.
+    from kubernetes.config.kube_config import KubeConfigLoader
+
+    configuration = Configuration()
+    try:
+        KubeConfigLoader(
+            {
+                "current-context": "it",
+                "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+                "clusters": [{"name": "it", "cluster": {}}],
+                "users": [{"name": "it", "user": {"auth-provider": user.values["auth-provider"]}}],
+            }
+        ).load_and_set(configuration)
+        return str(next(iter(configuration.api_key.values()))).removeprefix("Bearer ")
+    except Exception:  # The loader raises whatever its providers do, and may quote the token.
+        raise _bad("has an `auth-provider` that gave no token. Sign in again with kubectl.") from None
+
+
+def _bad(problem: str, code: str = "bad_kubeconfig") -> BadInput:
+    return BadInput(f"The kubeconfig {problem}", code=code)

@@ -1,0 +1,180 @@
+"""A write as data, and the two things that can be done with one: send it, and find out whether it landed."""
+
+from typing import Any
+
+import msgspec
+
+from upgate.kube.client import Client
+from upgate.kube.errors import ClusterError, Reason
+from upgate.kube.kinds import Kind, api_path
+from upgate.kube.objects import reference
+
+FIELD_MANAGER = "upgate"
+OPERATION_ANNOTATION = "upgate.io/operation"
+FENCE_ANNOTATION = "upgate.io/fence"
+
+Json = dict[str, Any]
+
+
+class Target(msgspec.Struct, frozen=True, omit_defaults=True):
+    api_version: str
+    kind: str
+    plural: str
+    name: str
+    namespace: str = ""
+    guest: bool = False
+    """On the cluster's own API server, where that is not the one that manages it."""
+
+    @classmethod
+    def of(cls, kind: Kind[Any], name: str, namespace: str = "", *, version: str = "", guest: bool = False) -> "Target":
+        return cls(kind.api_version(version or kind.versions[0]), kind.kind, kind.plural, name, namespace, guest)
+
+    @property
+    def path(self) -> str:
+        return api_path(self.api_version, self.plural, self.namespace, self.name)
+
+    def __str__(self) -> str:
+        return reference(self.kind, self.name, self.namespace)
+
+
+class Write(msgspec.Struct, frozen=True, kw_only=True):
+    key: str
+    """Names it among the writes of its step."""
+    summary: str
+    """What a person approves: it holds all that matters, and no counter or time."""
+    target: Target
+    patch: Json | list[Json] | None = None
+    """A merge patch, or a JSON Patch."""
+    replacement: Json | None = None
+    """In place of a patch: delete the object, and at once create this one."""
+    expect: Json = {}
+    """JSON pointers, and the values that they must still hold when it is sent. Empty and absent are alike."""
+    applied: bool = False
+    """The object already says so."""
+    confirmed: bool = False
+    """Its controller has acted on it."""
+    waits: bool = False
+    """Send it only once every earlier write is confirmed."""
+
+
+class Basis(msgspec.Struct, frozen=True):
+    """The object as it was just before the write, which lands only if the object is still that."""
+
+    uid: str
+    resource_version: str
+
+
+def prepare(client: Client, write: Write) -> Basis | None:
+    """None when the object no longer is what the write expects, so that the caller must look again."""
+    current = _get(client, write.target)
+    if current is None:
+        return None
+    for pointer, expected in write.expect.items():
+        if (resolve(current, pointer) or None) != (expected or None):
+            return None
+    return Basis(current["metadata"]["uid"], current["metadata"]["resourceVersion"])
+
+
+def send(client: Client, write: Write, operation: str, basis: Basis) -> None:
+    """Raises `ClusterError`. Unless it `changed_nothing`, only `settle` can say what happened."""
+    if write.replacement is None:
+        _patch(client, write.target, write.patch or {}, {OPERATION_ANNOTATION: operation}, basis)
+        return
+    preconditions = {"uid": basis.uid, "resourceVersion": basis.resource_version}
+    options = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions}
+    client.request("DELETE", write.target.path, body=options)
+    try:
+        _create(client, write, operation)
+    except ClusterError as error:  # Whatever the status, the delete did land.
+        raise ClusterError(error.reason, f"{write.target} was deleted and is not yet back. {error}") from None
+
+
+def settle(client: Client, write: Write, operation: str, basis: Basis) -> bool:
+    """Whether the write landed. After False it never will, however late a stalled sender wakes."""
+    while True:
+        current = _get(client, write.target)
+        if write.replacement is not None and (current is None or current["metadata"]["uid"] != basis.uid):
+            if current is None:
+                _create(client, write, operation)
+            return True
+        if current is None:
+            return False
+        metadata = current["metadata"]
+        if (metadata.get("annotations") or {}).get(OPERATION_ANNOTATION) == operation:
+            return True
+        if write.replacement is not None and metadata.get("deletionTimestamp"):
+            raise ClusterError(Reason.CONFLICT, f"{write.target} is being deleted, and waits for a finalizer.")
+        if metadata["resourceVersion"] != basis.resource_version:
+            return False
+        try:
+            _patch(client, write.target, {}, {FENCE_ANNOTATION: operation}, basis)
+            return False
+        except ClusterError as error:
+            if error.reason not in (Reason.CONFLICT, Reason.NOT_FOUND):
+                raise
+
+
+def resolve(document: Any, pointer: str) -> Any:
+    for part in pointer.split("/")[1:]:
+        part = part.replace("~1", "/").replace("~0", "~")
+        if isinstance(document, list):
+            document = document[int(part)] if part.isdigit() and int(part) < len(document) else None
+        else:
+            document = document.get(part) if isinstance(document, dict) else None
+    return document
+
+
+def pointer_to(*path: str | int) -> str:
+    return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)
+
+
+def _get(client: Client, target: Target) -> Json | None:
+    try:
+        return client.get(target.path, Json)
+    except ClusterError as error:
+        if error.reason is Reason.NOT_FOUND:
+            return None
+        raise
+
+
+def _patch(client: Client, target: Target, patch: Json | list[Json], marks: dict[str, str], basis: Basis) -> None:
+    body: Json | list[Json]
+    if isinstance(patch, dict):
+        style, body = "merge", _with_metadata(patch, marks, resourceVersion=basis.resource_version)
+    else:
+        # JSON Patch cannot add to a map that may be absent. The precondition catches a change since this read.
+        annotations = resolve(_get(client, target), "/metadata/annotations") or {}
+        style, body = (
+            "json",
+            [
+                {"op": "replace", "path": "/metadata/resourceVersion", "value": basis.resource_version},
+                {"op": "add", "path": "/metadata/annotations", "value": annotations | marks},
+                *patch,
+            ],
+        )
+    client.request(
+        "PATCH",
+        target.path,
+        query={"fieldManager": FIELD_MANAGER},
+        body=body,
+        content_type=f"application/{style}-patch+json",
+    )
+
+
+def _create(client: Client, write: Write, operation: str) -> None:
+    target = write.target
+    try:
+        client.request(
+            "POST",
+            api_path(target.api_version, target.plural, target.namespace),
+            query={"fieldManager": FIELD_MANAGER},
+            body=_with_metadata(write.replacement or {}, {OPERATION_ANNOTATION: operation}),
+        )
+    except ClusterError as error:
+        if error.reason is not Reason.CONFLICT:  # A controller got there first; the next look compares its work.
+            raise
+
+
+def _with_metadata(body: Json, annotations: dict[str, str], **fields: str) -> Json:
+    metadata = body.get("metadata", {})
+    return body | {"metadata": metadata | fields | {"annotations": metadata.get("annotations", {}) | annotations}}

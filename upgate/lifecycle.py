@@ -1,0 +1,288 @@
+"""The life of a step: one pure function from what is recorded and observed to what people see and what is owed."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from enum import StrEnum
+from functools import cached_property
+
+from upgate import engine
+from upgate.authority import Approval, Evidence, Hold, Waiver, apply_waivers
+from upgate.errors import UpgateError
+from upgate.gate import GateResult
+from upgate.kube.writes import Write
+from upgate.plan import Plan
+from upgate.policy import Policy
+from upgate.script import Script, Situation
+from upgate.snapshot import Snapshot
+from upgate.words import duration, some
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    BLOCKED = "blocked"
+    READY = "ready"
+    APPROVED = "approved"
+    RUNNING = "running"
+    HOLDING = "holding"
+    HELD = "held"
+    DONE = "done"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    CANCELLED = "cancelled"
+
+
+class Purpose(StrEnum):
+    START = "start"
+    STOP = "stop"
+    CLEANUP = "cleanup"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """What is stored of one step."""
+
+    id: str = ""
+    outcome: State | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    settled: bool = False
+    """It has ended, and owes the cluster nothing more."""
+    approval: Approval | None = None
+    holds: list[Hold] = field(default_factory=list)
+    waivers: list[Waiver] = field(default_factory=list)
+    sending: bool = False
+    """One of its writes has been claimed, and may still land."""
+    unseen: dict[str, Purpose] = field(default_factory=dict)
+    """Its writes that have landed since the snapshot was read, by key, oldest first."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    """One upgrade, and everything that bears on it."""
+
+    plan: Plan
+    records: list[Record]
+    snapshot: Snapshot
+    observed_at: datetime
+    now: datetime
+    policy: Policy = field(default_factory=Policy)
+    read_error: str = ""
+    """Why the latest look failed, if it did."""
+    holds: list[Hold] = field(default_factory=list)
+    """Those wider than a step."""
+    emergency: bool = False
+    delay: str = ""
+    """Why no step may start just now, approved or not."""
+
+    @property
+    def stale(self) -> str:
+        age = self.now - self.observed_at
+        if self.read_error:
+            return f"{self.read_error} The last good look was {duration(age)} ago."
+        if age > timedelta(seconds=self.policy.max_evidence_age_seconds):
+            return f"The cluster was last read {duration(age)} ago. Check that Upgate's workers are running."
+        return ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """One step as people see it, and what should happen to it next."""
+
+    situation: Situation
+    script: Script
+    gates: list[GateResult]
+    holds: list[Hold]
+    has_turn: bool
+    state: State
+    waiting_for: str = ""
+    owed: list[tuple[Purpose, Write]] = field(default_factory=list)
+    begins: bool = False
+    """Record that it has started."""
+    ends: State | None = None
+    """Record this outcome."""
+    settles: bool = False
+    """Record that it owes nothing more."""
+    lapses: str = ""
+    """End its approval, for this reason."""
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence.of(self.situation.step, self.script.start, self.gates)
+
+    @property
+    def blockers(self) -> list[GateResult]:
+        return [gate for gate in self.gates if gate.blocks]
+
+
+def evaluate(standing: Standing) -> list[Status]:
+    statuses: list[Status] = []
+    inherited = list(standing.holds)
+    ahead = ""  # Why it is not yet this step's turn.
+    for position, record in enumerate(standing.records):
+        status = _Step(standing, position, record, inherited, ahead).status()
+        statuses.append(status)
+        if record.outcome or not status.script.stoppable:  # A hold that cannot stop its own step stops the next.
+            inherited = inherited + record.holds
+        if not ahead and not (record.outcome in (State.DONE, State.SKIPPED) and record.settled):
+            ahead = f"Step {position + 1} to end: {standing.plan.steps[position].title}."
+    return statuses
+
+
+class _Step:
+    def __init__(self, standing: Standing, position: int, record: Record, inherited: list[Hold], ahead: str) -> None:
+        self.standing = standing
+        self.record = record
+        self.ahead = ahead
+        self.holds = [hold for hold in record.holds + inherited if not (hold.automatic and standing.emergency)]
+        starts = [each.started_at for each in standing.records if each.started_at]
+        self.situation = Situation(
+            snapshot=standing.snapshot,
+            plan=standing.plan,
+            position=position,
+            now=standing.now,
+            policy=standing.policy,
+            step_id=record.id,
+            started_at=record.started_at,
+            upgrade_started_at=min(starts, default=None),
+            stale=standing.stale,
+        )
+        self.script, self.missing = Script(), ""
+        try:
+            self.script = self.script if record.settled else engine.write_script(self.situation)
+        except UpgateError as error:
+            self.missing = error.message
+        self.started = record.started_at is not None or (self.script.under_way and not record.outcome)
+        self.in_view = not (standing.stale or record.sending or record.unseen)
+        """The snapshot shows the effect of everything that we have sent."""
+
+    def status(self) -> Status:
+        record, script = self.record, self.script
+        if record.outcome:
+            return self._ended(record.outcome)
+        may_end = self.in_view and (self.started or not self.ahead)
+        if may_end and (script.done or script.failure):
+            outcome = State.DONE if script.done else State.FAILED
+            return self._as(outcome, "" if script.done else script.failure, ends=outcome)
+        own_hold = any(hold in record.holds for hold in self.holds)
+        if self.holds and (own_hold or self.started or not self.ahead):
+            return self._held(stopping=own_hold or self.started)
+        if self.ahead and not (script.under_way or (self.started and record.approval)):
+            return self._as(State.PENDING, self.ahead)
+        if self.missing:
+            return self._as(State.BLOCKED, self.missing)
+        if record.approval:
+            return self._approved(record.approval)
+        return self._as(State.RUNNING, script.waiting_for) if script.under_way else self._undecided()
+
+    def _undecided(self) -> Status:
+        if blockers := [gate.name for gate in self.gates if gate.blocks]:
+            return self._as(State.BLOCKED, f"Gates to pass: {', '.join(blockers)}.")
+        return self._as(State.READY, "Approval.")
+
+    def _approved(self, approval: Approval) -> Status:
+        standing, record, script = self.standing, self.record, self.script
+        outstanding = [write for write in script.start if not self._sent(write)]
+        if not outstanding and self.started and Purpose.STOP not in record.unseen.values():
+            return self._as(State.RUNNING, script.waiting_for)
+        state = State.RUNNING if script.under_way else State.APPROVED
+        if standing.stale:
+            return self._as(state, f"Fresh evidence. {standing.stale}")
+        if not self.in_view:
+            return self._as(state, "The cluster to show the last write.")
+        if objection := approval.objection(outstanding, self.gates, standing.now):
+            lapsed = self._as(State.RUNNING, script.waiting_for) if script.under_way else self._undecided()
+            return replace(lapsed, lapses=objection)
+        if blockers := [gate.name for gate in self.gates if gate.blocks]:
+            return self._as(state, f"Evidence for: {', '.join(blockers)}.")
+        if approval.not_before and standing.now < approval.not_before:
+            return self._as(state, f"Its approved time, {approval.not_before:%Y-%m-%d %H:%M} UTC.")
+        if standing.delay:
+            return self._as(state, standing.delay)
+        if not outstanding:
+            return replace(self._as(State.RUNNING, script.waiting_for), begins=True)
+        write = outstanding[0]
+        unconfirmed = [each for each in script.start[: script.start.index(write)] if not each.confirmed]
+        if write.waits and unconfirmed:
+            return self._as(state, f"The cluster to confirm: {some(each.summary for each in unconfirmed)}.")
+        return self._as(state, f"Upgate to send: {write.summary}.", owed=[(Purpose.START, write)])
+
+    def _held(self, *, stopping: bool) -> Status:
+        standing, script = self.standing, self.script
+        stops = script.stop if stopping else []
+        owed = self._owed(Purpose.STOP, stops)
+        last_hold = max(hold.since for hold in self.holds)
+        if self.record.sending:
+            unsure = "A write that is already on its way to land or be fenced off."
+        elif owed:
+            unsure = f"Upgate to send: {some(write.summary for _, write in owed)}."
+        elif not self.started and all(write.confirmed for write in stops) and not self.record.unseen:
+            unsure = ""
+        elif standing.stale:
+            unsure = f"The cluster to answer, which alone can confirm the hold. {standing.stale}"
+        elif self.missing:
+            unsure = self.missing
+        elif not self.in_view or standing.observed_at < last_hold or not all(write.confirmed for write in stops):
+            unsure = "The cluster to confirm the hold."
+        elif script.under_way:
+            unsure = f"This step to end. {script.hold_effect}"
+        else:
+            unsure = f"What had already started: {some(script.in_flight)}." if script.in_flight else ""
+        if unsure:
+            return self._as(State.HOLDING, unsure, owed=owed)
+        return self._as(
+            State.HELD,
+            f"Release of the hold: {some((hold.reason for hold in self.holds), separator='; ')}",
+            owed=self._owed(Purpose.CLEANUP, script.cleanup if self.started else []),
+        )
+
+    def _ended(self, outcome: State) -> Status:
+        record, script = self.record, self.script
+        if record.settled:
+            return self._as(outcome)
+        stops = script.stop if self.started and outcome is not State.DONE and not script.done else []
+        owed = self._owed(Purpose.STOP, stops) + self._owed(Purpose.CLEANUP, script.cleanup if self.started else [])
+        seen_since_end = self.in_view and record.ended_at is not None and self.standing.observed_at >= record.ended_at
+        if not owed and (not self.started or (self.in_view if outcome is State.DONE else seen_since_end)):
+            return self._as(outcome, settles=True)
+        waiting_for = f"Upgate to send: {some(write.summary for _, write in owed)}." if owed else "A fresh look."
+        return self._as(outcome, waiting_for, owed=owed)
+
+    def _sent(self, write: Write) -> bool:
+        return write.applied or write.key in self.record.unseen
+
+    def _owed(self, purpose: Purpose, writes: list[Write]) -> list[tuple[Purpose, Write]]:
+        # After a start that the snapshot does not show yet, its word that a stop is in place is worth nothing.
+        restarted = list(self.record.unseen.values())[-1:] == [Purpose.START] and purpose is Purpose.STOP
+        return [(purpose, write) for write in writes if restarted or not self._sent(write)]
+
+    @cached_property
+    def gates(self) -> list[GateResult]:
+        standing = self.standing
+        return [
+            apply_waivers(gate, self.record.waivers, emergency=standing.emergency, now=standing.now)
+            for gate in engine.run_gates(self.situation)
+        ]
+
+    def _as(
+        self,
+        state: State,
+        waiting_for: str = "",
+        *,
+        owed: list[tuple[Purpose, Write]] | None = None,
+        ends: State | None = None,
+        settles: bool = False,
+    ) -> Status:
+        gated = not (self.record.outcome or ends) and (self.started or not self.ahead) and state is not State.PENDING
+        return Status(
+            situation=self.situation,
+            script=self.script,
+            gates=self.gates if gated else [],
+            holds=self.holds,
+            has_turn=not self.ahead,
+            state=state,
+            waiting_for=waiting_for,
+            owed=owed or [],
+            begins=self.started and self.record.started_at is None and not self.standing.stale,
+            ends=ends,
+            settles=settles,
+        )

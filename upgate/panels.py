@@ -1,0 +1,20 @@
+"""Tables that a platform or extension adds to a cluster's page, as data, so that one template shows them all."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+
+class Row(Struct, frozen=True, kw_only=True):
+    state: str = ""
+    """A word that `upgate.tones` knows, shown as a badge before the cells."""
+    cells: list[str | datetime | None]
+    detail: str = ""
+    """Text to unfold. Lines that start with + or - are shown as a diff."""
+
+
+class Panel(Struct, frozen=True, kw_only=True):
+    title: str
+    note: str = ""
+    columns: list[str] = []
+    rows: list[Row] = []

@@ -1,0 +1,1 @@
+"""One package for each kind of cluster. See `upgate.extension.Platform`."""

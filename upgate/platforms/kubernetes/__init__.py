@@ -1,0 +1,87 @@
+"""Any other Kubernetes cluster: observed, and never written to."""
+
+from collections.abc import Iterator
+
+from upgate import node_health, versions
+from upgate.errors import BadInput
+from upgate.extension import Platform, Right
+from upgate.kube.core import NODES, NodeObject
+from upgate.kube.source import Source
+from upgate.look import Look, Reader, Sighting
+from upgate.plan import Plan, PlanRequest
+from upgate.pools import summarise_pool
+from upgate.snapshot import Assessment, ControlPlane, Node, Phase, Role, Snapshot
+
+_CONTROL_PLANE_LABELS = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
+_POOL_LABELS = (
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "karpenter.sh/nodepool",
+)
+
+
+class Kubernetes(Platform):
+    name = "kubernetes"
+    title = "Kubernetes"
+    reads = Right.to_read(NODES)
+
+    def found_in(self, source: Source) -> bool:
+        return source.serves(NODES)
+
+    def observe(self, look: Look) -> Iterator[Sighting]:
+        if look.only:
+            return
+        snapshot = Snapshot(name=look.name or "kubernetes", platform=self.name)
+        objects = Reader(look.source, snapshot.gaps).need(NODES)
+        groups: dict[tuple[Role, str], list[NodeObject]] = {}
+        for item in objects:
+            groups.setdefault(_pool_of(item), []).append(item)
+
+        masters = groups.get((Role.CONTROL_PLANE, "control-plane"), [])
+        server = look.source.server_version() or versions.lowest(
+            item.status.node_info.kubelet_version for item in masters
+        )
+        snapshot.pools = [
+            summarise_pool(name, role, [_node(item, server) for item in items])
+            for (role, name), items in sorted(groups.items())
+        ]
+        leading = next((pool for pool in snapshot.pools if pool.role is Role.CONTROL_PLANE), None)
+        snapshot.control_plane = ControlPlane(
+            version=server,
+            assessment=leading.assessment if leading else Assessment.COMPLETED if server else Assessment.UNKNOWN,
+            updated=leading.updated if leading else 0,
+            total=leading.total if leading else 0,
+        )
+        snapshot.kubernetes_version = server
+        snapshot.version = versions.lowest([server, *(pool.version for pool in snapshot.pools)])
+        snapshot.findings = list(filter(None, (node_health.lasting_trouble(node, look.now) for node in snapshot.nodes)))
+        yield Sighting(snapshot, look.source)
+
+    def plan(self, snapshot: Snapshot, request: PlanRequest) -> Plan:
+        raise BadInput(f"{snapshot.name} is observed read-only: Upgate does not know how it is upgraded.")
+
+
+def _pool_of(node: NodeObject) -> tuple[Role, str]:
+    labels = node.metadata.labels
+    if _CONTROL_PLANE_LABELS & labels.keys():
+        return Role.CONTROL_PLANE, "control-plane"
+    return Role.WORKER, next((labels[label] for label in _POOL_LABELS if labels.get(label)), "workers")
+
+
+def _node(item: NodeObject, server: str | None) -> Node:
+    kubelet = item.status.node_info.kubelet_version or None
+    ours, theirs = versions.try_parse(kubelet), versions.try_parse(server)
+    behind = not ours or (theirs is not None and ours.numbers < theirs.numbers)
+    troubles = node_health.troubles(item)
+    message = troubles[0].message if troubles else "Cordoned" if item.spec.unschedulable else ""
+    return Node(
+        name=item.name,
+        phase=Phase.PENDING if behind else Phase.UPDATED,
+        assessment=Assessment.UNAVAILABLE if message else Assessment.OUTDATED if behind else Assessment.COMPLETED,
+        version=kubelet,
+        kubelet_version=kubelet,
+        message=message,
+        cordoned=item.spec.unschedulable,
+        troubles=troubles,
+    )

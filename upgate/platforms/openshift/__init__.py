@@ -1,0 +1,52 @@
+"""Standalone OpenShift: the cluster-version operator moves the control plane, and MachineConfigPools roll the nodes."""
+
+from collections.abc import Iterable, Iterator
+
+from upgate.extension import Platform, Right
+from upgate.gate import Gate
+from upgate.kube.core import NODES
+from upgate.kube.source import Source
+from upgate.look import Look, Sighting
+from upgate.plan import Plan, PlanRequest
+from upgate.platforms.openshift import gates, objects, planning, scripts
+from upgate.platforms.openshift.observe import observe
+from upgate.script import Script, Situation
+from upgate.snapshot import Snapshot
+
+
+class OpenShift(Platform):
+    name = "openshift"
+    title = "OpenShift"
+    plan_options = {
+        "channel": "The channel to change to first, where the one chosen for you will not do. `channel: fast-4.16`",
+        "images": "Release images, for a cluster with no update service. `images: {4.16.2: mirror/release@sha256:…}`",
+    }
+    reads = Right.to_read(
+        NODES,
+        objects.CLUSTER_VERSION,
+        objects.OPERATORS,
+        objects.INFRASTRUCTURE,
+        objects.POOLS,
+        objects.MACHINE_CONFIGS,
+        objects.CONFIG_NODES,
+        objects.CONFIG_OPERATOR,
+        objects.ADMIN_GATES,
+        objects.ADMIN_ACKS,
+    )
+    writes = Right.to_write(objects.CLUSTER_VERSION, objects.POOLS)
+
+    def found_in(self, source: Source) -> bool:
+        return source.serves(objects.CLUSTER_VERSION)
+
+    def observe(self, look: Look) -> Iterator[Sighting]:
+        if not look.only:
+            yield Sighting(observe(look), look.source)
+
+    def plan(self, snapshot: Snapshot, request: PlanRequest) -> Plan:
+        return planning.plan(snapshot, request)
+
+    def gates(self, situation: Situation) -> Iterable[Gate]:
+        return gates.for_step(situation)
+
+    def script(self, situation: Situation) -> Script:
+        return scripts.script(situation)

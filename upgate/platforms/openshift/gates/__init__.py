@@ -1,0 +1,24 @@
+from upgate.gate import Gate
+from upgate.plan import StepKind
+from upgate.platforms.openshift.gates.admin_acks import admin_acks
+from upgate.platforms.openshift.gates.channel import channel
+from upgate.platforms.openshift.gates.cluster_version import cluster_version
+from upgate.platforms.openshift.gates.config_rendered import config_rendered
+from upgate.platforms.openshift.gates.operators import operators
+from upgate.platforms.openshift.gates.pools import pools
+from upgate.platforms.openshift.gates.target_offered import target_offered
+from upgate.platforms.openshift.gates.version_skew import version_skew
+from upgate.script import Situation
+
+
+def for_step(situation: Situation) -> tuple[Gate, ...]:
+    match situation.step.kind:
+        case StepKind.CONTROL_PLANE:
+            return cluster_version, target_offered, admin_acks, operators, pools, version_skew
+        case StepKind.POOL:
+            return cluster_version, config_rendered, operators, pools, version_skew
+        case StepKind.PREPARE:
+            return (channel,)
+        case StepKind.REPAIR:
+            return ()
+    return cluster_version, operators

@@ -1,0 +1,23 @@
+from upgate.gate import Verdict, failed, gate, passed
+from upgate.platforms.openshift.facts import Facts
+from upgate.platforms.openshift.objects import ADMIN_ACKS, ADMIN_GATES
+from upgate.script import Situation
+from upgate.words import one_line
+
+
+@gate("admin-acks")
+def admin_acks(situation: Situation) -> Verdict | None:
+    facts, target = situation.snapshot.section(Facts), situation.step.to_version
+    if facts.accepted(target) or not facts.is_minor_update(target):
+        return None
+    situation.snapshot.require(ADMIN_GATES.title, ADMIN_ACKS.title)
+    if not facts.missing_acks:
+        return passed("No administrator's acknowledgement is outstanding.")
+    data = ",".join(f'"{key}":"true"' for key in facts.missing_acks if key.replace("-", "").replace(".", "").isalnum())
+    return failed(
+        " ".join(f"{key}: {one_line(text, 600)}" for key, text in facts.missing_acks.items()),
+        [ADMIN_ACKS.title],
+        causes=facts.missing_acks,
+        remedy="Upgate never acknowledges for you. Once you have checked, run: "
+        f"""oc -n openshift-config patch cm admin-acks --type=merge --patch '{{"data":{{{data}}}}}'""",
+    )

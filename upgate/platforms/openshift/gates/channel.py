@@ -1,0 +1,24 @@
+from upgate.gate import Verdict, failed, gate, passed, unknown
+from upgate.platforms.openshift.facts import CLUSTER_VERSION_OBJECT, Facts
+from upgate.script import Situation
+
+
+@gate("channel")
+def channel(situation: Situation) -> Verdict | None:
+    wanted = situation.step.params.get("channel")
+    if wanted is None:
+        return None
+    facts = situation.snapshot.section(Facts)
+    if wanted in facts.channels:
+        return passed(f"{facts.desired_version} is in {wanted}.")
+    if not facts.channels:
+        return unknown(
+            f"The cluster does not say which channels hold {facts.desired_version}.",
+            [CLUSTER_VERSION_OBJECT],
+            remedy="Check that it can reach its update service.",
+        )
+    return failed(
+        f"{facts.desired_version} is not in {wanted}. It is in: {', '.join(facts.channels)}.",
+        [CLUSTER_VERSION_OBJECT],
+        remedy="Take a later patch release first, or plan with one of those channels.",
+    )

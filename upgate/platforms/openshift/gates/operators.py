@@ -1,0 +1,26 @@
+from upgate.gate import Verdict, failed, gate, passed, unknown, warned
+from upgate.kube.objects import reference
+from upgate.platforms.openshift.findings import OPERATOR_BLIP
+from upgate.platforms.openshift.objects import OPERATORS
+from upgate.script import Situation
+from upgate.snapshot import Assessment
+from upgate.words import count, one_line, some
+
+
+@gate("operators")
+def operators(situation: Situation) -> Verdict:
+    situation.snapshot.require(OPERATORS.title)
+    components = situation.snapshot.control_plane.components
+    if not components:
+        return unknown("The cluster shows no ClusterOperators.")
+    unwell = [each for each in components if each.assessment in (Assessment.UNAVAILABLE, Assessment.DEGRADED)]
+    if not unwell:
+        return passed(f"{count(len(components), 'operator')} available, and none degraded.")
+
+    message = some((f"{each.name} is {each.assessment}: {one_line(each.message)}" for each in unwell), separator="; ")
+    objects = [reference(OPERATORS.kind, each.name) for each in unwell]
+    # Operators blink while their pods move. That is this step's own doing only while nodes are moving.
+    moving = situation.started_at and situation.snapshot.moving
+    if moving and all(each.since and situation.now - each.since < OPERATOR_BLIP for each in unwell):
+        return warned(f"{message} (for less than five minutes, which is usual during an update)", objects)
+    return failed(message, objects, remedy="Mend each operator: `oc describe clusteroperator NAME` says more.")

@@ -1,0 +1,52 @@
+from collections.abc import Iterator
+
+from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.plan import StepKind
+from upgate.platforms.openshift.facts import Facts
+from upgate.platforms.openshift.objects import POOLS
+from upgate.script import Situation
+from upgate.snapshot import Pool, Role
+from upgate.words import count, one_line
+
+
+@gate("pools")
+def pools(situation: Situation) -> Verdict:
+    snapshot = situation.snapshot
+    snapshot.require(POOLS.title)
+    managed = [pool for pool in snapshot.pools if pool.object]
+    if not managed:
+        return unknown("The cluster shows no MachineConfigPools.")
+    facts = snapshot.section(Facts)
+    verdicts = [verdict for pool in managed for verdict in _check(pool, facts, situation)]
+    verdicts += [
+        failed(finding.message, finding.objects, remedy="Give each node one custom role.")
+        for finding in snapshot.findings
+        if finding.id == "node-in-two-pools"
+    ]
+    return worst(verdicts) or passed(f"No fault in {count(len(managed), 'pool')}.")
+
+
+def _check(pool: Pool, facts: Facts, situation: Situation) -> Iterator[Verdict]:
+    step, objects = situation.step, [pool.object]
+    if degraded := facts.pool(pool.name).degraded:
+        message = f"Pool {pool.name} is degraded: {one_line(degraded, 400)}"
+        yield failed(message, objects, remedy="Mend the nodes or the MachineConfig that it names.", causes=["degraded"])
+    if pool.role is Role.CONTROL_PLANE and pool.pauses and step.pool != pool.name:
+        message = f"Pool {pool.name} is paused, which degrades machine-config and keeps any upgrade from finishing."
+        yield failed(message, objects, remedy="Lift that pause.", causes=["required-pool-paused"])
+    if step.kind is not StepKind.CONTROL_PLANE or facts.accepted(step.to_version):
+        return
+
+    if facts.finished and pool.in_flight:
+        message = f"Pool {pool.name} is in the middle of a rollout."
+        yield failed(
+            message, objects, remedy="Let it finish, or hold it, before the control plane moves.", causes=["rolling"]
+        )
+    if pool.role is Role.WORKER and pool.total and all(later.pool != pool.name for later in situation.later_steps):
+        yield failed(
+            f"Pool {pool.name} has no step in this plan.", objects, remedy="Amend the plan.", causes=["unplanned"]
+        )
+    for pause in pool.pauses:
+        if pool.role is Role.WORKER and not pause.ours:
+            message = f"Pool {pool.name} was paused by {pause.by or 'someone else'}, who could unpause it at any time."
+            yield warned(message, objects, causes=["foreign-pause"])

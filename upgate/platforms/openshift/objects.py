@@ -1,0 +1,167 @@
+"""OpenShift's kinds, and the fields of each that we use."""
+
+from datetime import datetime
+
+from msgspec import field
+
+from upgate.kube.core import CONFIG_MAPS
+from upgate.kube.kinds import Kind
+from upgate.kube.objects import Condition, ManagedMetadata, Model, Object
+from upgate.kube.selectors import Selector
+
+CONFIG = "config.openshift.io"
+MACHINE_CONFIG = "machineconfiguration.openshift.io"
+
+
+class Release(Model):
+    version: str = ""
+    image: str = ""
+    channels: list[str] | None = None
+
+
+class Risk(Model):
+    name: str = ""
+    message: str = ""
+    url: str = ""
+
+
+class ConditionalUpdate(Model):
+    release: Release
+    risks: list[Risk] | None = None
+    conditions: list[Condition] | None = None
+
+
+class Override(Model):
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    unmanaged: bool = False
+
+
+class HistoryEntry(Model):
+    state: str = ""
+    version: str = ""
+    image: str = ""
+    started_time: datetime | None = None
+    completion_time: datetime | None = None
+
+
+class ClusterVersionSpec(Model):
+    channel: str = ""
+    desired_update: Release | None = None
+    overrides: list[Override] | None = None
+
+
+class ClusterVersionStatus(Model):
+    observed_generation: int = 0
+    desired: Release = field(default_factory=Release)
+    history: list[HistoryEntry] | None = None
+    available_updates: list[Release] | None = None
+    conditional_updates: list[ConditionalUpdate] | None = None
+    conditions: list[Condition] | None = None
+
+
+class ClusterVersion(Object):
+    spec: ClusterVersionSpec = field(default_factory=ClusterVersionSpec)
+    status: ClusterVersionStatus = field(default_factory=ClusterVersionStatus)
+
+
+class OperandVersion(Model):
+    name: str = ""
+    version: str = ""
+
+
+class ClusterOperatorStatus(Model):
+    versions: list[OperandVersion] | None = None
+    conditions: list[Condition] | None = None
+
+
+class ClusterOperator(Object):
+    status: ClusterOperatorStatus = field(default_factory=ClusterOperatorStatus)
+
+    def version_of(self, operand: str) -> str | None:
+        return next((each.version for each in self.status.versions or () if each.name == operand), None)
+
+
+class InfrastructureStatus(Model):
+    infrastructure_name: str = ""
+    control_plane_topology: str = ""
+
+
+class Infrastructure(Object):
+    status: InfrastructureStatus = field(default_factory=InfrastructureStatus)
+
+
+class Named(Model):
+    name: str = ""
+
+
+class PoolSpec(Model):
+    paused: bool = False
+    max_unavailable: int | str | None = None
+    node_selector: Selector | None = None
+    configuration: Named = field(default_factory=Named)
+
+
+class PoolStatus(Model):
+    observed_generation: int = 0
+    conditions: list[Condition] | None = None
+
+
+class MachineConfigPool(Object):
+    metadata: ManagedMetadata
+    spec: PoolSpec = field(default_factory=PoolSpec)
+    status: PoolStatus = field(default_factory=PoolStatus)
+
+    @property
+    def required_for_upgrade(self) -> bool:
+        return self.name == "master" or f"operator.{MACHINE_CONFIG}/required-for-upgrade" in self.metadata.labels
+
+
+class ConfigVersion(Model):
+    current: str = ""
+    desired: str = ""
+
+
+class ConfigNodeState(Model):
+    config_version: ConfigVersion = field(default_factory=ConfigVersion)
+    conditions: list[Condition] | None = None
+
+
+class MachineConfigNode(Object):
+    spec: ConfigNodeState = field(default_factory=ConfigNodeState)
+    status: ConfigNodeState = field(default_factory=ConfigNodeState)
+
+
+class Container(Model):
+    name: str = ""
+    image: str = ""
+
+
+class PodSpec(Model):
+    containers: list[Container] = []
+
+
+class PodTemplate(Model):
+    spec: PodSpec = field(default_factory=PodSpec)
+
+
+class DeploymentSpec(Model):
+    template: PodTemplate = field(default_factory=PodTemplate)
+
+
+class Deployment(Object):
+    spec: DeploymentSpec = field(default_factory=DeploymentSpec)
+
+
+CLUSTER_VERSION = Kind(CONFIG, "ClusterVersion", "clusterversions", ClusterVersion, name="version")
+OPERATORS = Kind(CONFIG, "ClusterOperator", "clusteroperators", ClusterOperator)
+INFRASTRUCTURE = Kind(CONFIG, "Infrastructure", "infrastructures", Infrastructure, name="cluster")
+POOLS = Kind(MACHINE_CONFIG, "MachineConfigPool", "machineconfigpools", MachineConfigPool)
+MACHINE_CONFIGS = Kind(MACHINE_CONFIG, "MachineConfig", "machineconfigs", Object, metadata_only=True)
+CONFIG_NODES = Kind(MACHINE_CONFIG, "MachineConfigNode", "machineconfignodes", MachineConfigNode, ("v1", "v1alpha1"))
+CONFIG_OPERATOR = Kind("apps", "Deployment", "deployments", Deployment).where(
+    namespace="openshift-machine-config-operator", name="machine-config-operator"
+)
+ADMIN_GATES = CONFIG_MAPS.where(namespace="openshift-config-managed", name="admin-gates")
+ADMIN_ACKS = CONFIG_MAPS.where(namespace="openshift-config", name="admin-acks")

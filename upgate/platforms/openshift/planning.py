@@ -1,0 +1,205 @@
+"""The steps that take an OpenShift cluster to a version, or through a change of configuration."""
+
+import re
+from itertools import pairwise
+
+from upgate import versions
+from upgate.errors import BadInput
+from upgate.plan import Mode, Plan, PlanRequest, Step, StepKind
+from upgate.platforms.openshift.facts import Facts
+from upgate.snapshot import PauseKind, Pool, Role, Snapshot
+from upgate.words import some
+
+DRIVER = "openshift"
+
+_CHANNEL = re.compile(r"([a-z]+)-([0-9]+\.[0-9]+)")
+
+
+def minors_between(older: str | None, newer: str | None) -> int:
+    """5.0 follows 4.22."""
+    low, high = versions.parse(older), versions.parse(newer)
+    return high.minor - low.minor + 23 * (high.major - low.major)
+
+
+def allowed_lag(control_plane: str | None) -> int:
+    """How many minors a node may trail: two on the even releases, which have extended support."""
+    return 1 if minors_between("4.0", control_plane) % 2 else 2
+
+
+def rolling_pools(snapshot: Snapshot) -> list[Pool]:
+    """The worker pools that have something to gate."""
+    return [pool for pool in snapshot.workers if pool.object and pool.total]
+
+
+def plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
+    facts = snapshot.section(Facts)
+    if facts.hosted:
+        raise BadInput("This cluster's control plane is hosted. Connect its management cluster, and plan from there.")
+    if request.release_pool:
+        return _release(snapshot, request.release_pool)
+    pools = request.ordered(rolling_pools(snapshot))
+    if request.target_version is None:
+        return _configuration_change(pools, facts)
+    return _version_change(snapshot, facts, pools, request, versions.normalise(request.target_version))
+
+
+def _version_change(snapshot: Snapshot, facts: Facts, pools: list[Pool], request: PlanRequest, target: str) -> Plan:
+    mode = request.mode or Mode.DRIVE
+    hops = _hops(facts, [*map(versions.normalise, request.via), target])
+    images = {versions.normalise(key): image for key, image in (request.option("images", dict[str, str]) or {}).items()}
+    masters = [pool for pool in snapshot.pools if pool.role is Role.CONTROL_PLANE]
+    if hops == [facts.desired_version] and facts.finished and all(pool.updated == pool.total for pool in masters):
+        hops = []
+        pools = [pool for pool in pools if pool.updated < pool.total]
+        if not pools:
+            raise BadInput(f"{snapshot.name} already runs {target} on every node. Choose a newer version.")
+
+    steps: list[Step] = []
+    at, channel = snapshot.control_plane.version or facts.desired_version, facts.channel
+    pool_versions = {pool.name: pool.version or at for pool in pools}
+    for hop in hops:
+        for pool in pools:
+            if minors_between(pool_versions[pool.name], hop) > allowed_lag(hop) and not facts.accepted(hop):
+                steps.append(_pool_step(pool, pool_versions[pool.name], at))
+                pool_versions[pool.name] = at
+        wanted = request.option("channel", str) if hop == hops[0] else None
+        wanted = wanted or (
+            channel if hop in images else _channel_for(hop, target, channel, facts, first=hop == hops[0])
+        )
+        if wanted != channel and mode is Mode.DRIVE:
+            title = f"Change the channel to {wanted}"
+            steps.append(Step(kind=StepKind.PREPARE, driver=DRIVER, title=title, params={"channel": wanted}))
+            channel = wanted
+        steps.append(
+            Step(
+                kind=StepKind.CONTROL_PLANE,
+                driver=DRIVER,
+                title=f"Control plane to {hop}",
+                from_version=at,
+                to_version=hop,
+                rolls=[pool.name for pool in masters],
+                irreversible="Once the cluster accepts this update, it cannot be paused or rolled back.",
+                expected_pauses=[PauseKind.SPEC_PAUSED],
+                params={"image": images.get(hop, "")},
+            )
+        )
+        at = hop
+    steps += [_pool_step(pool, pool_versions[pool.name], target) for pool in pools]
+    return Plan(target_version=target, mode=mode, steps=steps, notes=_notes(facts, hops, pools, steps))
+
+
+def _hops(facts: Facts, hops: list[str]) -> list[str]:
+    start = facts.desired_version
+    if not versions.try_parse(start):
+        raise BadInput("ClusterVersion does not say which version the cluster runs, so no plan can start from it.")
+    if facts.finished and len(hops) > 1 and hops[0] == start:
+        hops = hops[1:]
+    for before, hop in pairwise(hops if hops[0] == start else [start, *hops]):
+        if versions.at_least(before, hop):
+            raise BadInput(
+                f"{hop} does not come after {before}. OpenShift only moves forward: list versions oldest first."
+            )
+        if minors_between(before, hop) > 1:
+            raise BadInput(
+                f"{before} to {hop} skips a minor version, which OpenShift refuses. "
+                "Name a release of each minor on the way in `via`."
+            )
+    return hops
+
+
+def _channel_for(hop: str, target: str, channel: str, facts: Facts, *, first: bool) -> str:
+    """The channel to be in for this hop. One that also reaches later hops saves a step."""
+    match = _CHANNEL.fullmatch(channel)
+    if not match or minors_between(match[2], hop) <= 0 or facts.accepted(hop):
+        return channel
+    if hop in facts.updates and hop == target:
+        return channel
+    stream = match[1]
+    reaching = [
+        found
+        for found in map(_CHANNEL.fullmatch, facts.channels if first else ())
+        if found
+        and minors_between(hop, found[2]) >= 0
+        and minors_between(found[2], target) >= 0
+        and (found[1] == stream or (found[1] == "eus" and hop != target))
+    ]
+    if reaching:
+        return max(reaching, key=lambda found: (versions.parse(found[2]), found[1] == stream))[0]
+    major, minor = versions.parse(hop).series
+    return f"{'stable' if stream == 'eus' and minor % 2 else stream}-{major}.{minor}"
+
+
+def _pool_step(pool: Pool, start: str | None, target: str) -> Step:
+    return Step(
+        kind=StepKind.POOL,
+        driver=DRIVER,
+        title=f"Pool {pool.name} to {target}",
+        pool=pool.name,
+        from_version=start,
+        to_version=target,
+        rolls=[pool.name],
+        irreversible="A hold stops further nodes, but a node that has updated cannot go back.",
+    )
+
+
+def _notes(facts: Facts, hops: list[str], pools: list[Pool], steps: list[Step]) -> list[str]:
+    notes = []
+    if not hops or hops[0] in (facts.desired_version, facts.requested_version):
+        notes.append("This plan adopts an update that is already under way. Pools that are not paused roll until held.")
+    if not pools:
+        notes.append("No worker pool has nodes, so only the start can be gated.")
+    elif len(hops) > 1 and sum(step.kind is StepKind.POOL for step in steps) == len(pools):
+        notes.append(f"Workers stay paused through {some(hops[:-1])}, and roll once.")
+    return notes
+
+
+def _configuration_change(pools: list[Pool], facts: Facts) -> Plan:
+    if not pools:
+        raise BadInput(
+            "No worker pool has nodes, and the control plane's pool may not be paused: nothing can be gated."
+        )
+    if not facts.finished or facts.requested_version:
+        target = facts.requested_version or facts.desired_version
+        raise BadInput(f"The cluster is moving to {target}. Plan for that version to adopt the update.")
+    behind = [pool for pool in pools if pool.updated < pool.total]
+    if any(pool.in_flight or not pool.pauses for pool in behind):
+        note = "This plan adopts a rollout that is already under way. Pools that are not paused roll until held."
+        return Plan(target_version=None, steps=[_config_step(pool, wait=False) for pool in behind], notes=[note])
+    return Plan(
+        target_version=None,
+        steps=[
+            Step(kind=StepKind.PREPARE, driver=DRIVER, title="Pause the worker pools"),
+            *(_config_step(pool, wait=pool not in behind) for pool in pools),
+        ],
+        notes=[
+            "Apply your MachineConfig once the first step is done, then approve each pool. "
+            "A MachineConfig for the master role rolls at once, because that pool may not be paused."
+        ],
+    )
+
+
+def _config_step(pool: Pool, *, wait: bool) -> Step:
+    return Step(
+        kind=StepKind.POOL,
+        driver=DRIVER,
+        title=f"Roll the new configuration to pool {pool.name}",
+        pool=pool.name,
+        rolls=[pool.name],
+        params={"from_config": pool.target_config} if wait else {},
+    )
+
+
+def _release(snapshot: Snapshot, name: str) -> Plan:
+    pool = snapshot.pool(name)
+    if pool is None or not pool.pauses:
+        raise BadInput(f"{snapshot.name} has no paused pool named {name!r}.")
+    step = Step(
+        kind=StepKind.POOL,
+        driver=DRIVER,
+        title=f"Lift the pause on pool {name}",
+        pool=name,
+        rolls=[name],
+        irreversible="A node that has updated cannot go back." if pool.updated < pool.total else "",
+        params={"release": True},
+    )
+    return Plan(target_version=None, steps=[step])

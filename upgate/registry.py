@@ -1,0 +1,21 @@
+"""Every platform and extension."""
+
+from upgate.extension import Driver, Extension, Platform
+from upgate.gates.common import CommonGates
+from upgate.platforms.kubernetes import Kubernetes
+from upgate.platforms.openshift import OpenShift
+
+PLATFORMS: tuple[Platform, ...] = (
+    OpenShift(),
+    Kubernetes(),  # Last: it takes the API server's own cluster if no other platform has.
+)
+
+EXTENSIONS: tuple[Extension, ...] = (
+    CommonGates(),  # First, so that the freshness of the evidence heads every list.
+)
+
+DRIVERS: dict[str, Driver] = {driver.name: driver for driver in (*PLATFORMS, *EXTENSIONS)}
+
+
+def platform(name: str) -> Platform:
+    return next(each for each in PLATFORMS if each.name == name)

@@ -1,0 +1,73 @@
+"""What a step needs from its cluster, given the cluster as it is now.
+
+A script describes a level and not an event. It lists every write of the step, those already applied too, and is
+written afresh from each snapshot; `upgate.lifecycle` decides which of them may be sent.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from upgate.kube.writes import Write
+from upgate.plan import Plan, Step
+from upgate.policy import Policy
+from upgate.snapshot import MissingEvidence, Pool, Snapshot
+
+
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    """All that a script or a gate may depend on."""
+
+    snapshot: Snapshot
+    plan: Plan
+    position: int
+    now: datetime
+    policy: Policy = field(default_factory=Policy)
+    step_id: str = ""
+    """Unique to this step, for marks that it leaves on objects."""
+    started_at: datetime | None = None
+    """When its first write was sent, or it was first seen under way."""
+    upgrade_started_at: datetime | None = None
+    stale: str = ""
+    """Why the snapshot cannot be trusted, if it cannot."""
+
+    @property
+    def step(self) -> Step:
+        return self.plan.steps[self.position]
+
+    @property
+    def later_steps(self) -> list[Step]:
+        return self.plan.steps[self.position + 1 :]
+
+    @property
+    def pool(self) -> Pool:
+        pool = self.snapshot.pool(self.step.pool)
+        if pool is None:
+            raise MissingEvidence(f"The pool {self.step.pool} is no longer in the cluster. Skip this step.")
+        return pool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Script:
+    start: list[Write] = field(default_factory=list)
+    """Sent in order, and only under an approval that no hold covers."""
+    stop: list[Write] = field(default_factory=list)
+    """Sent when the step is held or given up. Each must be safe on an old snapshot, so give it an `expect`."""
+    cleanup: list[Write] = field(default_factory=list)
+    """Sent once a started step has ended or reads `held`."""
+
+    done: bool = False
+    """Its own nodes have converged."""
+    under_way: bool = False
+    """Left alone, the cluster would carry on with it."""
+    in_flight: list[str] = field(default_factory=list)
+    """Work that no pause stops, such as `Node/w-1`."""
+    failure: str = ""
+    """The cluster has refused it for good."""
+    waiting_for: str = ""
+    """What the cluster is doing about it, while it runs."""
+    updated: int = 0
+    total: int = 0
+
+    stoppable: bool = True
+    hold_effect: str = ""
+    """What a hold would stop now, and what it would leave running."""

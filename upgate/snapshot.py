@@ -1,0 +1,252 @@
+"""A cluster at one moment, in the same shape for every platform.
+
+Snapshots hold times and never ages, so that an unchanged cluster gives an unchanged snapshot.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+from upgate.errors import UpgateError
+
+FORMAT = 1
+
+
+class Phase(StrEnum):
+    PENDING = "pending"
+    PAUSED = "paused"
+    PROVISIONING = "provisioning"
+    DRAINING = "draining"
+    UPDATING = "updating"
+    REBOOTING = "rebooting"
+    DELETING = "deleting"
+    UPDATED = "updated"
+
+    @property
+    def in_flight(self) -> bool:
+        return self not in (Phase.PENDING, Phase.PAUSED, Phase.UPDATED)
+
+
+class Assessment(StrEnum):
+    COMPLETED = "completed"
+    PROGRESSING = "progressing"
+    SLOW = "slow"
+    STALLED = "stalled"
+    PENDING = "pending"
+    OUTDATED = "outdated"
+    EXCLUDED = "excluded"
+    UNAVAILABLE = "unavailable"
+    DEGRADED = "degraded"
+    EMPTY = "empty"
+    UNKNOWN = "unknown"
+
+
+class Role(StrEnum):
+    CONTROL_PLANE = "control_plane"
+    WORKER = "worker"
+
+
+class Level(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+
+class PauseKind(StrEnum):
+    SPEC_PAUSED = "spec.paused"
+    ANNOTATION = "annotation"
+    CLUSTER = "cluster"
+    DEFERRED = "deferred"
+    PAUSED_UNTIL = "pausedUntil"
+
+
+class MissingEvidence(UpgateError):
+    """A gate that meets this is `unknown`."""
+
+    code = "missing_evidence"
+
+
+class Pause(Struct, kw_only=True):
+    kind: PauseKind
+    object: str
+    ours: bool = False
+    by: str = ""
+    since: datetime | None = None
+    effect: str = ""
+    """What it stops, and what it leaves running."""
+
+
+class Trouble(Struct, frozen=True):
+    """A node condition in its bad state."""
+
+    condition: str
+    message: str
+    since: datetime | None = None
+
+
+class Node(Struct, kw_only=True, gc=False):
+    name: str
+    phase: Phase
+    assessment: Assessment
+    version: str | None = None
+    current_config: str | None = None
+    desired_config: str | None = None
+    message: str = ""
+    since: datetime | None = None
+    """When it entered this phase, where that was seen."""
+    kubelet_version: str | None = None
+    cordoned: bool = False
+    troubles: tuple[Trouble, ...] = ()
+    reported_current_config: str | None = None
+    reported_desired_config: str | None = None
+    """What the node's MachineConfigNode says, which can trail the node itself."""
+    machine: str | None = None
+    uid: str | None = None
+    """Of the Machine, where machines are replaced: bare metal reuses node names."""
+
+    @property
+    def identity(self) -> str:
+        return self.uid or self.name
+
+
+class Pool(Struct, kw_only=True):
+    name: str
+    role: Role
+    object: str = ""
+    version: str | None = None
+    assessment: Assessment
+    updated: int = 0
+    total: int = 0
+    target_config: str | None = None
+    max_unavailable: int | None = None
+    """Set where cordoned and unready nodes count against it."""
+    pauses: list[Pause] = []
+    nodes: list[Node] = []
+
+    @property
+    def in_flight(self) -> list[Node]:
+        return [node for node in self.nodes if node.phase.in_flight]
+
+
+class Component(Struct, kw_only=True):
+    """A part of the control plane, such as a ClusterOperator."""
+
+    name: str
+    version: str | None = None
+    phase: Phase
+    assessment: Assessment
+    message: str = ""
+    since: datetime | None = None
+
+
+class ControlPlane(Struct, kw_only=True):
+    version: str | None = None
+    assessment: Assessment
+    updated: int = 0
+    total: int = 0
+    message: str = ""
+    started_at: datetime | None = None
+    remaining_seconds: int | None = None
+    """An estimate, negative once overdue. The one field that follows the clock; history leaves it out."""
+    components: list[Component] = []
+
+
+class Finding(Struct, kw_only=True):
+    id: str
+    level: Level
+    message: str
+    objects: list[str] = []
+    detail: str = ""
+    """The cluster's own words, in full."""
+    since: datetime | None = None
+
+
+class Offer(Struct, kw_only=True):
+    version: str
+    risks: list[str] = []
+
+
+class SecretKey(Struct, frozen=True):
+    namespace: str
+    name: str
+    key: str
+
+
+class Section(Struct, kw_only=True):
+    """Facts that one platform or extension keeps for its own gates and steps. Not a public format."""
+
+    key: ClassVar[str]
+
+
+S = TypeVar("S", bound=Section)
+
+
+class Snapshot(Struct, kw_only=True):
+    format: int = FORMAT
+    name: str
+    platform: str
+    key: str = ""
+    """Tells it from the other clusters of its connection. Empty for the API server's own cluster."""
+    version: str | None = None
+    target_version: str | None = None
+    kubernetes_version: str | None = None
+    owner: str | None = None
+    """The GitOps tool that sets its versions, if any."""
+    guest_secret: SecretKey | None = None
+    """Where its management cluster keeps a kubeconfig for it. Read only where an admin opts in."""
+    control_plane: ControlPlane = field(default_factory=lambda: ControlPlane(assessment=Assessment.UNKNOWN))
+    pools: list[Pool] = []
+    findings: list[Finding] = []
+    offers: list[Offer] = []
+    gaps: dict[str, str] = {}
+    """What could not be read, and why."""
+    facts: dict[str, Any] = {}
+
+    @property
+    def nodes(self) -> Iterator[Node]:
+        return (node for pool in self.pools for node in pool.nodes)
+
+    @property
+    def workers(self) -> list[Pool]:
+        return [pool for pool in self.pools if pool.role is Role.WORKER]
+
+    @property
+    def moving(self) -> bool:
+        return self.control_plane.assessment in (Assessment.PROGRESSING, Assessment.SLOW, Assessment.STALLED) or any(
+            node.phase.in_flight for node in self.nodes
+        )
+
+    def pool(self, name: str | None) -> Pool | None:
+        return next((pool for pool in self.pools if pool.name == name), None)
+
+    def require(self, *evidence: str) -> None:
+        for name in evidence:
+            if name in self.gaps:
+                raise MissingEvidence(self.gaps[name])
+
+    def keep(self, section: Section) -> None:
+        self.facts[section.key] = msgspec.json.decode(msgspec.json.encode(section))
+
+    def find(self, section: type[S]) -> S | None:
+        return msgspec.convert(self.facts[section.key], section) if section.key in self.facts else None
+
+    def section(self, section: type[S]) -> S:
+        found = self.find(section)
+        if found is None:
+            raise MissingEvidence(self.gaps.get(section.key, f"The evidence on {section.key} has not been read yet."))
+        return found
+
+
+def encode(snapshot: Snapshot) -> bytes:
+    return msgspec.json.encode(snapshot)
+
+
+def decode(data: bytes | str) -> Snapshot:
+    snapshot = msgspec.json.decode(data, type=Snapshot)
+    if snapshot.format > FORMAT:
+        raise UpgateError(f"This snapshot has format {snapshot.format}, from a newer Upgate. Run that release.")
+    return snapshot
