@@ -9,7 +9,6 @@ import re
 from typing import Any
 
 import yaml
-from yaml.cyaml import CParser
 from yaml.reader import ReaderError
 
 from upgate.documents.limits import MAX_ALIASED_VALUES, MAX_DEPTH, TOO_DEEP
@@ -54,7 +53,7 @@ def _number_or_text(text: str) -> int | float | str:
 
 class _Reader:
     def __init__(self, data: bytes, source: str, numbers_as_text: bool) -> None:
-        self._next: Any = CParser(data).get_event
+        self._next: Any = yaml.CBaseLoader(data).get_event
         self._source = source
         self._numbers_as_text = numbers_as_text
         self._anchors: dict[str, Any] = {}

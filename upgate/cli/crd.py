@@ -1,0 +1,86 @@
+"""`upgate crd check`."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+import click
+import msgspec
+
+from upgate.crd import Effect, Report, check, read_crds
+from upgate.crd.saved import SavedObjects
+from upgate.crd.text import render
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.group()
+def crd() -> None:
+    """Check CustomResourceDefinitions before they are applied."""
+
+
+@crd.command("check")
+@click.argument("paths", metavar="[OLD] NEW", nargs=-1, type=_PATH)
+@click.option("--objects", multiple=True, type=_PATH, help="File or folder with all existing objects. Repeats.")
+@click.option("--stored-versions", metavar="V,V", default="", help="The old CRD's status.storedVersions.")
+@click.option("--cluster", is_flag=True, help="Take OLD and the objects from a live cluster, which is only read.")
+@click.option("--kubeconfig", type=_PATH, help="With --cluster. By default, kubectl's rules apply.")
+@click.option("--context", help="With --cluster. By default, the kubeconfig's current context.")
+@click.option("--all", "everything", is_flag=True, help="Show safe changes too, and cut no list short.")
+@click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="The report's format.")
+def check_command(
+    paths: tuple[Path, ...],
+    objects: tuple[Path, ...],
+    stored_versions: str,
+    cluster: bool,
+    kubeconfig: Path | None,
+    context: str | None,
+    everything: bool,
+    output: str,
+) -> None:
+    """Say what replacing the OLD CRDs with the NEW ones would break.
+
+    OLD and NEW are files or folders, whose CRDs are paired by name.
+    Exit status 0: safe to apply; 1: blocked; 2: bad input.
+
+    \b
+    Examples:
+      upgate crd check v1.4/crds v1.5/crds
+      upgate crd check old.yaml new.yaml --objects widgets.yaml -o json
+      upgate crd check --cluster --context prod bundle/
+    """
+    if cluster:
+        if len(paths) != 1 or objects or stored_versions:
+            raise click.UsageError(
+                "With --cluster give only NEW: the cluster has the CRDs, objects and stored versions."
+            )
+        report = _check_cluster(paths[0], kubeconfig, context)
+    else:
+        if len(paths) != 2 or kubeconfig or context:
+            raise click.UsageError("Give OLD and NEW, or --cluster and NEW. --kubeconfig and --context need --cluster.")
+        old, new = map(read_crds, paths)
+        report = check(
+            old,
+            new,
+            objects=SavedObjects(objects, old) if objects else None,
+            stored_versions=stored_versions.replace(",", " ").split(),
+        )
+    if output == "json":
+        click.echo(msgspec.json.format(msgspec.json.encode(report)))
+    else:
+        click.echo(render(report, everything=everything), color=False if os.environ.get("NO_COLOR") else None)
+        open_to_evidence = (Effect.BREAKS_STORED, Effect.UNDECIDABLE)
+        if not (cluster or objects) and any(f.effect in open_to_evidence for f in report.findings):
+            click.echo("Give --objects or --cluster to learn whether any existing object is harmed.", err=True)
+    raise SystemExit(1 if report.blocking else 0)
+
+
+def _check_cluster(new: Path, kubeconfig: Path | None, context: str | None) -> Report:
+    # TLS and HTTP take longer to import than most checks of files take to run.
+    from upgate.crd.live import check_live
+    from upgate.kube.client import Client
+    from upgate.kube.kubeconfig import from_environment
+
+    crds = read_crds(new)
+    with closing(Client(from_environment(kubeconfig, context), timeout=30)) as client:
+        return check_live(client, crds)

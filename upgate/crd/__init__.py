@@ -1,0 +1,23 @@
+"""CRD upgrade safety: what new CRDs would do to stored objects and to clients.
+
+`upgate.crd.live` checks against a cluster, and `upgate.crd.saved` takes objects from files.
+"""
+
+from upgate.crd.checker import check
+from upgate.crd.definition import Crd, crds_in, parse_crd, read_crds
+from upgate.crd.harm import Incomplete, ObjectSource
+from upgate.crd.report import Effect, Finding, Harm, Report
+
+__all__ = [
+    "Crd",
+    "Effect",
+    "Finding",
+    "Harm",
+    "Incomplete",
+    "ObjectSource",
+    "Report",
+    "check",
+    "crds_in",
+    "parse_crd",
+    "read_crds",
+]

@@ -1,0 +1,101 @@
+"""Faults for which the API server refuses a CRD, whatever it replaces."""
+
+from collections.abc import Iterator
+
+from upgate.crd import patterns, wording
+from upgate.crd.cel.syntax import fields_of_self, spellings
+from upgate.crd.change import Change
+from upgate.crd.definition import Crd
+from upgate.crd.report import Effect
+from upgate.crd.schema import Schema, walk
+from upgate.crd.validate import LIST_TYPE, is_valid
+from upgate.crd.values import nodes
+
+Fault = tuple[str, str]
+_UNSUPPORTED = {
+    "unique_items": "uniqueItems",
+    "ref": "$ref",
+    "definitions": "definitions",
+    "dependencies": "dependencies",
+    "pattern_properties": "patternProperties",
+    "additional_items": "additionalItems",
+}
+
+
+def refusals(crd: Crd) -> Iterator[tuple[str | None, Change]]:
+    """Each fault, with the version that it is in."""
+    for name, cause in _definition_faults(crd):
+        yield None, Change(None, name, Effect.REJECTED, f"The API server refuses the CRD: {cause}.")
+    for version in crd.versions.values():
+        for steps, node in walk(version.schema):
+            faults = [*_structure_faults(node, is_root=not steps), *_list_faults(node), *_constraint_faults(node)]
+            for name, cause in faults:
+                yield version.name, Change(steps, name, Effect.REJECTED, f"The API server refuses the CRD: {cause}.")
+
+
+def _definition_faults(crd: Crd) -> Iterator[Fault]:
+    spec = crd.spec
+    if crd.name != f"{spec.names.plural}.{spec.group}":
+        yield "names", f"its name must be {spec.names.plural}.{spec.group}"
+    if sum(version.storage for version in spec.versions) != 1:
+        yield "storage", "exactly one version must be the storage version"
+    if len(crd.versions) != len(spec.versions):
+        yield "versions", "two versions have the same name"
+    if spec.preserve_unknown_fields:
+        yield "preserveUnknownFields", "`spec.preserveUnknownFields` cannot be turned on"
+
+
+def _structure_faults(node: Schema, *, is_root: bool) -> Iterator[Fault]:
+    if not (node.type or node.int_or_string or node.preserve_unknown):
+        yield "type", "the field has no type"
+    elif is_root and node.type not in ("object", ""):
+        yield "type", "the root must be an object"
+    if node.type == "array" and not node.items:
+        yield "items", "a list must have `items`"
+    if node.properties and node.additional_properties not in (None, True):
+        yield "additionalProperties", "`properties` and `additionalProperties` exclude each other"
+    if node.default is not None and not (_is_pruned(node) and is_valid(node.default, node)):
+        yield "default", f"the default {wording.quoted(node.default)} does not fit the field's schema"
+    if node.type == "object" and node.additional_properties is None:
+        declared = {spelling for name in node.properties for spelling in spellings(name)}
+        for rule in node.rules:
+            if unknown := fields_of_self(rule.rule) - declared:
+                cause = f"the rule {wording.rule_text(rule)} reads {wording.listed(unknown)}, which is not declared"
+                yield "x-kubernetes-validations", cause
+
+
+def _is_pruned(node: Schema) -> bool:
+    return all(
+        schema.child(name)
+        for _, value, schema in nodes(node.default, node)
+        if isinstance(value, dict)
+        for name in value
+    )
+
+
+def _list_faults(node: Schema) -> Iterator[Fault]:
+    element = node.element
+    if node.list_type == "set" and element.type == "object" and element.map_type != "atomic":
+        yield LIST_TYPE, "objects in a set must be atomic"
+    if (node.list_type == "map") != bool(node.list_keys):
+        yield LIST_TYPE, "list type `map` and `x-kubernetes-list-map-keys` go together"
+    for key in sorted(node.list_keys):
+        field = element.properties.get(key)
+        if not field or field.type in ("object", "array") or (key not in element.required and field.default is None):
+            yield LIST_TYPE, f"the key {key} must be a scalar field that is required or has a default"
+
+
+def _constraint_faults(node: Schema) -> Iterator[Fault]:
+    for attribute, keyword in _UNSUPPORTED.items():
+        if getattr(node, attribute):
+            yield keyword, f"`{keyword}` is not supported"
+    if node.pattern and not patterns.compiles(node.pattern):
+        yield "pattern", f"{wording.setting('pattern', node)} is not a valid RE2 pattern"
+    for branch in node.branches:
+        for _, inner in walk(branch):
+            if inner.type or inner.nullable or inner.default is not None or inner.additional_properties:
+                yield (
+                    "branches",
+                    "allOf, anyOf, oneOf and not cannot set type, nullable, default or additionalProperties",
+                )
+            yield from _constraint_faults(inner)

@@ -1,0 +1,119 @@
+"""Runs rules on values, in a process of its own.
+
+The CEL library bounds iterations but not memory or time, and one short rule can double a string forty times. Only a
+process can be given both limits and be stopped when it passes them.
+"""
+
+import base64
+import pickle
+import subprocess
+import sys
+from collections import defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from upgate.crd.cel.syntax import spellings, tokenize
+from upgate.crd.formats import parse_duration
+from upgate.crd.schema import Rule, Schema
+
+# Processor time for one rule: an allowance, which each value adds to. A usual rule needs a hundredth of that addition.
+SECONDS_PER_RULE = 1.0
+SECONDS_PER_VALUE = 0.005
+MAX_RESTARTS = 3
+
+
+class Result(NamedTuple):
+    passed: bool | None
+    """None when the rule could not be run here."""
+    reason: str = ""
+
+
+_TOO_COSTLY = Result(None, "it needs too much time or memory")
+
+
+class Evaluator:
+    """Starts its process when the first rule is run."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._seconds_left: defaultdict[str, float] = defaultdict(lambda: SECONDS_PER_RULE)
+        self._restarts = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop()
+
+    def run(self, rule: Rule, value: Any, schema: Schema, *, creating: bool = False) -> Result:
+        """The rule's answer in an update that leaves the value alone, or when its object is created."""
+        expression = rule.rule
+        if rule.optional_old_self:
+            expression = f"[{'optional.none()' if creating else 'optional.of(self)'}].all(oldSelf, {expression}\n)"
+        if self._seconds_left[expression] <= 0 or self._restarts >= MAX_RESTARTS:
+            return _TOO_COSTLY
+        try:
+            typed = _typed(value, schema, frozenset(tokenize(rule.rule)))
+        except (ValueError, OverflowError):
+            return Result(None, "a value does not have its declared format")
+        self._seconds_left[expression] += SECONDS_PER_VALUE
+        try:
+            passed, reason, seconds = self._ask(
+                (expression, typed, min(self._seconds_left[expression], SECONDS_PER_RULE))
+            )
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self._stop()
+            self._restarts += 1
+            self._seconds_left[expression] = 0
+            return _TOO_COSTLY
+        self._seconds_left[expression] -= seconds
+        return Result(passed, reason)
+
+    def _ask(self, request: object) -> Any:
+        if self._process is None:
+            command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
+            pipe = subprocess.PIPE
+            self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        assert self._process.stdin
+        assert self._process.stdout
+        self._process.stdin.write(pickle.dumps(request))
+        self._process.stdin.flush()
+        return pickle.load(self._process.stdout)
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(BrokenPipeError), process:
+                process.kill()
+
+
+def _typed(value: Any, schema: Schema, words: frozenset[str]) -> Any:
+    """The value as the API server shows it to a rule that is made of these words."""
+    if isinstance(value, list):
+        return [_typed(item, schema.element, words) for item in value]
+    if isinstance(value, dict):
+        if rest := (schema.rest if schema.additional_properties else None):
+            return {key: _typed(item, rest, words) for key, item in value.items()}
+        return {
+            _spelled(name, words): _typed(item, schema.properties[name], words) if name in schema.properties else item
+            for name, item in value.items()
+            if item is not None
+        }
+    if isinstance(value, str) and schema.type == "string":
+        if schema.format in ("date", "date-time"):
+            moment = datetime.fromisoformat(value.upper())
+            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        if schema.format == "duration":
+            return parse_duration(value)
+        if schema.format == "byte":
+            return base64.b64decode(value, validate=True)
+    if type(value) in (int, float) and "integer" in schema.types:
+        return float(value) if schema.type == "number" or value % 1 else int(value)
+    return value
+
+
+def _spelled(name: str, words: frozenset[str]) -> str:
+    options = spellings(name)
+    return options[0] if options[0] in words else options[-1]

@@ -1,0 +1,99 @@
+"""The check as a whole: pairs the CRDs, compares each pair, and lets real objects settle what they can."""
+
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
+
+from upgate.crd import wording
+from upgate.crd.cel.evaluate import Evaluator
+from upgate.crd.compare_crds import Difference, compare_crds
+from upgate.crd.definition import Crd
+from upgate.crd.harm import ObjectSource, Trial, settle
+from upgate.crd.report import Effect, Finding, Report, worst
+from upgate.crd.schema import schema_path
+from upgate.errors import BadInput
+
+
+def check(
+    old_crds: Iterable[Crd],
+    new_crds: Iterable[Crd],
+    *,
+    objects: ObjectSource | None = None,
+    stored_versions: Collection[str] = (),
+) -> Report:
+    """What replacing the old CRDs with the new ones would do.
+
+    `objects` is asked only where objects can change the answer, and they are not kept. `stored_versions` stands in
+    for `status.storedVersions` of each old CRD that has those versions.
+    """
+    old, new = _by_name(old_crds), _by_name(new_crds)
+    if old and old.keys().isdisjoint(new):
+        raise BadInput(f"The CRDs do not pair up by name. Old: {_inventory(old)}. New: {_inventory(new)}.")
+    if stored_versions:
+        old = _with_stored_versions(old, stored_versions)
+    names = sorted(old.keys() | new.keys())
+    findings: list[Finding] = []
+    notes = []
+    with Evaluator() as evaluator:
+        for name in names:
+            before, after = old.get(name), new.get(name)
+            trials = []
+            for difference in compare_crds(before, after):
+                findings.append(finding := _finding(name, difference))
+                if difference.route and difference.change.probes:
+                    trials.append(Trial(finding, difference.change, difference.route))
+            if before and objects:
+                settle(before, trials, objects, evaluator)
+            if before and after:
+                notes += _assumptions(before, after)
+    findings.sort(key=lambda f: (f.crd, -f.effect.severity, f.version or "", f.path or "", f.change, f.message))
+    verdict = worst(*(finding.effect for finding in findings))
+    return Report(verdict, any(finding.blocking for finding in findings), findings, names, notes)
+
+
+def _by_name(crds: Iterable[Crd]) -> dict[str, Crd]:
+    named: dict[str, Crd] = {}
+    for crd in crds:
+        first = named.setdefault(crd.name, crd)
+        if first.spec != crd.spec:
+            raise BadInput(f"{crd.name} is defined in two ways, in {first.source} and in {crd.source}. Keep one.")
+    return named
+
+
+def _inventory(crds: dict[str, Crd]) -> str:
+    return wording.listed(f"{crd.name} in {crd.source}" for crd in crds.values()) or "none"
+
+
+def _with_stored_versions(crds: dict[str, Crd], stored: Collection[str]) -> dict[str, Crd]:
+    known = {version for crd in crds.values() for version in crd.versions}
+    if unknown := set(stored) - known:
+        raise BadInput(
+            f"No old CRD has the stored version {wording.listed(unknown)}. They have {wording.listed(known)}."
+        )
+    return {
+        name: replace(crd, stored_versions=[v for v in stored if v in crd.versions] or crd.stored_versions)
+        for name, crd in crds.items()
+    }
+
+
+def _finding(crd: str, difference: Difference) -> Finding:
+    version, change, route = difference
+    return Finding(
+        crd=crd,
+        version=version,
+        path=None if change.steps is None else schema_path(change.steps),
+        change=change.name,
+        effect=change.effect,
+        message=change.message,
+        blocking=change.effect is not Effect.SAFE,
+        from_version=route.source.name if route and route.source.name != route.target.name else None,
+    )
+
+
+def _assumptions(old: Crd, new: Crd) -> list[str]:
+    notes = []
+    if not old.stored_versions and old.versions.keys() - new.versions.keys() - old.stored:
+        notes.append(f"{old.name}: `status.storedVersions` is unknown, so only the storage version counts as stored.")
+    if new.has_webhook and (old.versions.keys(), old.has_webhook) != (new.versions.keys(), True):
+        notes.append(f"{new.name}: its conversion webhook is trusted to carry every field between versions.")
+    return notes

@@ -1,0 +1,176 @@
+"""CustomResourceDefinitions, read from objects or files."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from upgate.crd.schema import Schema, normalise
+from upgate.documents import read_objects
+from upgate.errors import BadInput
+
+API_VERSION = "apiextensions.k8s.io/v1"
+KIND = "CustomResourceDefinition"
+
+
+class _Validation(Struct):
+    root: Schema = field(name="openAPIV3Schema")
+
+
+class Version(Struct, rename="camel"):
+    name: str
+    served: bool = False
+    storage: bool = False
+    deprecated: bool = False
+    subresources: dict[str, dict[str, str]] = {}
+    selectable_fields: list[dict[str, str]] = []
+    validation: _Validation = field(name="schema", default_factory=lambda: _Validation(Schema(preserve_unknown=True)))
+
+    @property
+    def schema(self) -> Schema:
+        return self.validation.root
+
+    @property
+    def rank(self) -> tuple[int, int, int, str]:
+        """Kubernetes' order: v1alpha1 < v1beta1 < v1 < v2."""
+        match = re.fullmatch(r"v([0-9]{1,9})(?:(alpha|beta)([0-9]{1,9}))?", self.name)
+        if not match:
+            return (0, 0, 0, self.name)
+        return ({"alpha": 1, "beta": 2, None: 3}[match[2]], int(match[1]), int(match[3] or 0), "")
+
+
+class Names(Struct, rename="camel"):
+    kind: str
+    plural: str
+    singular: str = ""
+    list_kind: str = ""
+    short_names: frozenset[str] = frozenset()
+    categories: frozenset[str] = frozenset()
+
+
+class _Conversion(Struct):
+    strategy: Literal["None", "Webhook"] = "None"
+
+
+class Spec(Struct, rename="camel"):
+    group: str
+    names: Names
+    scope: Literal["Namespaced", "Cluster"]
+    versions: list[Version]
+    conversion: _Conversion = field(default_factory=_Conversion)
+    preserve_unknown_fields: bool = False
+
+
+class _Metadata(Struct):
+    name: str
+
+
+class _Status(Struct, rename="camel"):
+    stored_versions: list[str] = []
+
+
+class _Manifest(Struct):
+    metadata: _Metadata
+    spec: Spec
+    status: _Status = field(default_factory=_Status)
+
+
+class Crd(Struct):
+    name: str
+    spec: Spec
+    stored_versions: list[str]
+    """Empty when unknown, as in a release's files."""
+    source: str
+
+    @property
+    def versions(self) -> dict[str, Version]:
+        return {version.name: version for version in sorted(self.spec.versions, key=lambda version: version.rank)}
+
+    @property
+    def stored(self) -> set[str]:
+        """The versions in which objects are known to lie in etcd."""
+        return {*self.stored_versions, *(version.name for version in self.spec.versions if version.storage)}
+
+    @property
+    def has_webhook(self) -> bool:
+        return self.spec.conversion.strategy == "Webhook"
+
+
+def parse_crd(manifest: dict[str, Any], source: str) -> Crd:
+    """Reads one CRD. `source` says where it came from, in errors."""
+    if manifest.get("kind") != KIND:
+        raise BadInput(f"{source}: not a {KIND}.")
+    if manifest.get("apiVersion") != API_VERSION:
+        raise BadInput(
+            f"{source}: a CRD must have apiVersion {API_VERSION}, the only one served since Kubernetes 1.22."
+        )
+    try:
+        parsed = msgspec.convert(_without_nulls(manifest), _Manifest)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{source}: not a valid CRD: {_explain(error, manifest)}.") from None
+    spec = parsed.spec
+    if not spec.versions:
+        raise BadInput(f"{source}: CRD {parsed.metadata.name} lists no version under `spec.versions`.")
+    spec.names.singular = spec.names.singular or spec.names.kind.lower()
+    spec.names.list_kind = spec.names.list_kind or f"{spec.names.kind}List"
+    for version in spec.versions:
+        normalise(version.schema, prunes=not spec.preserve_unknown_fields)
+    return Crd(parsed.metadata.name, spec, parsed.status.stored_versions, source)
+
+
+def crds_in(objects: Iterable[dict[str, Any]], source: str) -> list[Crd]:
+    """The CRDs among a bundle's objects. A bundle without any is an error."""
+    return _parse_all(((source, manifest) for manifest in objects), source)
+
+
+def read_crds(path: Path) -> list[Crd]:
+    """The CRDs in a file or folder. One without any is an error."""
+    return _parse_all(read_objects([path]), path)
+
+
+def _parse_all(objects: Iterable[tuple[Path | str, dict[str, Any]]], whole: Path | str) -> list[Crd]:
+    crds = [parse_crd(manifest, str(source)) for source, manifest in objects if manifest.get("kind") == KIND]
+    if not crds:
+        raise BadInput(f"{whole}: holds no {KIND}.")
+    return crds
+
+
+def _without_nulls(value: Any, *, keys_are_names: bool = False) -> Any:
+    """Generators write `null` for what is not set. Inside a default or an enum it is data, and stays."""
+    if type(value) is dict:
+        return {
+            key: item
+            if key in ("default", "enum") and not keys_are_names
+            else _without_nulls(item, keys_are_names=key == "properties" and not keys_are_names)
+            for key, item in value.items()
+            if item is not None
+        }
+    return [_without_nulls(item) for item in value] if type(value) is list else value
+
+
+def _explain(error: msgspec.ValidationError, manifest: dict[str, Any]) -> str:
+    """msgspec writes `[...]` for a mapping's key. Finds the field that is meant."""
+    cause, _, place = str(error).partition(" - at `$.")
+    if "openAPIV3Schema.properties[...]" not in place:
+        return str(error).replace("`$.", "`")
+    index = int(place.removeprefix("spec.versions[").partition("]")[0])
+    node = _without_nulls(manifest)["spec"]["versions"][index]["schema"]["openAPIV3Schema"]
+    head, _, tail = place.rstrip("`").partition("openAPIV3Schema")
+    path = head + "openAPIV3Schema"
+    for step in re.findall(r"\[\.\.\.\]|\[\d+\]|\.[^.\[]+", tail):
+        if step == "[...]":
+            step = "." + next((name for name, child in node.items() if not _is_schema(child)), "")
+        path += step
+        node = node.get(step[1:], {}) if step[0] == "." else node[int(step[1:-1])]
+    return f"{cause} - at `{path}`"
+
+
+def _is_schema(value: Any) -> bool:
+    try:
+        msgspec.convert(value, Schema)
+    except msgspec.ValidationError:
+        return False
+    return True

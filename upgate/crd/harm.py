@@ -1,0 +1,169 @@
+"""Tries changes on real objects, one object at a time."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from upgate.crd import wording
+from upgate.crd.cel.evaluate import Evaluator
+from upgate.crd.cel.proof import is_transition
+from upgate.crd.change import Change, Probe
+from upgate.crd.compare_crds import Route
+from upgate.crd.compare_schemas import compare_schemas
+from upgate.crd.definition import Crd
+from upgate.crd.report import MAX_HARMS_DESCRIBED, MAX_OBJECTS_NAMED, Effect, Finding, Harm, Outcome
+from upgate.crd.schema import Location, Schema, schema_path
+from upgate.crd.validate import satisfies
+from upgate.crd.values import as_read, field_path, locate
+from upgate.words import count
+
+ObjectSource = Callable[[Crd, str], Iterable[dict[str, Any]]]
+"""Yields each object of an old CRD once, in the named version if it can. Raises `Incomplete` if some may be missing."""
+
+
+class Incomplete(Exception):
+    """A listing that may lack objects. The message is a sentence that says why."""
+
+
+class Trial(NamedTuple):
+    finding: Finding
+    change: Change
+    route: Route
+
+
+_Problem = tuple[Location, Outcome, str]
+
+
+def settle(old: Crd, trials: list[Trial], objects: ObjectSource, evaluator: Evaluator) -> None:
+    """Fills in each finding's objects, and stops it from blocking if a complete listing shows no harm."""
+    listings: dict[str, list[Trial]] = {}
+    for trial in trials:
+        listings.setdefault(_version_to_list(old, trial.route), []).append(trial)
+    for version, group in listings.items():
+        examiner = _Examiner(old, version, group, evaluator)
+        seen, gap = 0, ""
+        try:
+            for manifest in objects(old, version):
+                examiner.examine(manifest)
+                seen += 1
+        except Incomplete as incomplete:
+            gap = str(incomplete)
+        for trial in group:
+            _conclude(trial.finding, seen, gap)
+
+
+def _version_to_list(old: Crd, route: Route) -> str:
+    if route.source.name in old.versions:
+        return route.source.name
+    return next((version.name for version in old.spec.versions if version.storage), old.spec.versions[0].name)
+
+
+def _conclude(finding: Finding, seen: int, gap: str) -> None:
+    total = count(seen, "object")
+    sentences = [f"It affects {finding.harmed:,} of {total}."] if finding.harmed else []
+    if finding.unchecked:
+        sentences.append(f"It could not be tried on {finding.unchecked:,} of {total}.")
+    if gap:
+        sentences.append(gap)
+    if not sentences:
+        finding.blocking = finding.effect is Effect.BREAKS_CLIENTS
+        ending = "it still affects clients" if finding.blocking else "it does not block"
+        sentences.append(f"A complete listing of {total} shows none harmed, so {ending}.")
+    finding.evidence = " ".join(sentences)
+    finding.objects.sort()
+
+
+class _Examiner:
+    def __init__(self, old: Crd, version: str, trials: list[Trial], evaluator: Evaluator) -> None:
+        self._old, self._version, self._trials, self._evaluator = old, version, trials, evaluator
+        self._hidden: dict[str, list[str]] = {version: []}
+
+    def examine(self, manifest: dict[str, Any]) -> None:
+        metadata = manifest.get("metadata") or {}
+        parts = (self._old.spec.names.kind, metadata.get("namespace"), metadata.get("name") or "(unnamed)")
+        name = "/".join(str(part) for part in parts if part)
+        saved_as = str(manifest.get("apiVersion")).rpartition("/")[2]
+        route, before, after = None, None, None
+        for trial in self._trials:
+            if trial.route != route:
+                route = trial.route
+                before = as_read(manifest, route.source.schema)
+                after = as_read(
+                    before | {"apiVersion": f"{self._old.spec.group}/{route.target.name}"}, route.target.schema
+                )
+            problems: list[_Problem] = []
+            if saved_as == self._version or not self._old.has_webhook:
+                problems += (found for probe in trial.change.probes for found in self._try(probe, route, before, after))
+            if not problems and self._hides(saved_as, trial.finding.path or "^"):
+                problems.append(((), "unchecked", f"was read as {saved_as}, and is needed as {self._version}"))
+            _record(trial.finding, name, problems)
+
+    def _hides(self, saved_as: str, path: str) -> bool:
+        """Whether an object read in another version may lack something at this path."""
+        if saved_as not in self._hidden:
+            versions = self._old.versions
+            self._hidden[saved_as] = ["^"]
+            if saved_as in versions and not self._old.has_webhook:
+                changes = compare_schemas(versions[self._version].schema, versions[saved_as].schema)
+                self._hidden[saved_as] = [schema_path(change.steps or ()) for change in changes if change.loses_data]
+        return any(
+            f"{path}.".startswith(f"{hidden}.") or hidden.startswith(f"{path}.") for hidden in self._hidden[saved_as]
+        )
+
+    def _try(self, probe: Probe, route: Route, before: Any, after: Any) -> Iterator[_Problem]:
+        root = route.target.schema
+        if probe.test == "absent":
+            name = probe.steps[-1] if probe.steps else None
+            for location, parent in locate(before, probe.steps[:-1]):
+                if isinstance(parent, dict) and isinstance(name, str) and name not in parent:
+                    yield (*location, name), "reads_differently", "is not set, and gets the new default"
+            return
+        for location, value in locate(before if probe.test in ("present", "null") else after, probe.steps):
+            if probe.test == "present":
+                yield location, "loses_data", "is lost"
+            elif probe.test == "null" and value is None:
+                if location and isinstance(location[-1], int) and probe.schema.default is None:
+                    yield _invalid(location, "is null", root)
+                else:
+                    yield location, "loses_data", "is null, which is not kept"
+            elif probe.test == "keyword" and not satisfies(value, probe.keyword, probe.schema):
+                yield _invalid(location, wording.breach(probe.keyword, value, probe.schema), root)
+            elif probe.rule and value is not None:
+                rule = probe.rule
+                for creating in (False, True) if rule.optional_old_self else (False,):
+                    passed, reason = self._evaluator.run(rule, value, probe.schema, creating=creating)
+                    failure = f"fails the rule ({reason})" if reason else "fails the rule"
+                    if passed:
+                        continue
+                    if passed is None:
+                        yield location, "unchecked", f"could not be checked against the rule: {reason}"
+                    elif creating:
+                        yield location, "invalid", f"{failure} when created, so a restore is refused"
+                    elif is_transition(rule):
+                        yield location, "frozen", f"{failure}, which is never ratcheted, so every update is refused"
+                    else:
+                        yield _invalid(location, failure, root)
+                    break
+
+
+def _invalid(location: Location, problem: str, root: Schema) -> _Problem:
+    """The server ratchets: it forgives the error for as long as the value, or the list around it, stays the same."""
+    schema: Schema | None = root
+    watched = location
+    for index, step in enumerate(location):
+        if schema is None or (isinstance(step, int) and schema.list_type != "map"):
+            watched = location[:index]
+            break
+        schema = schema.element if isinstance(step, int) else schema.child(step)
+    edit = f"any edit of {field_path(watched)} that leaves it so" if watched else "any edit that leaves it so"
+    return location, "invalid", f"{problem}, so a restore is refused, as is {edit}"
+
+
+def _record(finding: Finding, name: str, problems: list[_Problem]) -> None:
+    if any(outcome != "unchecked" for _, outcome, _ in problems):
+        finding.harmed += 1
+        if len(finding.objects) < MAX_OBJECTS_NAMED:
+            finding.objects.append(name)
+    elif problems:
+        finding.unchecked += 1
+    room = MAX_HARMS_DESCRIBED - len(finding.harms)
+    finding.harms += [Harm(name, field_path(location), outcome, text) for location, outcome, text in problems[:room]]

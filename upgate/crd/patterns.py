@@ -1,0 +1,31 @@
+"""Patterns run on RE2, which has the API server's syntax and takes linear time on any input."""
+
+from functools import lru_cache
+from typing import Any
+
+
+@lru_cache(maxsize=256)
+def _compile(pattern: str) -> Any:
+    import re2  # Most checks never run a pattern.
+
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    try:
+        return re2.compile(pattern, options)
+    except re2.error:
+        return None
+
+
+def compiles(pattern: str) -> bool:
+    return _compile(pattern) is not None
+
+
+def matches(pattern: str, text: str) -> bool:
+    compiled = _compile(pattern)
+    return compiled is not None and compiled.search(text.encode(errors="replace")) is not None
+
+
+def matches_everything(pattern: str) -> bool:
+    """Patterns are unanchored, so one that matches nothing at all matches within any text."""
+    return not any(anchor in pattern for anchor in ("^", "$", r"\A", r"\z", r"\b", r"\B")) and matches(pattern, "")

@@ -1,0 +1,77 @@
+"""What a check found. `msgspec.json.encode(report)` is the JSON that the command prints."""
+
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+MAX_OBJECTS_NAMED = 1000
+MAX_HARMS_DESCRIBED = 20
+
+
+class Effect(StrEnum):
+    """From best to worst."""
+
+    SAFE = "safe"
+    BREAKS_CLIENTS = "breaks_clients"
+    UNDECIDABLE = "undecidable"
+    BREAKS_STORED = "breaks_stored"
+    REJECTED = "rejected"
+
+    @property
+    def severity(self) -> int:
+        return list(Effect).index(self)
+
+
+def worst(*effects: Effect) -> Effect:
+    return max(effects, key=lambda effect: effect.severity, default=Effect.SAFE)
+
+
+Outcome = Literal["loses_data", "reads_differently", "invalid", "frozen", "unchecked"]
+
+
+class Harm(Struct, frozen=True):
+    """What happens to one field of one object. It never quotes the value, which may be a secret."""
+
+    object: str
+    field: str
+    outcome: Outcome
+    message: str
+
+
+class Finding(Struct, kw_only=True):
+    crd: str
+    version: str | None
+    path: str | None
+    change: str
+    effect: Effect
+    message: str
+    objects: list[str] = []
+    """The first `MAX_OBJECTS_NAMED` of the `harmed` objects."""
+    harmed: int = 0
+    unchecked: int = 0
+    """Objects on which the change could not be tried. Any keeps the finding blocking."""
+    harms: list[Harm] = []
+    evidence: str = ""
+    """What the objects showed, in a sentence. Empty when none were consulted."""
+    blocking: bool
+    from_version: str | None = None
+    """Set when the finding is about objects of that version being read or stored as `version`."""
+
+
+class Report(Struct):
+    verdict: Effect
+    """The worst effect on any possible object or client, whatever the given objects show."""
+    blocking: bool
+    findings: list[Finding]
+    crds: list[str]
+    notes: list[str]
+
+    def summary(self) -> str:
+        """One sentence whose length does not grow with the findings, for a gate or a notification."""
+        count = sum(finding.blocking for finding in self.findings)
+        if count:
+            return f"Blocked: {count:,} {'finding blocks' if count == 1 else 'findings block'}; verdict {self.verdict}."
+        if self.verdict is Effect.SAFE:
+            return "Safe to apply: no change can harm an object or a client."
+        return f"Safe to apply to these objects: none is harmed, though others could be; verdict {self.verdict}."

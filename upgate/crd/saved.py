@@ -1,0 +1,75 @@
+"""Objects from files, as evidence for a check."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from upgate.crd.definition import Crd
+from upgate.crd.harm import Incomplete
+from upgate.documents import read_objects
+from upgate.errors import BadInput
+
+_GroupKind = tuple[str, str]
+_UNTYPED = ("", "")
+
+
+class SavedObjects:
+    """An `ObjectSource` that takes the files for a complete listing of each kind that they speak of."""
+
+    def __init__(self, paths: Iterable[Path], crds: Iterable[Crd]) -> None:
+        paths = list(paths)
+        # By kind, name and version. They wait as JSON text, at a tenth of the memory.
+        self._objects: dict[_GroupKind, dict[str, dict[str, list[bytes]]]] = {_crd_kind(crd): {} for crd in crds}
+        self._empty: set[_GroupKind] = set()
+        self._paged: set[_GroupKind] = set()
+        self._holds_objects = False
+        for _, manifest in read_objects(paths, on_list=self._note_list):
+            self._add(manifest)
+        if not (self._holds_objects or self._empty):
+            raise BadInput(
+                f"{', '.join(map(str, paths))}: holds no Kubernetes objects. "
+                "Save them with `kubectl get RESOURCE --all-namespaces -o yaml`."
+            )
+
+    def __call__(self, crd: Crd, version: str) -> Iterator[dict[str, Any]]:
+        kind = _crd_kind(crd)
+        for versions in self._objects[kind].values():
+            yield from map(msgspec.json.decode, versions.get(version) or next(iter(versions.values())))
+        if kind in self._paged:
+            raise Incomplete("The saved list is only one page of a longer one.")
+        # kubectl writes an empty list without a type, so that can speak for this kind only when it stands alone.
+        none_exist = kind in self._empty or (_UNTYPED in self._empty and not self._holds_objects)
+        if not self._objects[kind] and not none_exist:
+            raise Incomplete(
+                f"The files hold no {crd.spec.names.kind}. To show that none exists, add the output of "
+                f"`kubectl get --raw /apis/{crd.spec.group}/{version}/{crd.spec.names.plural}`."
+            )
+
+    def _add(self, manifest: dict[str, Any]) -> None:
+        self._holds_objects = True
+        if (named := self._objects.get(_kind(manifest))) is None:
+            return
+        metadata = manifest.get("metadata") or {}
+        versions = named.setdefault(f"{metadata.get('namespace')}/{metadata.get('name')}", {})
+        copies = versions.setdefault(str(manifest["apiVersion"]).rpartition("/")[2], [])
+        if (text := msgspec.json.encode(manifest, order="sorted")) not in copies:
+            copies.append(text)
+
+    def _note_list(self, listing: dict[str, Any]) -> None:
+        group, kind = _kind(listing)
+        items = [item for item in listing["items"] or () if isinstance(item, dict)]
+        kinds = {(group, kind.removesuffix("List")), *map(_kind, items)}
+        if (listing.get("metadata") or {}).get("continue"):
+            self._paged |= kinds
+        elif not items:
+            self._empty |= kinds
+
+
+def _kind(manifest: dict[str, Any]) -> _GroupKind:
+    return str(manifest.get("apiVersion", "")).rpartition("/")[0], str(manifest.get("kind"))
+
+
+def _crd_kind(crd: Crd) -> _GroupKind:
+    return crd.spec.group, crd.spec.names.kind
