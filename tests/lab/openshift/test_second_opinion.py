@@ -7,8 +7,9 @@ import pytest
 
 from upgate.errors import BadInput
 from upgate.lab.api import Api
-from upgate.lab.crds import read_objects
-from upgate.lab.kinds import NODE
+from upgate.lab.crds import crds_for, read_objects
+from upgate.lab.kinds import CRD, NODE
+from upgate.lab.objects import is_true
 from upgate.lab.openshift import SimulatedOpenShift, Stage, faults, load_capture
 from upgate.lab.openshift.names import CONFIG_NODES, POOL
 from upgate.lab.programs import program
@@ -53,23 +54,30 @@ def test_oc_starts_and_follows_an_upgrade(real_apiserver, oc):
     assert "The cluster is not updating" in status()
 
 
-@pytest.mark.parametrize("config_nodes", ["v1", "v1alpha1"])
-def test_every_write_is_valid_under_upstream_crds(reference_data, real_apiserver, config_nodes):
+def test_every_write_is_valid_under_upstream_crds(reference_data, real_apiserver):
     def strictly(request):
         if request.method in ("POST", "PUT", "PATCH"):
             request.query["fieldValidation"] = "Strict"
         return real_apiserver.api.transport(request)
 
-    crds = reference_data / "openshift/crds"
-    cluster = SimulatedOpenShift(Api(strictly), masters=1, pools={"infra": 1}, crds=crds, config_nodes=config_nodes)
-    cluster.install().inject(faults.DegradedNode("infra-0", on_its_turn=True))
+    api, options = Api(strictly), {"masters": 1, "pools": {"infra": 1}, "crds": reference_data / "openshift/crds"}
+    cluster = SimulatedOpenShift(api, **options).install()
+    cluster.inject(faults.DegradedNode("infra-0", on_its_turn=True))
     cluster.request_update("4.18.11")
     cluster.settle()
     assert cluster.history()[0] == ("4.18.11", "Partial")
     cluster.clear()
     cluster.settle()
     assert cluster.history()[0] == ("4.18.11", "Completed")
-    assert len(cluster.api.list(CONFIG_NODES[config_nodes])) == 2
+
+    # The preview CRD has the same name as the stable one, so it takes its place.
+    api.delete(CRD, "machineconfignodes.machineconfiguration.openshift.io")
+    wait_until(lambda: not api.find(CRD, "machineconfignodes.machineconfiguration.openshift.io"))
+    api.install_crds(crds_for([CONFIG_NODES["v1alpha1"]], options["crds"]))
+    cluster = SimulatedOpenShift(api, config_nodes="v1alpha1", **options)
+    cluster.apply_machine_config()
+    tick_until(lambda: cluster.in_flight().get("infra-0") is Stage.DOWN, cluster)
+    assert is_true(api.get(CONFIG_NODES["v1alpha1"], "infra-0"), "AppliedOSImage")
 
 
 def test_oc_sees_a_loaded_capture_as_it_sees_the_files(reference_data, real_apiserver, oc):
