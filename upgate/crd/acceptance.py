@@ -7,8 +7,8 @@ from upgate.crd.cel.syntax import fields_of_self, spellings
 from upgate.crd.change import Change
 from upgate.crd.definition import Crd
 from upgate.crd.report import Effect
-from upgate.crd.schema import Schema, walk
-from upgate.crd.validate import LIST_TYPE, is_valid
+from upgate.crd.schema import INT_OR_STRING, Rest, Schema, Steps, walk
+from upgate.crd.validate import LIST_TYPE, broken_keywords
 from upgate.crd.values import nodes
 
 Fault = tuple[str, str]
@@ -28,9 +28,14 @@ def refusals(crd: Crd) -> Iterator[tuple[str | None, Change]]:
         yield None, Change(None, name, Effect.REJECTED, f"The API server refuses the CRD: {cause}.")
     for version in crd.versions.values():
         for steps, node in walk(version.schema):
-            faults = [*_structure_faults(node, is_root=not steps), *_list_faults(node), *_constraint_faults(node)]
+            faults = [*_structure_faults(node, steps), *_list_faults(node), *_constraint_faults(node)]
             for name, cause in faults:
                 yield version.name, Change(steps, name, Effect.REJECTED, f"The API server refuses the CRD: {cause}.")
+
+
+def server_checks_default(steps: Steps) -> bool:
+    """It does not look at defaults below `additionalProperties`, though it applies them."""
+    return not any(isinstance(step, Rest) for step in steps)
 
 
 def _definition_faults(crd: Crd) -> Iterator[Fault]:
@@ -45,16 +50,16 @@ def _definition_faults(crd: Crd) -> Iterator[Fault]:
         yield "preserveUnknownFields", "`spec.preserveUnknownFields` cannot be turned on"
 
 
-def _structure_faults(node: Schema, *, is_root: bool) -> Iterator[Fault]:
+def _structure_faults(node: Schema, steps: Steps) -> Iterator[Fault]:
     if not (node.type or node.int_or_string or node.preserve_unknown):
         yield "type", "the field has no type"
-    elif is_root and node.type not in ("object", ""):
+    elif not steps and node.type not in ("object", ""):
         yield "type", "the root must be an object"
     if node.type == "array" and not node.items:
         yield "items", "a list must have `items`"
     if node.properties and node.additional_properties not in (None, True):
         yield "additionalProperties", "`properties` and `additionalProperties` exclude each other"
-    if node.default is not None and not (_is_pruned(node) and is_valid(node.default, node)):
+    if node.default is not None and server_checks_default(steps) and not _default_fits(node):
         yield "default", f"the default {wording.quoted(node.default)} does not fit the field's schema"
     if node.type == "object" and node.additional_properties is None:
         declared = {spelling for name in node.properties for spelling in spellings(name)}
@@ -64,12 +69,12 @@ def _structure_faults(node: Schema, *, is_root: bool) -> Iterator[Fault]:
                 yield "x-kubernetes-validations", cause
 
 
-def _is_pruned(node: Schema) -> bool:
+def _default_fits(node: Schema) -> bool:
+    """Formats are left to the server, which takes some spellings that ours do not."""
     return all(
-        schema.child(name)
+        set(broken_keywords(value, schema)) <= {"format"}
+        and (not isinstance(value, dict) or all(map(schema.child, value)))
         for _, value, schema in nodes(node.default, node)
-        if isinstance(value, dict)
-        for name in value
     )
 
 
@@ -93,7 +98,8 @@ def _constraint_faults(node: Schema) -> Iterator[Fault]:
         yield "pattern", f"{wording.setting('pattern', node)} is not a valid RE2 pattern"
     for branch in node.branches:
         for _, inner in walk(branch):
-            if inner.type or inner.nullable or inner.default is not None or inner.additional_properties:
+            typed = inner.type and inner not in INT_OR_STRING
+            if typed or inner.nullable or inner.default is not None or inner.additional_properties:
                 yield (
                     "branches",
                     "allOf, anyOf, oneOf and not cannot set type, nullable, default or additionalProperties",

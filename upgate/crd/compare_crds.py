@@ -87,7 +87,8 @@ def _versions(old: Crd, new: Crd) -> Iterator[Difference]:
             yield Difference(name, Change(None, "version_added", Effect.SAFE, "The version is added."))
             continue
         yield from (Difference(name, change) for change in _version_settings(before, after))
-        if name in _in_use(old, old) and name in _in_use(new, old):
+        # Without `storedVersions`, a version that is no longer served may still hold objects.
+        if not old.stored_versions or (name in _in_use(old, old) and name in _in_use(new, old)):
             changes = _schema_changes(before, after)
             if old.spec.preserve_unknown_fields:
                 changes = _with_pruning_as_one_change(changes)

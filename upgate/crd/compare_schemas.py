@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from upgate.crd import wording
+from upgate.crd.acceptance import server_checks_default
 from upgate.crd.cel.proof import always_holds, is_transition
 from upgate.crd.cel.syntax import spellings, tokenize
 from upgate.crd.change import Change, Probe
@@ -37,11 +38,9 @@ def compare_schemas(old: Schema, new: Schema) -> list[Change]:
 def _compare(old: Schema, new: Schema, steps: Steps) -> _Outcome:
     if old == new:
         return _Outcome([], old)
-    changes = list(_type_changes(old, new, steps))
-    shared = old.types & new.types
-    if changes and changes[0].effect is not Effect.SAFE and not shared:
+    changes = [*_type_changes(old, new, steps), *_null_and_default_changes(old, new, steps)]
+    if not (shared := old.types & new.types):
         return _Outcome(changes, new)
-    changes += _null_and_default_changes(old, new, steps)
 
     arriving = replace(old, properties=dict(old.properties))
     inner: list[_Outcome] = []
@@ -98,8 +97,9 @@ def _null_and_default_changes(old: Schema, new: Schema, steps: Steps) -> Iterato
         message = f"The default {before} is dropped. Clients that leave the field out no longer get it."
     else:
         message = f"The default changes from {before} to {after} for clients that leave the field out."
-    probes = [Probe(steps, "absent"), *_default_probes(new, steps)] if old.default is None else []
-    yield Change(steps, "default", Effect.BREAKS_CLIENTS, message, probes)
+    yield Change(steps, "default", Effect.BREAKS_CLIENTS, message, [Probe(steps, "absent")] * (old.default is None))
+    if old.default is None and (unfit := _unfit_default(new, steps, "default", f"The new default is {after}")):
+        yield unfit
 
 
 def _compare_field(old: Schema, new: Schema, name: str, parent: Steps, arriving: Schema) -> _Outcome | None:
@@ -135,24 +135,24 @@ def _added_field(field: Schema, steps: Steps) -> Change:
     if field.default is None:
         return Change(steps, "field_added", Effect.SAFE, "A field is added.")
     text = f"A field is added with the default {wording.quoted(field.default)}"
-    if probes := _default_probes(field, steps):
-        effect = Effect.BREAKS_STORED if any(probe.keyword for probe in probes) else Effect.UNDECIDABLE
-        return Change(steps, "field_added", effect, f"{text}, which may fail the field's own constraints.", probes)
-    return Change(steps, "field_added", Effect.SAFE, f"{text}.")
+    return _unfit_default(field, steps, "field_added", text) or Change(steps, "field_added", Effect.SAFE, f"{text}.")
 
 
-def _default_probes(field: Schema, steps: Steps) -> list[Probe]:
+def _unfit_default(field: Schema, steps: Steps, name: str, text: str) -> Change | None:
     """The server vouches for a default as it is written, but not once the defaults inside it are filled in."""
     value = as_read(field.default, field)
-    grew = value != field.default
+    vouched = value == field.default and server_checks_default(steps)
     probes = []
     for location, inner, node in nodes(value, field):
         place = (*steps, *location)
-        probes += [Probe(place, "keyword", node, keyword) for keyword in broken_keywords(inner, node) if grew]
+        probes += [Probe(place, "keyword", node, keyword) for keyword in broken_keywords(inner, node) if not vouched]
         for rule in node.rules:
-            if (grew or is_transition(rule)) and not always_holds(rule, replace(node, rules=[]), unchanged=True):
+            if (is_transition(rule) or not vouched) and not always_holds(rule, replace(node, rules=[]), unchanged=True):
                 probes.append(Probe(place, "rule", node, rule=rule))
-    return probes
+    if not probes:
+        return None
+    effect = Effect.BREAKS_STORED if any(probe.keyword for probe in probes) else Effect.UNDECIDABLE
+    return Change(steps, name, effect, f"{text}, which may fail the field's own constraints.", probes)
 
 
 def _compare_rest(old: Schema, new: Schema, steps: Steps) -> _Outcome:

@@ -116,7 +116,9 @@ def parse_crd(manifest: dict[str, Any], source: str) -> Crd:
         raise BadInput(f"{source}: CRD {parsed.metadata.name} lists no version under `spec.versions`.")
     spec.names.singular = spec.names.singular or spec.names.kind.lower()
     spec.names.list_kind = spec.names.list_kind or f"{spec.names.kind}List"
+    is_fragment = not any(version.served or version.storage for version in spec.versions)
     for version in spec.versions:
+        version.served |= is_fragment  # Otherwise nothing in it would count, and any change would pass.
         normalise(version.schema, prunes=not spec.preserve_unknown_fields)
     return Crd(parsed.metadata.name, spec, parsed.status.stored_versions, source)
 

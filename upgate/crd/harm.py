@@ -10,9 +10,10 @@ from upgate.crd.change import Change, Probe
 from upgate.crd.compare_crds import Route
 from upgate.crd.compare_schemas import compare_schemas
 from upgate.crd.definition import Crd
+from upgate.crd.ratcheting import is_comparable, meets_transition_rule, watched_part
 from upgate.crd.report import MAX_HARMS_DESCRIBED, MAX_OBJECTS_NAMED, Effect, Finding, Harm, Outcome
 from upgate.crd.schema import Location, Schema, schema_path
-from upgate.crd.validate import satisfies
+from upgate.crd.validate import LIST_TYPE, satisfies
 from upgate.crd.values import as_read, field_path, locate
 from upgate.words import count
 
@@ -122,11 +123,11 @@ class _Examiner:
                 yield location, "loses_data", "is lost"
             elif probe.test == "null" and value is None:
                 if location and isinstance(location[-1], int) and probe.schema.default is None:
-                    yield _invalid(location, "is null", root)
+                    yield _invalid(location, "is null", after, root, "type")
                 else:
                     yield location, "loses_data", "is null, which is not kept"
             elif probe.test == "keyword" and not satisfies(value, probe.keyword, probe.schema):
-                yield _invalid(location, wording.breach(probe.keyword, value, probe.schema), root)
+                yield _invalid(location, wording.breach(probe.keyword, value, probe.schema), after, root, probe.keyword)
             elif probe.rule and value is not None:
                 rule = probe.rule
                 for creating in (False, True) if rule.optional_old_self else (False,):
@@ -141,21 +142,17 @@ class _Examiner:
                     elif is_transition(rule):
                         yield location, "frozen", f"{failure}, which is never ratcheted, so every update is refused"
                     else:
-                        yield _invalid(location, failure, root)
+                        yield _invalid(location, failure, after, root)
                     break
 
 
-def _invalid(location: Location, problem: str, root: Schema) -> _Problem:
-    """The server ratchets: it forgives the error for as long as the value, or the list around it, stays the same."""
-    schema: Schema | None = root
-    watched = location
-    for index, step in enumerate(location):
-        if schema is None or (isinstance(step, int) and schema.list_type != "map"):
-            watched = location[:index]
-            break
-        schema = schema.element if isinstance(step, int) else schema.child(step)
-    edit = f"any edit of {field_path(watched)} that leaves it so" if watched else "any edit that leaves it so"
-    return location, "invalid", f"{problem}, so a restore is refused, as is {edit}"
+def _invalid(location: Location, problem: str, after: Any, root: Schema, keyword: str = "") -> _Problem:
+    if keyword == "type" and meets_transition_rule(root, location):
+        return location, "frozen", f"{problem}, and a rule that is never ratcheted may refuse every update"
+    watched = watched_part(root, location)
+    if keyword != LIST_TYPE and not is_comparable(after, root, watched):
+        return location, "frozen", f"{problem}, and undeclared fields rule out ratcheting, so every update is refused"
+    return location, "invalid", f"{problem}; a restore is refused, and so is an edit of {field_path(watched)}"
 
 
 def _record(finding: Finding, name: str, problems: list[_Problem]) -> None:

@@ -10,6 +10,7 @@ from upgate.crd.formats import NUMBER_RANGES, string_format
 from upgate.crd.patterns import matches, matches_everything
 from upgate.crd.schema import Schema
 from upgate.crd.validate import KEYWORDS, LIST_TYPE, is_multiple, is_valid, satisfies
+from upgate.crd.values import canonical
 
 _MAX_STEPS = 20_000
 _MAX_LISTED_INTEGERS = 256
@@ -126,6 +127,8 @@ def _follows_directly(known: Schema, keyword: str, wanted: Schema) -> bool:
             return True
         low, high = NUMBER_RANGES[wanted.format]
         return _within(known, Schema(minimum=low), -1) and _within(known, Schema(maximum=high), 1)
+    if keyword == "enum":
+        return bool(known.enum) and set(map(canonical, known.enum)) <= set(map(canonical, wanted.enum))
     if keyword == "pattern":
         return matches_everything(wanted.pattern)
     if keyword == "required":
@@ -175,7 +178,7 @@ def _listed_values(schema: Schema) -> list[Any] | None:
     if not values and schema.type == "integer" and schema.minimum is not None and schema.maximum is not None:
         low, high = math.ceil(schema.minimum), math.floor(schema.maximum)
         values = list(range(low, high + 1)) if high - low <= _MAX_LISTED_INTEGERS else []
-    if not values:
+    if not values or schema.type == "number":  # An enum of numbers admits fractions that it does not list.
         return None
     # Formats are left out: ours are stricter than the server's, and would hide values that can exist.
     others = replace(schema, enum=[], format="")

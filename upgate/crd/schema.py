@@ -94,7 +94,7 @@ class Schema(Struct, rename="camel"):
 ANYTHING = Schema(nullable=True, preserve_unknown=True)
 UNDECLARED = Schema(nullable=True)  # Any value may stand here, but objects in it lose their fields.
 NOTHING = Schema(not_=Schema())
-_INT_OR_STRING = [Schema(type="integer"), Schema(type="string")]
+INT_OR_STRING = [Schema(type="integer"), Schema(type="string")]
 
 
 class Rest(Struct, frozen=True):
@@ -139,7 +139,7 @@ def normalise(root: Schema, *, prunes: bool) -> None:
             _declare_object_header(node)
         if node.int_or_string:
             for holder in (node, *node.all_of):
-                if holder.any_of == _INT_OR_STRING:
+                if holder.any_of == INT_OR_STRING:
                     holder.any_of = []
         _drop_empty_constraints(node)
     root.required |= {"apiVersion", "kind", "metadata"}

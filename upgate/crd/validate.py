@@ -29,6 +29,12 @@ class Keyword(NamedTuple):
         return bool(getattr(schema, self.attributes[0]) != getattr(_UNSET, self.attributes[0]))
 
 
+def _is_listed(value: Any, schema: Schema) -> bool:
+    # The server converts a value to the type of each entry, so that 0.5 passes for 0.
+    spellings = {canonical(value), canonical(int(value) if isinstance(value, float) else value)}
+    return not spellings.isdisjoint(map(canonical, schema.enum))
+
+
 def _has_format(value: Any, schema: Schema) -> bool:
     if isinstance(value, str):
         return has_format(value, schema.format)
@@ -55,7 +61,7 @@ def _is_resource(value: dict[str, Any], schema: Schema) -> bool:
 
 _UNSET = Schema()
 KEYWORDS = {
-    "enum": Keyword(JSON_TYPES, ("enum",), lambda v, s: canonical(v) in map(canonical, s.enum)),
+    "enum": Keyword(JSON_TYPES, ("enum",), _is_listed),
     "format": Keyword(_NUMBERS | _STRING, ("format",), _has_format),
     "minimum": Keyword(
         _NUMBERS,

@@ -1,0 +1,45 @@
+"""When the API server, from Kubernetes 1.30 on, forgives an error in a value that an update leaves alone."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from upgate.crd.cel.proof import is_transition
+from upgate.crd.schema import Location, Schema
+from upgate.crd.values import locate
+
+
+def watched_part(root: Schema, location: Location) -> Location:
+    """The part that must stay the same. Only the elements of a `map` list are matched one by one."""
+    for index, (step, schema) in enumerate(zip(location, _schemas_along(root, location), strict=False)):
+        if isinstance(step, int) and schema.list_type != "map":
+            return location[:index]
+    return location
+
+
+def is_comparable(value: Any, root: Schema, part: Location) -> bool:
+    """The server counts a part that holds undeclared fields as changed, even when it is not."""
+    *_, schema = _schemas_along(root, part)
+    return all(_is_declared(inner, schema) for _, inner in locate(value, part))
+
+
+def meets_transition_rule(root: Schema, location: Location) -> bool:
+    """Such a rule fails on a value of the wrong type, and is not ratcheted."""
+    return any(is_transition(rule) for schema in _schemas_along(root, location) for rule in schema.rules)
+
+
+def _schemas_along(schema: Schema, location: Location) -> Iterator[Schema]:
+    yield schema
+    for step in location:
+        schema = schema.element if isinstance(step, int) else schema.child(step) or Schema()
+        yield schema
+
+
+def _is_declared(value: Any, schema: Schema) -> bool:
+    if isinstance(value, dict):
+        rest = schema.additional_properties if isinstance(schema.additional_properties, Schema) else None
+        return all(
+            (child := schema.properties.get(name, rest)) and _is_declared(item, child) for name, item in value.items()
+        )
+    if isinstance(value, list) and schema.list_type == "map":
+        return all(_is_declared(item, schema.element) for item in value)
+    return True
