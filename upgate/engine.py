@@ -2,10 +2,10 @@
 
 import logging
 
-from upgate import registry
+from upgate import policy, registry
 from upgate.errors import BadInput, UpgateError
 from upgate.extension import Driver
-from upgate.gate import GateResult
+from upgate.gate import DECLARED, Firmness, GateResult
 from upgate.look import Look, Sighting
 from upgate.plan import Plan, PlanRequest
 from upgate.script import Script, Situation
@@ -49,6 +49,20 @@ def make_plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
 def run_gates(situation: Situation) -> list[GateResult]:
     results = (gate.run(situation) for driver in drivers(situation.snapshot) for gate in driver.gates(situation))
     return [result for result in results if result]
+
+
+def read_policy(text: bytes | str, source: str = "The policy") -> policy.Layer:
+    """One layer of a policy, whose `gates` name real gates that a policy can soften."""
+    layer = policy.read_layer(text, source)
+    for name, rule in layer.get("gates", {}).items():
+        if name not in DECLARED and not name.startswith(policy.CHECK_GATE_PREFIX):
+            problem = f"there is no such gate. {policy.nearest(name, DECLARED)}"
+        elif rule == "warn" and DECLARED.get(name, Firmness.ORDINARY) is not Firmness.ORDINARY:
+            problem = "no policy can make this gate only warn."
+        else:
+            continue
+        raise BadInput(f"{source} is wrong at `gates.{name}`: {problem}", code="bad_policy")
+    return layer
 
 
 def write_script(situation: Situation) -> Script:

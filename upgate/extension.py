@@ -24,6 +24,8 @@ class Right:
     verbs: tuple[str, ...]
     namespace: str = ""
     name: str = ""
+    url: str = ""
+    """In place of a group and a plural, a path that is no resource, such as `/metrics`."""
 
     @classmethod
     def to_read(cls, *kinds: Kind[Any]) -> tuple["Right", ...]:

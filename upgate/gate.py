@@ -12,6 +12,8 @@ from upgate.script import Situation
 
 logger = logging.getLogger(__name__)
 
+UNLINKED = "The cluster's own API server is not linked to Upgate."
+
 
 class Result(StrEnum):
     FAIL = "fail"
@@ -112,16 +114,25 @@ class Gate:
             return None
         if situation.stale and verdict.result is not Result.UNKNOWN:
             verdict = unknown(f"No fresh evidence. When last seen ({verdict.result}): {verdict.message}")
+        result, message = verdict.result, verdict.message
+        lenient = self.firmness is Firmness.ORDINARY and situation.policy.gates.get(self.name) == "warn"
+        if lenient and result in (Result.FAIL, Result.UNKNOWN):
+            result, message = Result.WARN, f"{message} (Its result is {result}, but by policy it only warns.)"
         return GateResult(
             name=self.name,
             firmness=self.firmness,
-            result=verdict.result,
-            message=verdict.message,
+            result=result,
+            message=message,
             remedy=verdict.remedy,
             objects=verdict.objects,
             causes=verdict.causes,
         )
 
 
+DECLARED: dict[str, Firmness] = {}
+"""Every gate that a policy can name."""
+
+
 def gate(name: str, firmness: Firmness = Firmness.ORDINARY) -> Callable[[Check], Gate]:
+    DECLARED[name] = firmness
     return lambda check: Gate(name, check, firmness)

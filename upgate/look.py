@@ -10,7 +10,7 @@ from upgate.kube.kinds import Kind
 from upgate.kube.source import Source
 from upgate.plan import Step
 from upgate.policy import Policy
-from upgate.snapshot import Snapshot
+from upgate.snapshot import MissingEvidence, Snapshot
 
 T = TypeVar("T")
 
@@ -49,6 +49,14 @@ class Sighting:
     """The cluster's own API server, if it can be reached. If it cannot, the snapshot has a gap for `Node`."""
     guest: bool = False
     """Whether that is a second connection."""
+
+    def linked(self, look: Look) -> Source | None:
+        """Its own API server, or None where nobody has linked one. Raises where a linked one fails."""
+        brief = look.brief(self.snapshot.key)
+        if self.own is None and (brief.guest or brief.guest_error):
+            why = brief.guest_error or self.snapshot.gaps.get("Node", "")
+            raise MissingEvidence(f"The cluster's own API server cannot be read. {why}".strip())
+        return self.own
 
 
 class Reader:

@@ -17,6 +17,8 @@ from upgate.errors import BadInput
 SECRET_PREFIX = "UPGATE_CHECK_"
 """A policy can name only environment variables that begin so, which keeps the server's own secrets out of its reach."""
 
+CHECK_GATE_PREFIX = "check-"
+
 Minutes = Annotated[float, Meta(ge=0, le=30 * 24 * 60)]
 Timeout = Annotated[float, Meta(gt=0, le=20)]
 Text = Annotated[str, Meta(min_length=1, max_length=4000)]

@@ -1,6 +1,10 @@
 """Every platform and extension."""
 
 from upgate.extension import Driver, Extension, Platform
+from upgate.extensions.alerts import AlertGates
+from upgate.extensions.custom import CustomGates
+from upgate.extensions.drains import DrainGates
+from upgate.extensions.removed_apis import RemovedApiGates
 from upgate.gates.common import CommonGates
 from upgate.platforms.kubernetes import Kubernetes
 from upgate.platforms.openshift import OpenShift
@@ -12,6 +16,10 @@ PLATFORMS: tuple[Platform, ...] = (
 
 EXTENSIONS: tuple[Extension, ...] = (
     CommonGates(),  # First, so that the freshness of the evidence heads every list.
+    DrainGates(),
+    AlertGates(),
+    RemovedApiGates(),
+    CustomGates(),
 )
 
 DRIVERS: dict[str, Driver] = {driver.name: driver for driver in (*PLATFORMS, *EXTENSIONS)}

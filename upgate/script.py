@@ -7,10 +7,11 @@ written afresh from each snapshot; `upgate.lifecycle` decides which of them may 
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from upgate import versions
 from upgate.kube.writes import Write
 from upgate.plan import Plan, Step
 from upgate.policy import Policy
-from upgate.snapshot import MissingEvidence, Pool, Snapshot
+from upgate.snapshot import MissingEvidence, Node, Phase, Pool, Snapshot
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,18 @@ class Situation:
         if pool is None:
             raise MissingEvidence(f"The pool {self.step.pool} is no longer in the cluster. Skip this step.")
         return pool
+
+    def nodes_to_roll(self, step: Step) -> list[Node]:
+        """The nodes that a step has yet to finish with."""
+        left = []
+        for pool in (pool for pool in self.snapshot.pools if pool.name in step.rolls):
+            updated = {node.name for node in pool.nodes if node.phase is Phase.UPDATED}
+            if step.to_version:
+                updated &= {node.name for node in pool.nodes if versions.at_least(node.version, step.to_version)}
+            elif pool.updated == pool.total and not self.started_at:  # The change has yet to reach the pool.
+                updated = set()
+            left += [node for node in pool.nodes if node.name not in updated]
+        return left
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -180,6 +180,8 @@ class Section(Struct, kw_only=True):
     """Facts that one platform or extension keeps for its own gates and steps. Not a public format."""
 
     key: ClassVar[str]
+    drifts: ClassVar[bool] = False
+    """It holds samples, counters or the time of a read, and so is kept in `Snapshot.readings`."""
 
 
 S = TypeVar("S", bound=Section)
@@ -205,6 +207,8 @@ class Snapshot(Struct, kw_only=True):
     gaps: dict[str, str] = {}
     """What could not be read, and why."""
     facts: dict[str, Any] = {}
+    readings: dict[str, Any] = {}
+    """Facts that drift while the cluster stands still. History leaves them out."""
 
     @property
     def nodes(self) -> Iterator[Node]:
@@ -229,10 +233,12 @@ class Snapshot(Struct, kw_only=True):
                 raise MissingEvidence(self.gaps[name])
 
     def keep(self, section: Section) -> None:
-        self.facts[section.key] = msgspec.json.decode(msgspec.json.encode(section))
+        kept = self.readings if section.drifts else self.facts
+        kept[section.key] = msgspec.json.decode(msgspec.json.encode(section))
 
     def find(self, section: type[S]) -> S | None:
-        return msgspec.convert(self.facts[section.key], section) if section.key in self.facts else None
+        kept = self.readings if section.drifts else self.facts
+        return msgspec.convert(kept[section.key], section) if section.key in kept else None
 
     def section(self, section: type[S]) -> S:
         found = self.find(section)

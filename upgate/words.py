@@ -1,7 +1,7 @@
 """Small helpers for the sentences that people read."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
@@ -24,6 +24,10 @@ def duration(span: timedelta) -> str:
     if hours:
         return f"{hours}h {minutes}m"
     return f"{minutes}m" if minutes else f"{seconds}s"
+
+
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def one_line(text: str, limit: int = 200) -> str:

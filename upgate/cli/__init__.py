@@ -9,6 +9,7 @@ from upgate.errors import BadInput, UpgateError
 
 COMMANDS = {
     "crd": "upgate.cli.crd:crd",
+    "preflight": "upgate.cli.preflight:preflight",
     "status": "upgate.cli.status:status",
 }
 

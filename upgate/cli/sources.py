@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from upgate import engine
-from upgate.documents import read_objects
 from upgate.errors import BadInput
 from upgate.kube import kubeconfig
 from upgate.kube.client import Client
@@ -34,7 +33,7 @@ class Sources:
     def look(self, brief: Callable[[str], Brief] = lambda key: Brief()) -> Look:
         now = self.now or datetime.now(UTC)
         if self.paths:
-            return Look(source=SavedSource(read_objects(self.paths)), now=now, brief=brief)
+            return Look(source=SavedSource.from_paths(self.paths), now=now, brief=brief)
         return Look(source=LiveSource(self.client), now=now, name=self.client.credentials.name, brief=brief)
 
     def observe(self, look: Look | None = None) -> list[Snapshot]:

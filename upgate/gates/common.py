@@ -5,6 +5,8 @@ from upgate.gate import Gate
 from upgate.gates.foreign_pause import foreign_pause
 from upgate.gates.fresh_evidence import fresh_evidence
 from upgate.gates.nodes import nodes
+from upgate.gates.room_to_roll import room_to_roll, stalled_pools
+from upgate.look import Look, Sighting
 from upgate.script import Situation
 
 
@@ -13,5 +15,8 @@ class CommonGates(Extension):
 
     name = "common"
 
+    def observe(self, sighting: Sighting, look: Look) -> None:
+        sighting.snapshot.findings += stalled_pools(sighting.snapshot)
+
     def gates(self, situation: Situation) -> Iterable[Gate]:
-        return fresh_evidence, nodes, foreign_pause
+        return fresh_evidence, nodes, room_to_roll, foreign_pause

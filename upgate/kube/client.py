@@ -128,6 +128,11 @@ class Client:
         except exceptions.HTTPError as error:
             raise self._failure(error, timeout) from None
 
+    def bearer_token(self) -> str:
+        """For the cluster's other endpoints. Empty where it signs in some other way."""
+        scheme, _, token = (self._connect()[0].authorization() or "").partition(" ")
+        return token if scheme == "Bearer" else ""
+
     def close(self) -> None:
         if self._session:
             self._session[1].clear()
@@ -202,10 +207,14 @@ def _pool(credentials: Credentials) -> urllib3.PoolManager:
             urllib3.disable_warnings(exceptions.InsecureRequestWarning)
         if credentials.tls_server_name:
             options["server_hostname"] = credentials.tls_server_name
-    if not credentials.proxy_url:
+    return pool_manager(credentials.proxy_url, **options)
+
+
+def pool_manager(proxy_url: str, **options: Any) -> urllib3.PoolManager:
+    if not proxy_url:
         return urllib3.PoolManager(**options)
-    proxy = urlsplit(credentials.proxy_url)
+    proxy = urlsplit(proxy_url)
     if proxy.username:
         login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
         options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=login)
-    return urllib3.ProxyManager(credentials.proxy_url, **options)
+    return urllib3.ProxyManager(proxy_url, **options)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from upgate.documents import read_objects
 from upgate.errors import BadInput
 from upgate.kube.errors import ClusterError, Reason
 from upgate.kube.kinds import Kind
@@ -25,6 +26,15 @@ class SavedSource(Source):
         for path, item in objects:
             group = str(item.get("apiVersion", "")).rpartition("/")[0]
             self._objects[group, str(item.get("kind"))].append((path, item))
+
+    @classmethod
+    def from_paths(cls, paths: Iterable[Path]) -> "SavedSource":
+        """Files named `alerts.json` or `*-alerts.json` hold alerts, and all others objects."""
+        paths = list(paths)
+        source = cls(read_objects(path for path in paths if not _holds_alerts(path)))
+        files = (file for path in paths for file in (sorted(path.rglob("*alerts.json")) if path.is_dir() else [path]))
+        source.saved_alerts = tuple(dict.fromkeys(filter(_holds_alerts, files)))
+        return source
 
     def served_version(self, kind: Kind[Any]) -> str | None:
         saved = {_version(item) for _, item in self._objects.get((kind.group, kind.kind), ())}
@@ -56,6 +66,10 @@ class SavedSource(Source):
         if version is None or (kind.name and not found):
             raise ClusterError(Reason.NOT_SAVED, f"The saved files hold no {kind.title}.")
         return [decoded for _, (_, decoded) in sorted(found.items())]
+
+
+def _holds_alerts(path: Path) -> bool:
+    return f"-{path.name}".endswith("-alerts.json") and not path.name.startswith(".") and path.is_file()
 
 
 def _version(item: dict[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """Where objects come from. One source is one look: asking twice gives the same answer."""
 
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Any, TypeVar
 
 from upgate.kube.client import Client
@@ -14,6 +15,8 @@ class Source(ABC):
 
     client: Client | None = None
     """For what is not an object, such as `/metrics`. Saved files have none."""
+    saved_alerts: tuple[Path, ...] = ()
+    """Replies of Prometheus's `/api/v1/alerts` that were saved with the objects."""
 
     @abstractmethod
     def served_version(self, kind: Kind[Any]) -> str | None:

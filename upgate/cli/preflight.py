@@ -1,0 +1,85 @@
+"""`upgate preflight`: the gates of the first step to a version, with no server and no write."""
+
+from pathlib import Path
+
+import click
+import msgspec
+
+from upgate import engine, policy
+from upgate.cli.sources import Sources, output_option, with_sources
+from upgate.errors import BadInput
+from upgate.gate import Result
+from upgate.look import Brief
+from upgate.plan import PlanRequest
+from upgate.preflight import Report, run
+from upgate.snapshot import Snapshot
+from upgate.words import count, some
+
+
+@click.command()
+@with_sources
+@output_option
+@click.option("--to", "target", required=True, metavar="VERSION", help="The version to check for.")
+@click.option("--via", multiple=True, metavar="VERSION", help="A version on the way. Repeats, oldest first.")
+@click.option("--cluster", metavar="NAME", help="Which cluster, where the source holds several.")
+@click.option(
+    "--policy",
+    "policies",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A policy file to follow. Repeats, and later files win.",
+)
+def preflight(
+    sources: Sources, output: str, target: str, via: tuple[str, ...], cluster: str | None, policies: tuple[Path, ...]
+) -> None:
+    """Could this cluster go to a version today? Exits 1 when a gate blocks. Writes nothing.
+
+    \b
+    Examples:
+      upgate preflight --to 4.19.2 --context prod-eu
+      upgate preflight --to v1.35.1 --policy production.yaml -o json
+      upgate preflight --to 4.16.32 --from must-gather/
+    """
+    rules = policy.merge(engine.read_policy(path.read_bytes(), str(path)) for path in policies)
+    look = sources.look(lambda key: Brief(policy=rules))
+    snapshot = _choose(sources.observe(look), cluster)
+    report = run(look, snapshot, PlanRequest(target_version=target, via=list(via)))
+    if output == "json":
+        click.echo(msgspec.json.encode(report))
+    else:
+        _show(report)
+    click.get_current_context().exit(int(report.blocked))
+
+
+def _choose(snapshots: list[Snapshot], name: str | None) -> Snapshot:
+    if name:
+        chosen = [each for each in snapshots if name in (each.name, each.key)]
+    else:  # Beside one managed cluster, a plain management cluster is not what was meant.
+        chosen = [each for each in snapshots if each.platform != "kubernetes"] or snapshots
+    if len(chosen) == 1:
+        return chosen[0]
+    names = [each.name for each in snapshots]
+    choices = (each.name if names.count(each.name) == 1 else each.key or each.name for each in snapshots)
+    problem = "There are several clusters" if chosen else f"There is no cluster named {name!r}"
+    raise BadInput(f"{problem}. Choose one with --cluster: {some(choices, 20)}.")
+
+
+def _show(report: Report) -> None:
+    from rich.console import Group  # Rich is slow to import, and JSON does without it.
+
+    from upgate.cli.render import plain, show, table, word
+
+    rows = table("RESULT", "GATE", "EVIDENCE")
+    for gate in sorted(report.gates, key=lambda gate: list(Result).index(gate.result)):
+        rows.add_row(word(gate.result), plain(gate.name), plain(gate.message, limit=20_000))
+        if gate.remedy:
+            rows.add_row("", "", plain(f"→ {gate.remedy}", "dim"))
+    blockers = [gate.name for gate in report.gates if gate.blocks]
+    verdict = (
+        plain(f"Blocked by {count(len(blockers), 'gate')}: {', '.join(blockers)}.", "bold red")
+        if blockers
+        else plain("No gate blocks the first step.", "green")
+    )
+    heading = plain(f"{report.cluster}  {report.version or '?'} → {report.target_version}", "bold")
+    notes = [plain(note, "dim") for note in (f"Steps: {some(report.steps, 8, '; ')}.", *report.notes)]
+    show([Group(heading, *notes, "", rows, "", verdict)])

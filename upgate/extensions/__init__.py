@@ -1,0 +1,1 @@
+"""Concerns that cut across platforms, one to a package."""

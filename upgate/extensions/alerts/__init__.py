@@ -1,0 +1,45 @@
+"""Firing alerts, from OpenShift's thanos-querier, any Prometheus, or a saved reply."""
+
+from collections.abc import Iterable
+
+from upgate.extension import Extension, Right
+from upgate.extensions import prometheus
+from upgate.extensions.alerts.evidence import Alerts, findings, read
+from upgate.extensions.alerts.gate import alerts
+from upgate.gate import Gate
+from upgate.look import Look, Sighting
+from upgate.panels import Panel, Row
+from upgate.script import Situation
+from upgate.snapshot import Snapshot
+
+
+class AlertGates(Extension):
+    name = Alerts.key
+    reads = (
+        *Right.to_read(prometheus.THANOS, prometheus.INGRESS_AUTHORITY),
+        # What cluster-monitoring-view grants, and thanos-querier checks.
+        Right("", "namespaces", ("get",)),
+        Right("monitoring.coreos.com", "prometheuses/api", ("get",), prometheus.THANOS.namespace, "k8s"),
+    )
+
+    def observe(self, sighting: Sighting, look: Look) -> None:
+        snapshot = sighting.snapshot
+        if section := read(sighting, look):
+            snapshot.findings += findings(section, snapshot, look.brief(snapshot.key).policy.alerts)
+        snapshot.keep(section or Alerts())
+
+    def gates(self, situation: Situation) -> Iterable[Gate]:
+        return (alerts,)
+
+    def panels(self, snapshot: Snapshot) -> Iterable[Panel]:
+        section = snapshot.find(Alerts)
+        if section and section.firing:
+            yield Panel(
+                title="Firing alerts",
+                note=f"From {section.source}.",
+                columns=["Alert", "Summary", "Since"],
+                rows=[
+                    Row(state=alert.level, cells=[str(alert), alert.summary, alert.since], detail=alert.detail)
+                    for alert in section.firing[:50]
+                ],
+            )

@@ -1,0 +1,85 @@
+"""The team's own gates, declared in a policy: a PromQL threshold, an HTTP check, or a condition on objects."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import ClassVar
+
+import msgspec
+
+from upgate.errors import UpgateError
+from upgate.extension import Extension
+from upgate.extensions import fetch
+from upgate.extensions.custom import http, objects, promql
+from upgate.gate import Gate, Verdict, unknown
+from upgate.look import Look, Sighting
+from upgate.panels import Panel, Row
+from upgate.plan import StepKind
+from upgate.policy import CHECK_GATE_PREFIX, Check, HttpCheck, Policy, PromqlCheck
+from upgate.script import Situation
+from upgate.snapshot import Section, Snapshot
+
+logger = logging.getLogger(__name__)
+
+GRACE_SECONDS = 0.5
+"""Lets a check's own timeout speak first, since it can say who was slow."""
+
+
+class Checks(Section):
+    key: ClassVar[str] = "checks"
+    drifts: ClassVar[bool] = True
+
+    verdicts: dict[str, Verdict] = {}
+    definitions: str = ""
+    """A digest of the checks as they were when run."""
+
+
+class CustomGates(Extension):
+    name = Checks.key
+
+    def observe(self, sighting: Sighting, look: Look) -> None:
+        policy = look.brief(sighting.snapshot.key).policy
+        running = {
+            name: fetch.begin(partial(_run, check, sighting, look), check.timeout_seconds + GRACE_SECONDS, "The check")
+            for name, check in sorted(policy.checks.items())
+        }
+        if running:
+            verdicts = {name: _outcome(finish) for name, finish in running.items()}
+            sighting.snapshot.keep(Checks(verdicts=verdicts, definitions=_digest(policy)))
+
+    def gates(self, situation: Situation) -> Iterable[Gate]:
+        names = [] if situation.step.kind in (StepKind.PREPARE, StepKind.REPAIR) else sorted(situation.policy.checks)
+        return [Gate(CHECK_GATE_PREFIX + name, partial(_recorded, name)) for name in names]
+
+    def panels(self, snapshot: Snapshot) -> Iterable[Panel]:
+        if section := snapshot.find(Checks):
+            rows = [Row(state=each.result, cells=[name, each.message]) for name, each in section.verdicts.items()]
+            yield Panel(title="Your checks", columns=["Check", "Result"], rows=rows)
+
+
+def _run(check: Check, sighting: Sighting, look: Look) -> Verdict:
+    if isinstance(check, PromqlCheck):
+        return promql.run(check, sighting, look)
+    return http.run(check) if isinstance(check, HttpCheck) else objects.run(check, sighting, look)
+
+
+def _outcome(finish: Callable[[], Verdict]) -> Verdict:
+    try:
+        return finish()
+    except UpgateError as error:
+        return unknown(error.message)
+    except Exception:  # One check must not take the others' results with it.
+        logger.exception("A check crashed")
+        return unknown("This check crashed, which is a fault in Upgate.", remedy="See the server's log.")
+
+
+def _recorded(name: str, situation: Situation) -> Verdict:
+    section = situation.snapshot.find(Checks)
+    if section is None or section.definitions != _digest(situation.policy):
+        return unknown("This check has not been run since the policy changed.")
+    return section.verdicts[name]
+
+
+def _digest(policy: Policy) -> str:
+    return hashlib.sha256(msgspec.json.encode([policy.checks, policy.prometheus], order="sorted")).hexdigest()[:16]

@@ -1,0 +1,21 @@
+"""A URL answers with the expected status and text. Its reply is never shown."""
+
+from upgate.extensions import fetch
+from upgate.gate import Verdict, failed, passed
+from upgate.policy import HttpCheck
+
+MAX_REPLY_BYTES = 2**20
+
+
+def run(check: HttpCheck) -> Verdict:
+    address = fetch.Address.of(check)
+    reply = fetch.get(address, check.timeout_seconds, MAX_REPLY_BYTES)
+    if reply.status != check.status:
+        moved = 300 <= reply.status < 400
+        remedy = "Redirects are not followed: check the address that it leads to." if moved else "Mend the service."
+        message = f"{address} answered {reply.status}, and not {check.status}."
+        return failed(message, [], remedy=remedy, causes=["status"])
+    if check.contains.encode() not in reply.body:
+        message = f"The reply of {address} does not contain {check.contains!r}."
+        return failed(message, [], remedy="Mend the service.", causes=["text"])
+    return passed(f"{address} answered {reply.status}" + (f", with {check.contains!r}." if check.contains else "."))

@@ -1,0 +1,73 @@
+"""Every selected object has a condition, or a field, with the expected value."""
+
+import re
+from typing import Any
+
+from upgate.gate import UNLINKED, Verdict, failed, passed, unknown, worst
+from upgate.kube.objects import reference
+from upgate.look import Look, Sighting
+from upgate.policy import ObjectCheck
+from upgate.words import count, one_line, some
+
+Item = dict[str, Any]
+
+_PART = re.compile(r"\[([^\]]+)\]|([^.\[]+)")
+
+
+def run(check: ObjectCheck, sighting: Sighting, look: Look) -> Verdict:
+    source = sighting.linked(look)
+    if source is None:
+        return unknown(UNLINKED)
+    kind = source.discover(check.group, check.kind, Item)
+    if kind is None:
+        where = f"the group {check.group}" if check.group else "the core group"
+        return unknown(f"The cluster has no kind {check.kind} in {where}.", remedy="Check `group` and `kind`.")
+    return judge(check, source.read(kind.where(namespace=check.namespace, name=check.name, labels=check.labels)))
+
+
+def judge(check: ObjectCheck, items: list[Item]) -> Verdict:
+    if not items:
+        return unknown(f"No {check.kind} matches.", remedy="Check `namespace`, `name` and `labels`.", causes=["none"])
+    subject, wanted = check.condition or check.field, _text(check.equals)
+    wrong: dict[str, str] = {}
+    unsure: dict[str, str] = {}
+    for item in items:
+        name = reference(check.kind, _at(item, "metadata.name"), _at(item, "metadata.namespace"))
+        value, note = _condition(item, check.condition) if check.condition else (_at(item, check.field), "")
+        if value is None or isinstance(value, dict | list):
+            unsure[name] = f"{name} has no {'current' if check.condition else 'single value at'} {subject}"
+        elif _text(value) != wanted:
+            found = unsure if check.condition and value == "Unknown" else wrong
+            found[name] = f"{name} has {subject}={one_line(str(value), 80)}, not {check.equals}{note}"
+    verdicts = [failed(some(wrong.values(), separator="; "), wrong, remedy="Mend each object.")] if wrong else []
+    verdicts += [unknown(some(unsure.values(), separator="; "), unsure)] if unsure else []
+    return worst(verdicts) or passed(f"{subject}={check.equals} on {count(len(items), f'{check.kind} object')}.")
+
+
+def _condition(item: Item, type_: str) -> tuple[Any, str]:
+    conditions = _at(item, "status.conditions")
+    for condition in conditions if isinstance(conditions, list) else ():
+        if _at(condition, "type") != type_:
+            continue
+        seen = condition.get("observedGeneration", _at(item, "status.observedGeneration"))
+        if isinstance(seen, int) and seen < (_at(item, "metadata.generation") or 0):
+            break
+        message = condition.get("message")
+        return condition.get("status"), f" ({one_line(str(message))})" if message else ""
+    return None, ""
+
+
+def _at(value: Any, path: str) -> Any:
+    """Follows a path such as `spec.containers[0].image` or `metadata.labels[app.kubernetes.io/name]`."""
+    for bracketed, plain in _PART.findall(path):
+        key = bracketed or plain
+        if isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+            value = value[int(key)]
+        else:
+            value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _text(value: object) -> str:
+    """YAML's true, JSON's true and a condition's "True" are one value."""
+    return "True" if value == "true" else "False" if value == "false" else str(value)

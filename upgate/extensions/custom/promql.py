@@ -1,0 +1,63 @@
+"""Every series of an expression lies within a threshold."""
+
+import math
+
+from upgate.extensions import prometheus
+from upgate.gate import Verdict, failed, passed, unknown
+from upgate.look import Look, Sighting
+from upgate.policy import PromqlCheck
+from upgate.words import count, one_line, some
+
+MOST_SERIES = 1000
+
+
+def run(check: PromqlCheck, sighting: Sighting, look: Look) -> Verdict:
+    server = prometheus.find(sighting, look)
+    if server is None:
+        return unknown("This cluster has no Prometheus to ask.", remedy="Name its `prometheus` in a policy.")
+    return judge(check, server.query(check.query, check.timeout_seconds))
+
+
+def judge(check: PromqlCheck, samples: list[prometheus.Sample]) -> Verdict:
+    query = f"`{one_line(check.query, 120)}`"
+    if not samples:
+        remedy = "Check its names and labels. Where no series means all is well, end it with `or vector(0)`."
+        return unknown(f"{query} gives an empty result.", remedy=remedy, causes=["empty"])
+    if len(samples) > MOST_SERIES:
+        return unknown(f"{query} gives {len(samples):,} series.", remedy=f"Aggregate it to {MOST_SERIES:,} at most.")
+
+    values = sorted((_series(sample.metric), _number(sample.value[1])) for sample in samples)
+    low, high = -math.inf if check.min is None else check.min, math.inf if check.max is None else check.max
+    bounds = " and ".join(
+        f"{word} {bound:g}" for word, bound in (("at least", check.min), ("at most", check.max)) if bound is not None
+    )
+    if outside := [(series, value) for series, value in values if value < low or value > high]:
+        return failed(
+            f"{query} must be {bounds}, and is {_list(outside)}.",
+            [],
+            causes=(series for series, _ in outside),
+            remedy="Mend what it measures, or change its threshold in the policy.",
+        )
+    if undefined := [(series, value) for series, value in values if not math.isfinite(value)]:
+        remedy = "This usually comes from dividing by zero, as when there is no traffic."
+        return unknown(f"{query} is {_list(undefined)}, which is no measurement.", remedy=remedy, causes=["undefined"])
+    shown = f"{values[0][1]:g}" if len(values) == 1 else f"within bounds in {count(len(values), 'series', 'series')}"
+    return passed(f"{query} is {shown}: {bounds}.")
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _series(labels: dict[str, str]) -> str:
+    return "{" + ", ".join(f"{key}={value}" for key, value in sorted(labels.items()) if key != "__name__") + "}"
+
+
+def _list(values: list[tuple[str, float]]) -> str:
+    return some(
+        ("NaN" if math.isnan(value) else f"{value:g}") + ("" if series == "{}" else f" for {one_line(series)}")
+        for series, value in values
+    )

@@ -1,0 +1,30 @@
+"""PodDisruptionBudgets: which would block a drain, and which is blocking one now."""
+
+from collections.abc import Iterable
+
+from upgate.extension import Extension, Right
+from upgate.extensions.drains.evidence import Drains, read
+from upgate.extensions.drains.findings import blocked_drains
+from upgate.extensions.drains.gate import drains
+from upgate.extensions.drains.objects import BUDGETS, PODS
+from upgate.gate import Gate
+from upgate.look import Look, Sighting
+from upgate.script import Situation
+
+
+class DrainGates(Extension):
+    name = Drains.key
+    reads = Right.to_read(BUDGETS, PODS)
+
+    def observe(self, sighting: Sighting, look: Look) -> None:
+        snapshot, source = sighting.snapshot, sighting.linked(look)
+        if source is None:
+            snapshot.keep(Drains(linked=False))
+            return
+        brief = look.brief(snapshot.key)
+        section = read(source, snapshot, brief, look.now)
+        snapshot.keep(section)
+        snapshot.findings += blocked_drains(section, snapshot, brief.policy.drains, look.now)
+
+    def gates(self, situation: Situation) -> Iterable[Gate]:
+        return (drains,)

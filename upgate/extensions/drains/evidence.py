@@ -1,0 +1,97 @@
+"""Reading budgets on every look, and pods only where a budget could keep one from a drain that is due."""
+
+import hashlib
+from collections import defaultdict
+from datetime import datetime, timedelta
+from typing import ClassVar
+
+import msgspec
+
+from upgate.extensions.drains.eviction import Obstacle, obstacle, suspects
+from upgate.extensions.drains.objects import BUDGETS, PODS, TAINTED_NODES, Budget, Pod
+from upgate.kube.errors import ClusterError
+from upgate.kube.kinds import Kind
+from upgate.kube.source import Source
+from upgate.look import Brief, Reader
+from upgate.snapshot import Node, Phase, Section, Snapshot
+
+CHEAP_QUERIES = 10
+"""More than this are sent again only when a budget changes, or after `REUSE`."""
+REUSE = timedelta(minutes=1)
+
+
+class Drains(Section):
+    key: ClassVar[str] = "drains"
+    drifts: ClassVar[bool] = True
+
+    linked: bool = True
+    error: str = ""
+    budgets: int = 0
+    obstacles: list[Obstacle] = []
+    complete: bool = False
+    """The obstacles are those of every node, and not only of the nodes that are draining."""
+    draining_since: dict[str, datetime] = {}
+    fingerprint: str = ""
+    read_at: datetime | None = None
+
+
+def draining(snapshot: Snapshot) -> list[Node]:
+    """Where no controller says that a node is draining, a cordon is the only sign of it."""
+    by_hand = snapshot.platform == "kubernetes"
+    return [
+        node
+        for node in snapshot.nodes
+        if node.phase is Phase.DRAINING or (node.cordoned and (by_hand or node.phase is Phase.DELETING))
+    ]
+
+
+def read(source: Source, snapshot: Snapshot, brief: Brief, now: datetime) -> Drains:
+    earlier = (brief.previous.find(Drains) if brief.previous else None) or Drains()
+    nodes = draining(snapshot)
+    section = Drains()
+    try:
+        _find_obstacles(section, source, nodes, earlier, now, predict=any(step.rolls for step in brief.steps))
+    except ClusterError as error:
+        section.error = error.message
+    for node in nodes:
+        since = earlier.draining_since.get(node.name) or _began(node, source, now)
+        section.draining_since[node.name] = since
+    return section
+
+
+def _find_obstacles(
+    section: Drains, source: Source, nodes: list[Node], earlier: Drains, now: datetime, *, predict: bool
+) -> None:
+    budgets: dict[str, list[Budget]] = defaultdict(list)
+    for budget in source.read(BUDGETS):
+        budgets[budget.metadata.namespace].append(budget)
+    section.budgets = sum(map(len, budgets.values()))
+    by_budget = [
+        PODS.where(namespace=namespace, labels=labels)
+        for namespace in budgets
+        for labels in suspects(budgets[namespace])
+    ]
+    section.complete = predict or len(by_budget) <= len(nodes)
+    queries = by_budget if section.complete else [PODS.where(fields={"spec.nodeName": node.name}) for node in nodes]
+
+    if section.complete and len(queries) > CHEAP_QUERIES:
+        section.fingerprint = hashlib.sha256(msgspec.json.encode([budgets, [node.name for node in nodes]])).hexdigest()
+        if section.fingerprint == earlier.fingerprint and earlier.read_at and now - earlier.read_at < REUSE:
+            section.obstacles, section.read_at = earlier.obstacles, earlier.read_at
+            return
+    found = {obstacle(pod, budgets.get(pod.metadata.namespace, [])) for pod in _pods(source, queries)}
+    section.obstacles = sorted(filter(None, found), key=lambda each: (each.node, each.pod))
+    section.read_at = now if section.fingerprint else None
+
+
+def _pods(source: Source, queries: list[Kind[Pod]]) -> list[Pod]:
+    source.prefetch(*queries)
+    return [pod for query in queries for pod in source.read(query)]
+
+
+def _began(node: Node, source: Source, now: datetime) -> datetime:
+    """A drain that was under way at our first look began, as far as anything tells, with its cordon."""
+    if node.since and node.phase.in_flight:
+        return node.since
+    items = Reader(source, {}).want(TAINTED_NODES.where(name=node.name)) if node.cordoned else []
+    return next((item.cordoned_at for item in items if item.cordoned_at), now)

@@ -1,0 +1,75 @@
+from collections.abc import Iterator
+from datetime import timedelta
+from fnmatch import fnmatchcase
+
+from upgate.extensions.drains.eviction import Obstacle
+from upgate.extensions.drains.evidence import Drains
+from upgate.extensions.drains.findings import explain, pods
+from upgate.gate import UNLINKED, Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.script import Situation
+from upgate.words import count, duration, some
+
+REMEDY = (
+    "Add a replica, mend the unhealthy pods, or loosen the budget; where two overlap, delete one. "
+    "Upgate never deletes a pod."
+)
+
+
+@gate("drains")
+def drains(situation: Situation) -> Verdict | None:
+    """No budget would keep a node of this step from draining, or has done so for too long."""
+    snapshot, step = situation.snapshot, situation.step
+    single_node = sum(pool.total for pool in snapshot.pools) == 1 and snapshot.platform == "openshift"
+    later = [each for each in situation.later_steps if each.rolls] if step.to_version and not step.pool else []
+    if not (step.rolls or later) or single_node:  # A single OpenShift node reboots without draining.
+        return None
+    section = snapshot.section(Drains)
+    if not section.linked:
+        return warned(f"Disruption budgets are not checked. {UNLINKED}", causes=["unlinked"])
+    if section.error or not section.complete:
+        cannot_tell = unknown if step.rolls else warned
+        return cannot_tell(section.error or "The pods that budgets cover have not been read yet.")
+    if section.obstacles:
+        snapshot.require("Node")
+
+    ignored = situation.policy.drains.ignore_budgets
+    expected = [
+        each
+        for each in section.obstacles
+        if not all(any(fnmatchcase(name.partition("/")[2], pattern) for pattern in ignored) for name in each.budgets)
+    ]
+    ours = {node.name for node in situation.nodes_to_roll(step)}
+    theirs = {node.name for each in later for node in situation.nodes_to_roll(each)} - ours
+    # While nodes move, budgets run out and recover all the time: that is how they work.
+    churning = situation.started_at is not None and snapshot.moving
+    lasting = [each for each in expected if not (churning and each.cause.passes)]
+    verdicts = list(_stuck(section, ours, situation))
+    stuck = {name for verdict in verdicts for name in verdict.objects}
+    if blocking := [each for each in lasting if each.node in ours and not stuck.issuperset(each.budgets)]:
+        verdicts.append(failed(f"A drain would stall: {_describe(blocking)}", _budgets(blocking), remedy=REMEDY))
+    if ahead := [each for each in lasting if each.node in theirs]:
+        verdicts.append(warned(f"A later step would stall: {_describe(ahead)}", _budgets(ahead), remedy=REMEDY))
+    return worst(verdicts) or passed(
+        f"Nothing in {count(section.budgets, 'disruption budget')} stands in the way of {count(len(ours), 'node')}."
+    )
+
+
+def _stuck(section: Drains, ours: set[str], situation: Situation) -> Iterator[Verdict]:
+    limit = timedelta(minutes=situation.policy.drains.error_after_minutes)
+    for name, since in section.draining_since.items():
+        obstacles = [each for each in section.obstacles if each.node == name]
+        if name in ours and obstacles and situation.now - since >= limit:
+            message = f"Node {name} has not drained in {duration(situation.now - since)}: {_describe(obstacles)}"
+            yield failed(message, _budgets(obstacles), remedy=REMEDY)
+
+
+def _describe(obstacles: list[Obstacle]) -> str:
+    groups: dict[str, list[Obstacle]] = {}
+    for each in obstacles:
+        groups.setdefault(explain(each), []).append(each)
+    return some((f"{why}, which keeps {pods(kept)}" for why, kept in sorted(groups.items())), 5, "; ")
+
+
+def _budgets(obstacles: list[Obstacle]) -> list[str]:
+    """Pods come and go, so a waiver names the budgets alone."""
+    return [name for each in obstacles for name in each.budgets]

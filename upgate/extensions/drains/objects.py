@@ -1,0 +1,96 @@
+"""The fields that decide an eviction."""
+
+from datetime import datetime
+
+from msgspec import field
+
+from upgate.kube.kinds import Kind
+from upgate.kube.objects import Condition, Metadata, Model, Object, condition_status, reference
+from upgate.kube.selectors import Selector
+
+
+class BudgetSpec(Model):
+    selector: Selector | None = None
+    unhealthy_pod_eviction_policy: str = ""
+
+
+class BudgetStatus(Model):
+    observed_generation: int = 0
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    expected_pods: int = 0
+    conditions: list[Condition] | None = None
+
+
+class Budget(Object):
+    spec: BudgetSpec = field(default_factory=BudgetSpec)
+    status: BudgetStatus = field(default_factory=BudgetStatus)
+
+    @property
+    def reference(self) -> str:
+        return reference(BUDGETS.kind, self.name, self.metadata.namespace)
+
+    @property
+    def unprocessed(self) -> bool:
+        return self.status.observed_generation < self.metadata.generation
+
+    @property
+    def exhausted(self) -> bool:
+        return self.unprocessed or self.status.disruptions_allowed <= 0
+
+
+class Owner(Model):
+    kind: str = ""
+    controller: bool = False
+
+
+class PodMetadata(Metadata):
+    owner_references: list[Owner] = []
+
+
+class PodSpec(Model):
+    node_name: str = ""
+
+
+class PodStatus(Model):
+    phase: str = ""
+    conditions: list[Condition] = []
+
+
+class Pod(Model):
+    metadata: PodMetadata
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = field(default_factory=PodStatus)
+
+    @property
+    def reference(self) -> str:
+        return reference(PODS.kind, self.metadata.name, self.metadata.namespace)
+
+    @property
+    def ready(self) -> bool:
+        return condition_status(self.status.conditions, "Ready") == "True"
+
+
+class Taint(Model):
+    key: str = ""
+    time_added: datetime | None = None
+
+
+class TaintedSpec(Model):
+    taints: list[Taint] = []
+
+
+class TaintedNode(Object):
+    spec: TaintedSpec = field(default_factory=TaintedSpec)
+
+    @property
+    def cordoned_at(self) -> datetime | None:
+        return next((each.time_added for each in self.spec.taints if each.key == _UNSCHEDULABLE), None)
+
+
+_UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
+
+BUDGETS = Kind("policy", "PodDisruptionBudget", "poddisruptionbudgets", Budget)
+PODS = Kind("", "Pod", "pods", Pod)
+TAINTED_NODES = Kind("", "Node", "nodes", TaintedNode)

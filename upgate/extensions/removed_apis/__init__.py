@@ -1,0 +1,38 @@
+"""APIs that a later release of Kubernetes removes, and who still calls them."""
+
+from collections.abc import Iterable
+
+from upgate.extension import Extension, Right
+from upgate.extensions.removed_apis.evidence import RemovedApis, read
+from upgate.extensions.removed_apis.gate import removed_apis
+from upgate.extensions.removed_apis.request_counts import REQUEST_COUNTS
+from upgate.gate import Gate
+from upgate.look import Look, Sighting
+from upgate.panels import Panel, Row
+from upgate.script import Situation
+from upgate.snapshot import Snapshot
+
+
+class RemovedApiGates(Extension):
+    name = RemovedApis.key
+    reads = (*Right.to_read(REQUEST_COUNTS), Right("", "", ("get",), url="/metrics"))
+
+    def observe(self, sighting: Sighting, look: Look) -> None:
+        if section := read(sighting, look):
+            sighting.snapshot.keep(section)
+
+    def gates(self, situation: Situation) -> Iterable[Gate]:
+        return (removed_apis,)
+
+    def panels(self, snapshot: Snapshot) -> Iterable[Panel]:
+        section = snapshot.find(RemovedApis)
+        if section and section.uses:
+            yield Panel(
+                title="APIs that will be removed",
+                note=f"From {section.source}.",
+                columns=["API", "Removed in", "Caller", "Last seen"],
+                rows=[
+                    Row(cells=[use.api, use.removed_in, use.caller or "Not recorded", use.last_seen])
+                    for use in section.uses[:50]
+                ],
+            )

@@ -1,0 +1,88 @@
+from collections.abc import Iterator
+from datetime import timedelta
+from fnmatch import fnmatchcase
+
+from upgate.extensions.removed_apis.evidence import RemovedApis
+from upgate.extensions.removed_apis.use import Precision, Release, Use, crosses_a_release, kubernetes_release
+from upgate.gate import UNLINKED, Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.script import Situation
+from upgate.snapshot import Assessment
+from upgate.words import moment, some
+
+# These walk every API that is served, and stop when it no longer is.
+_HARMLESS = (
+    "system:kube-controller-manager",
+    "system:cluster-policy-controller",
+    "system:serviceaccount:kube-system:generic-garbage-collector",
+    "system:serviceaccount:kube-system:namespace-controller",
+)
+_UNDER_WAY = (Assessment.PROGRESSING, Assessment.SLOW, Assessment.STALLED)
+
+
+@gate("removed-apis")
+def removed_apis(situation: Situation) -> Verdict | None:
+    step, plane = situation.step, situation.snapshot.control_plane
+    start, target = kubernetes_release(plane.version), kubernetes_release(step.to_version)
+    if not crosses_a_release(step) or target is None or (start and start >= target):
+        return None
+    if situation.started_at and plane.assessment in _UNDER_WAY:  # Too late to heed, and no sign of ill health.
+        return None
+    section = situation.snapshot.section(RemovedApis)
+    if not section.linked:
+        return warned(f"Removed APIs are not checked. {UNLINKED}", causes=["unlinked"])
+    if section.error:
+        return unknown(section.error)
+
+    rules = situation.policy.removed_apis
+    uses = [
+        use
+        for use in section.uses
+        if (start is None or start < use.release)
+        and not any(use.user and fnmatchcase(use.user, pattern) for pattern in (*_HARMLESS, *rules.ignore_users))
+    ]
+    if verdict := worst(_verdicts(uses, target, situation)):
+        return verdict
+    if not section.source:
+        message = "Removed APIs are not checked: there are neither APIRequestCounts nor API server metrics to read."
+        return warned(message, causes=["no-source"])
+    since = f" since {moment(section.covers_from)}" if section.covers_from else ""
+    return passed(f"No call to an API removed by Kubernetes 1.{target[1]} was observed{since}, in {section.source}.")
+
+
+def _verdicts(uses: list[Use], target: Release, situation: Situation) -> Iterator[Verdict]:
+    window = timedelta(hours=situation.policy.removed_apis.block_within_hours)
+    last = max((kubernetes_release(each.to_version) or target for each in situation.later_steps), default=target)
+
+    def recent(use: Use) -> bool:
+        return situation.now - use.last_seen - timedelta(hours=use.precision is Precision.HOUR) <= window
+
+    if calling := [use for use in uses if use.release <= target and recent(use)]:
+        remedy = "Move each caller to a newer version of the API. If that is done, waive this gate."
+        if any(not use.user for use in calling):
+            remedy += " Audit events annotated k8s.io/deprecated=true name the callers that are not recorded."
+        yield failed(f"Still called: {_describe(calling)}", _apis(calling), causes=_callers(calling), remedy=remedy)
+    if quiet := [use for use in uses if use.release <= target and not recent(use)]:
+        message = f"Not observed lately, though a weekly job would look the same: {_describe(quiet)}"
+        yield warned(message, _apis(quiet), causes=_callers(quiet))
+    if ahead := [use for use in uses if target < use.release <= last]:
+        yield warned(f"A later step removes: {_describe(ahead)}", _apis(ahead), causes=_callers(ahead))
+
+
+def _describe(uses: list[Use]) -> str:
+    return some(
+        (
+            f"{use.api} (removed in {use.removed_in}) by {use.caller or 'a caller that is not recorded'}, "
+            f"last seen {use.precision} {moment(use.last_seen)}"
+            for use in uses
+        ),
+        10,
+        "; ",
+    )
+
+
+def _apis(uses: list[Use]) -> list[str]:
+    return [f"API/{use.api}" for use in uses]
+
+
+def _callers(uses: list[Use]) -> list[str]:
+    return [f"{use.api} by {use.user}" for use in uses if use.user]

@@ -1,0 +1,41 @@
+"""The API server's own metrics, which name no caller and no time, and speak for one replica since it started."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from upgate import versions
+from upgate.kube.client import Client
+from upgate.snapshot import MissingEvidence
+
+_SAMPLE = re.compile(
+    rb"^(apiserver_requested_deprecated_apis|apiserver_request_total|process_start_time_seconds)"
+    rb"(?:\{(.*)\})? ([0-9][0-9.]*(?:e[+-]?[0-9]{1,2})?)$",
+    re.MULTILINE,
+)
+_LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
+
+
+@dataclass(frozen=True)
+class Metrics:
+    started_at: datetime | None
+    """Also tells one replica from another."""
+    removed_in: dict[str, str]
+    requests: Counter[str]
+
+
+def read(client: Client) -> Metrics:
+    started_at, removed_in, requests = None, {}, Counter[str]()
+    for name, text, number in _SAMPLE.findall(client.request("GET", "/metrics", accept="text/plain")):
+        labels = dict(_LABEL.findall(text.decode(errors="replace")))
+        api = ".".join(filter(None, (labels.get(part) for part in ("resource", "version", "group"))))
+        if name == b"process_start_time_seconds":
+            started_at = datetime.fromtimestamp(int(float(number)), UTC)
+        elif name == b"apiserver_request_total":
+            requests[api] += int(float(number))
+        elif float(number) and versions.try_parse(labels.get("removed_release")):
+            removed_in[api] = labels["removed_release"]
+    if not requests:
+        raise MissingEvidence("The API server's /metrics count no requests, so they cannot show removed APIs.")
+    return Metrics(started_at, removed_in, requests)

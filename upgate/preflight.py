@@ -1,0 +1,83 @@
+"""Could this cluster go to a version today? The gates of the first step, with no plan kept and no write."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from msgspec import Struct
+
+from upgate import engine, versions
+from upgate.errors import BadInput, NotPossible
+from upgate.gate import GateResult
+from upgate.look import Look
+from upgate.plan import Plan, PlanRequest, Step, StepKind
+from upgate.platforms.kubernetes import Kubernetes
+from upgate.policy import Policy
+from upgate.script import Situation
+from upgate.snapshot import Snapshot
+
+
+class Report(Struct, kw_only=True):
+    cluster: str
+    version: str | None
+    target_version: str | None
+    checked_at: datetime
+    blocked: bool
+    steps: list[str]
+    notes: list[str]
+    gates: list[GateResult]
+
+
+def run(look: Look, snapshot: Snapshot, request: PlanRequest) -> Report:
+    """Plans from `snapshot`, then looks again for the evidence that those steps need."""
+    plan = rehearse(snapshot, request)
+    brief = replace(look.brief(snapshot.key), steps=plan.steps)
+    again = replace(look, only=snapshot.key, brief=lambda key: brief if key == snapshot.key else look.brief(key))
+    for fresh in engine.observe(again):
+        return judge(fresh, plan, brief.policy, look.now)
+    raise NotPossible(f"{snapshot.name} is no longer there.")
+
+
+def rehearse(snapshot: Snapshot, request: PlanRequest) -> Plan:
+    """The plan, or where Upgate cannot upgrade the cluster, one step that stands for the whole upgrade."""
+    if snapshot.platform != Kubernetes.name:
+        return engine.make_plan(snapshot, request)
+    text, start = (request.target_version or "").strip(), snapshot.control_plane.version
+    target, running = versions.parse(text), versions.try_parse(snapshot.version)
+    if target.major != 1:
+        raise BadInput(f"{snapshot.name} is plain Kubernetes, which has no version {text}. Write it like v1.35.1.")
+    if running and target.numbers <= running.numbers:
+        raise BadInput(f"{snapshot.name} already runs {snapshot.version}. Choose a newer version.")
+    step = Step(
+        kind=StepKind.CONTROL_PLANE,
+        driver=Kubernetes.name,
+        title=f"The control plane and every node to {text}",
+        from_version=start,
+        to_version=text,
+        rolls=[pool.name for pool in snapshot.pools],
+    )
+    notes = ["Upgate does not know how this cluster is upgraded, so it cannot tell whether that version is on offer."]
+    if (plane := versions.try_parse(start)) and target.minor > plane.minor + 1:
+        notes.append("A control plane moves one minor version at a time. Every release on the way is checked.")
+    return Plan(target_version=text, steps=[step], notes=notes)
+
+
+def judge(snapshot: Snapshot, plan: Plan, policy: Policy, now: datetime) -> Report:
+    """A `prepare` step checks little, so the step that it prepares for is checked too."""
+    gates: dict[str, GateResult] = {}
+    for position, step in enumerate(plan.steps):
+        situation = Situation(snapshot=snapshot, plan=plan, position=position, now=now, policy=policy)
+        for gate in engine.run_gates(situation):
+            if gate.name not in gates or not gates[gate.name].blocks:
+                gates[gate.name] = gate
+        if step.kind is not StepKind.PREPARE:
+            break
+    return Report(
+        cluster=snapshot.name,
+        version=snapshot.version,
+        target_version=plan.target_version,
+        checked_at=now,
+        blocked=any(gate.blocks for gate in gates.values()),
+        steps=[step.title for step in plan.steps],
+        notes=plan.notes,
+        gates=list(gates.values()),
+    )
