@@ -1,0 +1,549 @@
+import uuid
+
+import django.contrib.auth.validators
+import django.db.models.deletion
+import django.utils.timezone
+from django.conf import settings
+from django.db import migrations, models
+
+import dashboard.models.fields
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = []
+
+    operations = [
+        migrations.CreateModel(
+            name="User",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("password", models.CharField(max_length=128, verbose_name="password")),
+                ("last_login", models.DateTimeField(blank=True, null=True, verbose_name="last login")),
+                (
+                    "username",
+                    models.CharField(
+                        max_length=150,
+                        unique=True,
+                        validators=[django.contrib.auth.validators.UnicodeUsernameValidator()],
+                    ),
+                ),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[("viewer", "Viewer"), ("operator", "Operator"), ("admin", "Admin")],
+                        default="viewer",
+                        max_length=20,
+                    ),
+                ),
+                ("is_active", models.BooleanField(default=True)),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Cluster",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "key",
+                    models.CharField(blank=True, help_text="Empty for the API server's own cluster.", max_length=400),
+                ),
+                ("name", models.CharField(db_index=True, max_length=400)),
+                ("platform", models.CharField(max_length=30)),
+                ("labels", models.JSONField(blank=True, default=dict)),
+                ("read_guest_secret", models.BooleanField(default=False)),
+                ("observed_at", models.DateTimeField(help_text="When the read behind its snapshot began.")),
+                ("snapshot_digest", models.CharField(max_length=32)),
+                ("read_error", dashboard.models.fields.ClusterText(blank=True)),
+                ("owes_work", models.BooleanField(db_index=True, default=False)),
+                ("next_drive_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("version", dashboard.models.fields.ClusterText(blank=True)),
+                ("target_version", dashboard.models.fields.ClusterText(blank=True)),
+                (
+                    "attention",
+                    models.PositiveSmallIntegerField(
+                        choices=[
+                            (0, "Problem"),
+                            (1, "Ready"),
+                            (2, "Held"),
+                            (3, "Moving"),
+                            (4, "Warning"),
+                            (5, "Quiet"),
+                        ],
+                        default=5,
+                    ),
+                ),
+                ("state", models.CharField(blank=True, max_length=20)),
+                ("headline", dashboard.models.fields.ClusterText(blank=True)),
+                ("moving", models.BooleanField(default=False)),
+                ("percent", models.PositiveSmallIntegerField(blank=True, null=True)),
+                ("remaining_seconds", models.IntegerField(blank=True, null=True)),
+                ("nodes", models.PositiveIntegerField(default=0)),
+                ("errors", models.PositiveIntegerField(default=0)),
+                ("warnings", models.PositiveIntegerField(default=0)),
+                ("pauses", models.PositiveIntegerField(default=0, help_text="Those that Upgate set.")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Connection",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=100, unique=True)),
+                ("server", models.TextField()),
+                ("sealed_credentials", models.TextField()),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("observed_at", models.DateTimeField(blank=True, null=True)),
+                ("error", dashboard.models.fields.ClusterText(blank=True)),
+                ("error_code", models.CharField(blank=True, max_length=50)),
+                ("failures", models.PositiveIntegerField(default=0, help_text="Polls that have failed in a row.")),
+                ("next_poll_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                (
+                    "polling_until",
+                    models.DateTimeField(blank=True, help_text="A worker's lease on the poll.", null=True),
+                ),
+                (
+                    "viewed_until",
+                    models.DateTimeField(blank=True, help_text="Someone has one of its clusters open.", null=True),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Fleet",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Step",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("position", models.PositiveIntegerField()),
+                (
+                    "uid",
+                    models.UUIDField(
+                        default=uuid.uuid4, help_text="Names it in the marks that it leaves on a cluster."
+                    ),
+                ),
+                ("definition", models.JSONField(encoder=dashboard.models.fields.StructEncoder)),
+                ("started_at", models.DateTimeField(blank=True, null=True)),
+                ("outcome", models.CharField(blank=True, max_length=20)),
+                ("reason", dashboard.models.fields.ClusterText(blank=True)),
+                ("ended_at", models.DateTimeField(blank=True, null=True)),
+                ("settled", models.BooleanField(default=False)),
+                ("state", models.CharField(blank=True, db_index=True, max_length=20)),
+                ("state_since", models.DateTimeField(blank=True, null=True)),
+                ("waiting_for", dashboard.models.fields.ClusterText(blank=True)),
+            ],
+            options={
+                "ordering": ["position"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Approval",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("actor", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField()),
+                ("digest", models.CharField(max_length=64)),
+                ("evidence", models.JSONField(encoder=dashboard.models.fields.StructEncoder)),
+                ("not_before", models.DateTimeField(blank=True, null=True)),
+                ("expires_at", models.DateTimeField()),
+                ("lapsed_at", models.DateTimeField(blank=True, null=True)),
+                ("lapse_reason", dashboard.models.fields.ClusterText(blank=True)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "step",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="approvals", to="dashboard.step"
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="CurrentSnapshot",
+            fields=[
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="dashboard.cluster",
+                    ),
+                ),
+                ("digest", models.CharField(max_length=32)),
+                ("data", models.BinaryField()),
+            ],
+        ),
+        migrations.AddField(
+            model_name="cluster",
+            name="connection",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="clusters", to="dashboard.connection"
+            ),
+        ),
+        migrations.AddField(
+            model_name="cluster",
+            name="guest_connection",
+            field=models.OneToOneField(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="guest_of",
+                to="dashboard.connection",
+            ),
+        ),
+        migrations.CreateModel(
+            name="Emergency",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("actor", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField()),
+                ("reason", models.TextField()),
+                ("expires_at", models.DateTimeField(db_index=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="emergencies", to="dashboard.cluster"
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Hold",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("actor", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField()),
+                (
+                    "scope",
+                    models.CharField(
+                        choices=[("step", "Step"), ("cluster", "Cluster"), ("fleet", "Fleet")], max_length=10
+                    ),
+                ),
+                ("reason", dashboard.models.fields.ClusterText()),
+                ("automatic", models.BooleanField(default=False)),
+                ("released_at", models.DateTimeField(blank=True, db_index=True, null=True)),
+                ("released_by", models.CharField(blank=True, max_length=200)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="holds",
+                        to="dashboard.cluster",
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "step",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="holds",
+                        to="dashboard.step",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.AddField(
+            model_name="cluster",
+            name="step",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="+",
+                to="dashboard.step",
+            ),
+        ),
+        migrations.CreateModel(
+            name="Transition",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField()),
+                ("pool", dashboard.models.fields.ClusterText()),
+                ("node", dashboard.models.fields.ClusterText()),
+                ("identity", dashboard.models.fields.ClusterText()),
+                ("phase", models.CharField(max_length=20)),
+                ("assessment", models.CharField(max_length=20)),
+                ("current_config", dashboard.models.fields.ClusterText(blank=True)),
+                ("desired_config", dashboard.models.fields.ClusterText(blank=True)),
+                ("message", dashboard.models.fields.ClusterText(blank=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="transitions", to="dashboard.cluster"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Upgrade",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("request", models.JSONField(encoder=dashboard.models.fields.StructEncoder)),
+                ("target_version", models.TextField(blank=True)),
+                ("mode", models.CharField(max_length=10)),
+                ("notes", models.JSONField(default=list, encoder=dashboard.models.fields.StructEncoder)),
+                ("created_by", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField()),
+                (
+                    "outcome",
+                    models.CharField(
+                        blank=True,
+                        choices=[("done", "Done"), ("cancelled", "Cancelled"), ("superseded", "Superseded")],
+                        max_length=20,
+                    ),
+                ),
+                ("reason", models.TextField(blank=True)),
+                ("ended_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "settled",
+                    models.BooleanField(default=False, help_text="It has ended, and owes the cluster no more writes."),
+                ),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="upgrades", to="dashboard.cluster"
+                    ),
+                ),
+                (
+                    "planner",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="step",
+            name="upgrade",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="steps", to="dashboard.upgrade"
+            ),
+        ),
+        migrations.CreateModel(
+            name="AuditEntry",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField(db_index=True)),
+                ("actor", models.CharField(max_length=200)),
+                ("action", models.CharField(max_length=40)),
+                ("summary", dashboard.models.fields.ClusterText()),
+                ("reason", dashboard.models.fields.ClusterText(blank=True)),
+                ("evidence", models.CharField(blank=True, max_length=64)),
+                ("detail", models.JSONField(default=dict, encoder=dashboard.models.fields.StructEncoder)),
+                ("emergency", models.BooleanField(default=False)),
+                ("cluster_name", models.CharField(blank=True, max_length=400)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="audit",
+                        to="dashboard.cluster",
+                    ),
+                ),
+                (
+                    "step",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="audit",
+                        to="dashboard.step",
+                    ),
+                ),
+                (
+                    "upgrade",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="audit",
+                        to="dashboard.upgrade",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Waiver",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("actor", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField()),
+                ("gate", models.CharField(max_length=200)),
+                (
+                    "concern",
+                    models.JSONField(
+                        encoder=dashboard.models.fields.StructEncoder,
+                        help_text="What was wrong when it was given, and all it covers.",
+                    ),
+                ),
+                ("reason", models.TextField()),
+                ("expires_at", models.DateTimeField()),
+                (
+                    "step",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="waivers", to="dashboard.step"
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Revision",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField()),
+                (
+                    "depth",
+                    models.PositiveIntegerField(help_text="Revisions since the last whole one: 0 for that one itself."),
+                ),
+                ("summary", dashboard.models.fields.ClusterText()),
+                ("data", models.BinaryField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="revisions", to="dashboard.cluster"
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [models.Index(fields=["cluster", "id"], name="dashboard_r_cluster_606a9c_idx")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Operation",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("uid", models.UUIDField(default=uuid.uuid4, help_text="Sent with the write, as an annotation.")),
+                ("purpose", models.CharField(max_length=10)),
+                ("key", models.TextField()),
+                ("body", models.JSONField(encoder=dashboard.models.fields.StructEncoder)),
+                ("object_uid", models.TextField()),
+                ("resource_version", models.TextField()),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("sending", "Sending"),
+                            ("landed", "Landed"),
+                            ("fenced", "Fenced"),
+                            ("refused", "Refused"),
+                        ],
+                        default="sending",
+                        max_length=10,
+                    ),
+                ),
+                ("error", dashboard.models.fields.ClusterText(blank=True)),
+                ("claimed_at", models.DateTimeField()),
+                ("lease_until", models.DateTimeField()),
+                ("finished_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "approval",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="operations",
+                        to="dashboard.approval",
+                    ),
+                ),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="operations", to="dashboard.cluster"
+                    ),
+                ),
+                (
+                    "step",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="operations", to="dashboard.step"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+                "indexes": [models.Index(fields=["cluster", "state"], name="dashboard_o_cluster_0fbb86_idx")],
+            },
+        ),
+        migrations.AddConstraint(
+            model_name="cluster",
+            constraint=models.UniqueConstraint(fields=("connection", "key"), name="one_cluster_per_key"),
+        ),
+        migrations.AddIndex(
+            model_name="transition",
+            index=models.Index(fields=["cluster", "at"], name="dashboard_t_cluster_a0b631_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="transition",
+            index=models.Index(fields=["cluster", "node"], name="dashboard_t_cluster_b03b54_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="upgrade",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("outcome", "")), fields=("cluster",), name="one_open_upgrade"
+            ),
+        ),
+    ]
