@@ -7,6 +7,7 @@ from upgate.errors import BadInput, UpgateError
 from upgate.extension import Driver
 from upgate.gate import DECLARED, Firmness, GateResult
 from upgate.look import Look, Sighting
+from upgate.panels import Panel
 from upgate.plan import Plan, PlanRequest
 from upgate.script import Script, Situation
 from upgate.snapshot import Level, Snapshot
@@ -23,6 +24,8 @@ def observe(look: Look) -> list[Snapshot]:
         if platform.found_in(look.source):
             for sighting in platform.observe(look):
                 sightings.setdefault(sighting.snapshot.key, sighting)
+    if any(key and sighting.own is look.source for key, sighting in sightings.items()):
+        sightings.pop("", None)  # Saved files can hold a guest's own objects beside those that manage it.
     return [_complete(sighting, look) for key, sighting in sorted(sightings.items()) if look.only in (None, key)]
 
 
@@ -46,6 +49,10 @@ def make_plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
     return plan
 
 
+def panels(snapshot: Snapshot) -> list[Panel]:
+    return [panel for driver in drivers(snapshot) for panel in driver.panels(snapshot)]
+
+
 def run_gates(situation: Situation) -> list[GateResult]:
     results = (gate.run(situation) for driver in drivers(situation.snapshot) for gate in driver.gates(situation))
     return [result for result in results if result]
@@ -67,7 +74,10 @@ def read_policy(text: bytes | str, source: str = "The policy") -> policy.Layer:
 
 def write_script(situation: Situation) -> Script:
     """Raises `MissingEvidence` when the step's own objects are not in the snapshot."""
-    script = registry.DRIVERS[situation.step.driver].script(situation)
+    return wrap_script(registry.DRIVERS[situation.step.driver].script(situation), situation)
+
+
+def wrap_script(script: Script, situation: Situation) -> Script:
     for extension in registry.EXTENSIONS:
         script = extension.wrap(script, situation)
     return script
@@ -75,9 +85,10 @@ def write_script(situation: Situation) -> Script:
 
 def _complete(sighting: Sighting, look: Look) -> Snapshot:
     snapshot = sighting.snapshot
-    previous = look.brief(snapshot.key).previous
-    if previous:
-        _carry_phase_times(snapshot, previous, look)
+    brief = look.brief(snapshot.key)
+    snapshot.unlinked = sighting.own is None and brief.guest is None and not brief.guest_error
+    if brief.previous:
+        _carry_phase_times(snapshot, brief.previous, look)
     for extension in registry.EXTENSIONS:
         try:
             extension.observe(sighting, look)

@@ -1,5 +1,6 @@
 """The life of a step: one pure function from what is recorded and observed to what people see and what is owed."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -151,6 +152,8 @@ class _Step:
             self.script = self.script if record.settled else engine.write_script(self.situation)
         except UpgateError as error:
             self.missing = error.message
+            with suppress(UpgateError):  # What extensions left on other objects must go, even once the pool has.
+                self.script = Script(cleanup=engine.wrap_script(Script(), self.situation).cleanup)
         self.started = record.started_at is not None or (self.script.under_way and not record.outcome)
         self.in_view = not (standing.stale or record.sending or record.unseen)
         """The snapshot shows the effect of everything that we have sent."""

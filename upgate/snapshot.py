@@ -200,6 +200,8 @@ class Snapshot(Struct, kw_only=True):
     """The GitOps tool that sets its versions, if any."""
     guest_secret: SecretKey | None = None
     """Where its management cluster keeps a kubeconfig for it. Read only where an admin opts in."""
+    unlinked: bool = False
+    """No one has linked its own API server. Gates warn of what only that shows; one that is down makes them unknown."""
     control_plane: ControlPlane = field(default_factory=lambda: ControlPlane(assessment=Assessment.UNKNOWN))
     pools: list[Pool] = []
     findings: list[Finding] = []

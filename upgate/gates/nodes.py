@@ -13,13 +13,17 @@ def nodes(situation: Situation) -> Verdict | None:
     if step.kind in (StepKind.PREPARE, StepKind.REPAIR):
         return None
     every = [(pool.name, node) for pool in snapshot.pools for node in pool.nodes]
-    if not any(node.machine for _, node in every):  # Machines speak for nodes that cannot be read.
+    if not snapshot.unlinked:
         snapshot.require("Node")
-    if not every:
+    if not every and not snapshot.unlinked:
         idle = bool(snapshot.pools) and not any(pool.total for pool in snapshot.pools) and bool(snapshot.key)
         return None if idle else unknown("The cluster shows no nodes.")
 
     faults = [(pool, node, fault) for pool, node in every if (fault := _fault(node))]
+    if not faults and snapshot.unlinked:
+        machines = f"No fault in {count(len(every), 'machine')}. " if every else ""
+        unseen = snapshot.gaps.get("Node", "Its Nodes cannot be seen.")
+        return warned(machines + unseen, remedy="Link the cluster's own API server.", causes=["unlinked"])
     if not faults:
         return passed(f"No fault in {count(len(every), 'node')}.")
     message = some((f"{node.name}: {one_line(fault)}" for _, node, fault in faults), separator="; ")
