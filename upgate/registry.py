@@ -4,19 +4,23 @@ from upgate.extension import Driver, Extension, Platform
 from upgate.extensions.alerts import AlertGates
 from upgate.extensions.custom import CustomGates
 from upgate.extensions.drains import DrainGates
+from upgate.extensions.node_health_check import NodeHealthChecks
 from upgate.extensions.removed_apis import RemovedApiGates
 from upgate.gates.common import CommonGates
+from upgate.platforms.hypershift import HyperShift
 from upgate.platforms.kubernetes import Kubernetes
 from upgate.platforms.openshift import OpenShift
 
 PLATFORMS: tuple[Platform, ...] = (
     OpenShift(),
+    HyperShift(),
     Kubernetes(),  # Last: it takes the API server's own cluster if no other platform has.
 )
 
 EXTENSIONS: tuple[Extension, ...] = (
     CommonGates(),  # First, so that the freshness of the evidence heads every list.
     DrainGates(),
+    NodeHealthChecks(),
     AlertGates(),
     RemovedApiGates(),
     CustomGates(),

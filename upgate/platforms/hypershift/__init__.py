@@ -1,0 +1,69 @@
+"""Hosted control planes: a management cluster moves each HostedCluster, and then each of its NodePools."""
+
+from collections.abc import Iterable, Iterator
+
+from upgate.extension import Platform, Right
+from upgate.gate import Gate
+from upgate.kube.core import NODES
+from upgate.kube.source import Source
+from upgate.look import Look, Sighting
+from upgate.panels import Panel
+from upgate.plan import Plan, PlanRequest, Suggestion
+from upgate.platforms.hypershift import gates, inventory, objects, planning, scripts
+from upgate.platforms.hypershift.facts import Facts
+from upgate.platforms.hypershift.observe import observe
+from upgate.platforms.hypershift.panels import panels
+from upgate.script import Script, Situation
+from upgate.snapshot import Snapshot
+
+
+class HyperShift(Platform):
+    name = "hypershift"
+    title = "HyperShift"
+    plan_options = {
+        "images": "Release images, for versions that are not on offer. `images: {4.19.5: mirror/release@sha256:…}`",
+        "pools": "Only these NodePools. An empty list moves the control plane alone. `pools: [workers]`",
+    }
+    reads = Right.to_read(
+        objects.HOSTED_CLUSTERS,
+        objects.NODE_POOLS,
+        objects.MACHINE_DEPLOYMENTS,
+        objects.MACHINE_SETS,
+        objects.MACHINES,
+        objects.CONFIGS,
+        objects.GUEST_VERSION,
+        NODES,
+    )
+    writes = (
+        *Right.to_write(objects.HOSTED_CLUSTERS, objects.NODE_POOLS),
+        *Right.to_write(objects.CONFIGS, verbs=("create", "delete", "patch")),  # The patch only fences off a repair.
+    )
+
+    def found_in(self, source: Source) -> bool:
+        return inventory.found_in(source)
+
+    def observe(self, look: Look) -> Iterator[Sighting]:
+        if look.only is None or "/" in look.only:
+            yield from observe(look)
+
+    def plan(self, snapshot: Snapshot, request: PlanRequest) -> Plan:
+        return planning.plan(snapshot, request)
+
+    def gates(self, situation: Situation) -> Iterable[Gate]:
+        return gates.for_step(situation)
+
+    def script(self, situation: Situation) -> Script:
+        return scripts.script(situation)
+
+    def panels(self, snapshot: Snapshot) -> Iterable[Panel]:
+        facts = snapshot.find(Facts)
+        return panels(snapshot, facts) if facts else ()
+
+    def suggestions(self, snapshot: Snapshot) -> Iterator[Suggestion]:
+        facts = snapshot.find(Facts)
+        for pool in filter(planning.repairable, facts.pools.values() if facts else ()):
+            # While a release is on its way, only a plan for that release can be made.
+            moving = facts and (facts.cluster.updating or pool.asked_version not in (None, pool.version))
+            target = snapshot.target_version if moving else None
+            request = PlanRequest(target_version=target, options={"pools": [pool.name]})
+            yield Suggestion(f"Repair the kubelet mirrors of NodePool {pool.name}", request)

@@ -1,0 +1,97 @@
+"""The hosted control plane. Progress comes from versions in its history: never from images, nor from `Progressing`."""
+
+import re
+from datetime import datetime, timedelta
+
+from upgate import versions
+from upgate.platforms.hypershift.facts import ClusterFacts, version_in_tag
+from upgate.platforms.hypershift.objects import FORCE_UPGRADE, HOSTED_CLUSTERS, HostedCluster
+from upgate.platforms.openshift.facts import version_facts
+from upgate.platforms.openshift.objects import ClusterVersion, HistoryEntry
+from upgate.snapshot import Assessment, Component, ControlPlane, Phase
+
+SLOW_AFTER = timedelta(hours=1)
+STALLED_AFTER = timedelta(hours=2)
+
+_MANIFESTS = re.compile(r"([0-9]{1,6}) of ([0-9]{1,6}) done")
+
+
+def facts(cluster: HostedCluster) -> ClusterFacts:
+    spec, status, metadata = cluster.spec, cluster.status, cluster.metadata
+    guest = version_facts(ClusterVersion(metadata=metadata, status=status.version))  # It is a copy of that status.
+    asked = version_of(spec.release.image, cluster)
+    images = {entry.version: entry.image for entry in reversed(status.version.history or [])}
+    return ClusterFacts(
+        kind=HOSTED_CLUSTERS.kind,
+        namespace=metadata.namespace,
+        name=metadata.name,
+        generation=metadata.generation,
+        conditions=status.conditions,
+        image=spec.release.image,
+        asked_version=asked,
+        paused_until=spec.paused_until,
+        channel=spec.channel,
+        completed_version=guest.completed_version,
+        desired_version=guest.desired_version,
+        finished=guest.finished,
+        pinned_image=spec.control_plane_release.image if spec.control_plane_release else "",
+        forced_image=metadata.annotations.get(FORCE_UPGRADE),
+        updates=guest.updates,
+        images=images | ({asked: spec.release.image} if asked else {}),
+    )
+
+
+def version_of(image: str, cluster: HostedCluster) -> str | None:
+    """By what the cluster says of that image, or else by its tag."""
+    guest, management = cluster.status.version, cluster.status.control_plane_version
+    releases = [
+        guest.desired,
+        *(guest.available_updates or ()),
+        *(each.release for each in guest.conditional_updates or ()),
+        *([management.desired] if management else ()),
+    ]
+    known = [(each.image, each.version) for each in releases] + [(e.image, e.version) for e in guest.history or ()]
+    digest = image.rpartition("@")[2]  # A mirror registry changes all but this.
+    named = (version for other, version in known if version and other.rpartition("@")[2] == digest)
+    return (next(named, None) or version_in_tag(image)) if image else None
+
+
+def assess(cluster: HostedCluster, state: ClusterFacts, now: datetime) -> ControlPlane:
+    status = cluster.status
+    history = status.version.history or []
+    plane = ControlPlane(version=state.completed_version, assessment=Assessment.UNKNOWN)
+    if management := status.control_plane_version:
+        plane.components.append(_component("management-side components", management.history or [], state))
+    if history:
+        plane.components.append(_component("guest operators", history, state))
+        plane.updated = sum(each.phase is Phase.UPDATED for each in plane.components)
+        plane.total = len(plane.components)
+        plane.assessment = Assessment.COMPLETED
+
+    progressing = next(iter(state.having("True", "ClusterVersionProgressing")), None)
+    if history and not state.finished:
+        plane.started_at = history[0].started_time
+        age = now - (plane.started_at or now)
+        late = Assessment.STALLED if age > STALLED_AFTER else Assessment.SLOW
+        plane.assessment = late if age > SLOW_AFTER else Assessment.PROGRESSING
+        plane.message = progressing.message if progressing else ""
+        if match := _MANIFESTS.search(plane.message):
+            plane.updated, plane.total = int(match[1]), int(match[2])
+    elif refusal := state.refusal:
+        plane.assessment = Assessment.PENDING
+        plane.message = f"Requested {state.requested_version or state.image}, refused: {refusal.message}"
+    elif history and state.requested_version:
+        plane.assessment = Assessment.PENDING if state.paused else Assessment.PROGRESSING
+        plane.message = f"Requested {state.requested_version}" + (", and paused." if state.paused else ".")
+    return plane
+
+
+def _component(name: str, history: list[HistoryEntry], state: ClusterFacts) -> Component:
+    version = next((entry.version for entry in history if entry.state == "Completed"), None)
+    if history and history[0].state != "Completed":
+        phase, assessment = Phase.UPDATING, Assessment.PROGRESSING
+    elif versions.at_least(version, state.requested_version or state.desired_version):
+        phase, assessment = Phase.UPDATED, Assessment.COMPLETED
+    else:
+        phase, assessment = Phase.PENDING, Assessment.OUTDATED
+    return Component(name=name, version=version, phase=phase, assessment=assessment)

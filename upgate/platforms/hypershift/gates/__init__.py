@@ -1,0 +1,27 @@
+from upgate.gate import Gate
+from upgate.plan import StepKind
+from upgate.platforms.hypershift.gates.change_staged import change_staged
+from upgate.platforms.hypershift.gates.cluster_pause import cluster_pause
+from upgate.platforms.hypershift.gates.hosted_cluster import hosted_cluster
+from upgate.platforms.hypershift.gates.kubelet_mirror import kubelet_mirror
+from upgate.platforms.hypershift.gates.mirror_repair import mirror_repair
+from upgate.platforms.hypershift.gates.node_pools import node_pools
+from upgate.platforms.hypershift.gates.release_image import release_image
+from upgate.platforms.hypershift.gates.target_offered import target_offered
+from upgate.platforms.hypershift.gates.version_skew import version_skew
+from upgate.platforms.hypershift.gates.workers import workers
+from upgate.script import Situation
+
+
+def for_step(situation: Situation) -> tuple[Gate, ...]:
+    both = hosted_cluster, release_image, change_staged, version_skew, node_pools
+    match situation.step.kind:
+        case StepKind.CONTROL_PLANE:
+            return *both, cluster_pause, target_offered, workers
+        case StepKind.POOL:
+            return *both, kubelet_mirror
+        case StepKind.REPAIR:
+            return change_staged, mirror_repair
+        case StepKind.PREPARE:
+            return ()
+    return (hosted_cluster,)

@@ -1,0 +1,26 @@
+from upgate.gate import Verdict, failed, gate, passed
+from upgate.plan import Mode, StepKind
+from upgate.platforms.hypershift.facts import Facts, Releasable
+from upgate.platforms.hypershift.repair import awaits_edit
+from upgate.platforms.hypershift.scripts import has_release
+from upgate.script import Situation
+
+
+@gate("change-staged")
+def change_staged(situation: Situation) -> Verdict | None:
+    """Lifting a pause before the change is made would let that change roll later, with no approval."""
+    facts, step = situation.snapshot.section(Facts), situation.step
+    if "sources" in step.params:
+        pool = facts.pool(step.pool)
+        if not awaits_edit(step, pool):
+            return passed(f"The configuration of NodePool {pool.name} has been edited.")
+        otherwise = "skip this step" if step.kind is StepKind.REPAIR else "waive this gate to lift the pause"
+        remedy = f"Edit its ConfigMap now. If the change is not for this pool, {otherwise}."
+        return failed(f"NodePool {pool.name} has no new configuration yet.", [pool.object], remedy=remedy)
+    if situation.plan.mode is Mode.DRIVE or not step.to_version:
+        return None
+    item: Releasable = facts.pool(step.pool) if step.pool else facts.cluster
+    if has_release(item, step):
+        return passed(f"{item.kind} {item.name} asks for {step.to_version}.")
+    message = f"{item.kind} {item.name} asks for {item.asked_version or item.image}, and not for {step.to_version}."
+    return failed(message, [item.object], remedy="Let the system that owns its release image set it.")

@@ -1,0 +1,17 @@
+from upgate.gate import Firmness, Verdict, failed, gate
+from upgate.platforms.hypershift.facts import Facts
+from upgate.script import Situation
+
+
+@gate("cluster-pause", Firmness.EXPLICIT)
+def cluster_pause(situation: Situation) -> Verdict | None:
+    """What `foreign-pause` does for pools, for the step that rolls none."""
+    cluster = situation.snapshot.section(Facts).cluster
+    if not cluster.paused or (cluster.paused_by_us and not cluster.covers_pause):
+        return None
+    value = cluster.covered_value or cluster.paused_until
+    return failed(
+        f"Someone other than Upgate paused {cluster.object} (pausedUntil: {value}).",
+        [cluster.object],
+        remedy="Ask whoever paused it to lift the pause. Waiving this gate lets the step lift it.",
+    )

@@ -1,0 +1,89 @@
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from upgate import versions
+from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.kube.objects import Condition
+from upgate.plan import Step, StepKind
+from upgate.platforms.hypershift.facts import ClusterFacts, Facts
+from upgate.platforms.hypershift.findings import CLUSTER_HEALTH, describe
+from upgate.platforms.hypershift.objects import FORCE_UPGRADE
+from upgate.platforms.hypershift.scripts import has_release, image_for
+from upgate.script import Situation
+
+_REQUIRED = ("Available", "Degraded", "ClusterVersionSucceeding")
+_CHURN = {
+    "Available": timedelta(minutes=5),
+    "EtcdAvailable": timedelta(minutes=5),
+    "Degraded": timedelta(minutes=20),
+    "ClusterVersionSucceeding": timedelta(minutes=20),
+}
+"""How long each may be bad while pods restart or nodes roll."""
+
+
+@gate("hosted-cluster")
+def hosted_cluster(situation: Situation) -> Verdict:
+    situation.snapshot.require("HostedCluster")
+    facts, step = situation.snapshot.section(Facts), situation.step
+    cluster = facts.cluster
+    own = facts.pools.get(step.pool or "")
+    if step.kind is StepKind.CONTROL_PLANE:
+        churning = has_release(cluster, step) and cluster.updating
+    else:
+        churning = own is not None and has_release(own, step) and (own.moving or situation.started_at is not None)
+    verdicts = list(_health(cluster, situation.now, churning=churning))
+    if step.kind is StepKind.CONTROL_PLANE and not cluster.accepted(step.to_version):
+        verdicts += _readiness(cluster, step)
+    elif cluster.paused and cluster.requested_version and step.kind is StepKind.POOL and not step.params.get("release"):
+        message = f"Lifting the HostedCluster's pause would start its update to {cluster.requested_version}."
+        verdicts.append(failed(message, [cluster.object], remedy="Plan for that version.", causes=["staged"]))
+    return worst(verdicts) or passed("The HostedCluster reports no fault.")
+
+
+def _health(cluster: ClusterFacts, now: datetime, *, churning: bool) -> Iterator[Verdict]:
+    objects = [cluster.object]
+    for type_, bad in CLUSTER_HEALTH.items():
+        condition = cluster.condition(type_)
+        if condition is None:
+            if type_ in _REQUIRED:
+                yield unknown(f"The HostedCluster has no {type_} condition.", objects, causes=[type_])
+        elif condition.status not in (bad, "Unknown"):
+            continue
+        elif churning and now - (condition.last_transition_time or now) < _CHURN.get(type_, timedelta()):
+            yield warned(f"For now, as is usual during an update: {describe(condition)}", objects, causes=[type_])
+        elif condition.status == bad:
+            yield _fault(cluster, condition, "Mend what it names.")
+        elif type_ in _REQUIRED:
+            yield unknown(describe(condition), objects, causes=[type_])
+
+
+def _readiness(cluster: ClusterFacts, step: Step) -> Iterator[Verdict]:
+    objects, target = [cluster.object], step.to_version
+    patch_update = versions.parse(target).series == versions.parse(cluster.desired_version).series
+    for invalid in cluster.having("False", "ValidReleaseImage"):
+        if has_release(cluster, step):
+            yield _fault(cluster, invalid, "Plan again with an image that the management cluster can pull.")
+        else:
+            yield warned(f"This replaces an image that was refused: {describe(invalid)}", objects, causes=["refused"])
+    upgradeable = cluster.condition("ClusterVersionUpgradeable")
+    if upgradeable and upgradeable.status != "True":
+        if cluster.forced_image not in (None, cluster.pinned_image or image_for(step, cluster)):
+            message = f"The annotation {FORCE_UPGRADE} names another image, which blocks every update."
+            yield failed(message, objects, remedy="Remove that annotation.", causes=["forced"])
+        elif not patch_update:  # Also where a pin or the annotation would let it through, unasked.
+            yield _fault(cluster, upgradeable, "Mend what it names before changing the minor version.")
+    if cluster.pinned_image:
+        message = f"spec.controlPlaneRelease keeps the management-side components at {cluster.pinned_image}."
+        yield warned(message, objects, causes=["pinned"])
+    if cluster.requested_version not in (None, target):
+        yield warned(f"This replaces a request for {cluster.requested_version}.", objects, causes=["standing-request"])
+    if not cluster.finished:
+        unfinished = f"The update to {cluster.desired_version} has not finished"
+        if patch_update:
+            yield warned(f"{unfinished}, and this one replaces it.", objects, causes=["unfinished"])
+        else:
+            yield failed(f"{unfinished}.", objects, remedy="Let it finish first.", causes=["unfinished"])
+
+
+def _fault(cluster: ClusterFacts, condition: Condition, remedy: str) -> Verdict:
+    return failed(describe(condition), [cluster.object], remedy=remedy, causes=[f"{condition.type}:{condition.reason}"])

@@ -1,0 +1,82 @@
+from collections.abc import Iterator
+from datetime import timedelta
+
+from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.kube.objects import Condition
+from upgate.plan import StepKind
+from upgate.platforms.hypershift.chains import LinkState
+from upgate.platforms.hypershift.facts import POOL_HEALTH, POOL_VALIDITY, Facts, PoolFacts
+from upgate.platforms.hypershift.findings import describe
+from upgate.platforms.hypershift.scripts import has_release
+from upgate.script import Situation
+from upgate.words import count
+
+PAYLOAD_WAIT = timedelta(minutes=10)
+
+
+@gate("node-pools")
+def node_pools(situation: Situation) -> Verdict | None:
+    """A pool's step answers for that pool alone. The control plane's needs healthy nodes, and warns of the rest."""
+    situation.snapshot.require("NodePool")
+    facts, step = situation.snapshot.section(Facts), situation.step
+    if step.kind is StepKind.POOL:
+        pool = facts.pool(step.pool)
+        verdicts = [*_own(pool, situation), *_health(pool, situation)]
+        return worst(verdicts) or passed(f"NodePool {pool.name} reports no fault.")
+    verdicts = [warned(why, causes=[name]) for name, why in facts.odd_pools.items()]
+    begun = has_release(facts.cluster, step) and not facts.cluster.paused
+    for pool in facts.pools.values():
+        verdicts += _health(pool, situation)
+        if fault := pool.halted or pool.failure:
+            verdicts.append(warned(_says(pool, fault), [pool.object], causes=[fault.type]))
+        elif pool.moving and pool.behind and not begun:
+            message = f"NodePool {pool.name} is in the middle of a rollout."
+            remedy = "Let it finish before the control plane moves."
+            verdicts.append(failed(message, [pool.object], remedy=remedy, causes=["rolling"]))
+    return worst(verdicts) or (passed(f"No fault in {count(len(facts.pools), 'NodePool')}.") if facts.pools else None)
+
+
+def _own(pool: PoolFacts, situation: Situation) -> Iterator[Verdict]:
+    objects, step = [pool.object], situation.step
+    mirrors_explain = pool.links_in(LinkState.STUCK) or any(chain.problem for chain in pool.chains)
+    for condition in pool.having("False", *POOL_VALIDITY, "ValidGeneratedPayload"):
+        age = situation.now - (condition.last_transition_time or situation.now)
+        if condition.type == "ValidMachineConfig" and mirrors_explain:
+            continue  # The kubelet-mirror gate says more.
+        if condition.type == "ValidGeneratedPayload" and pool.updating and age < PAYLOAD_WAIT:
+            continue
+        if condition.type in ("ValidReleaseImage", "ValidGeneratedPayload") and not has_release(pool, step):
+            yield warned(f"{_says(pool, condition)} This step replaces that image.", objects, causes=[condition.type])
+        else:
+            yield failed(_says(pool, condition), objects, remedy="Mend what it names.", causes=[condition.type])
+    if failure := pool.failure:
+        yield failed(_says(pool, failure), objects, remedy="Mend the degraded node.", causes=[failure.reason])
+    if pool.unmanaged:
+        message = f"NodePool {pool.name} has platform None: it will report the new version, and update no node."
+        yield warned(message, objects, causes=["unmanaged"])
+    if pool.on_delete:
+        message = f"NodePool {pool.name} has the strategy OnDelete: a machine is replaced only once someone deletes it."
+        yield warned(message, objects, causes=["on-delete"])
+
+
+def _health(pool: PoolFacts, situation: Situation) -> Iterator[Verdict]:
+    """From the pool's conditions, where no node is in view. Otherwise the nodes gate says more."""
+    summary, step = situation.snapshot.pool(pool.name), situation.step
+    if not pool.conditions:
+        yield unknown(f"NodePool {pool.name} has no status yet.", [pool.object], remedy="Check HyperShift's operator.")
+        return
+    begun = step.pool == pool.name and situation.started_at is not None and has_release(pool, step)
+    if not pool.total or pool.unmanaged or pool.rolling or pool.moving or begun or (summary and summary.nodes):
+        return
+    for type_ in POOL_HEALTH:
+        condition = pool.condition(type_)
+        if condition is None or condition.status == "Unknown":
+            yield unknown(f"NodePool {pool.name} does not report {type_}.", [pool.object], causes=[type_])
+        elif condition.status == "False" and step.pool == pool.name and step.replaces_nodes:
+            yield warned(f"{_says(pool, condition)} This step replaces its nodes.", [pool.object], causes=[type_])
+        elif condition.status == "False":
+            yield failed(_says(pool, condition), [pool.object], remedy="Repair its nodes.", causes=[type_])
+
+
+def _says(pool: PoolFacts, condition: Condition) -> str:
+    return f"NodePool {pool.name} has {describe(condition).rstrip('.')}."

@@ -1,0 +1,18 @@
+from upgate.gate import Verdict, gate, passed, warned
+from upgate.platforms.hypershift.facts import Facts
+from upgate.platforms.hypershift.findings import ready_workers
+from upgate.script import Situation
+from upgate.words import count
+
+
+@gate("workers")
+def workers(situation: Situation) -> Verdict:
+    situation.snapshot.require("NodePool")
+    facts = situation.snapshot.section(Facts)
+    if ready := ready_workers(situation.snapshot, facts):
+        return passed(f"{count(ready, 'worker is', 'workers are')} ready to run the guest's operators.")
+    return warned(
+        "No worker is ready. The management-side components will update, but the update cannot finish without one.",
+        [facts.cluster.object],
+        remedy="Scale up a NodePool.",
+    )

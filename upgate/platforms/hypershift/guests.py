@@ -1,0 +1,63 @@
+"""A hosted cluster's own API server, which alone shows its Nodes and its guest mirrors."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from upgate.kube.core import NODES, NodeObject
+from upgate.kube.errors import ClusterError
+from upgate.kube.saved import SavedSource
+from upgate.kube.source import Source
+from upgate.look import Brief, Reader
+from upgate.platforms.hypershift.inventory import Hosted
+from upgate.platforms.hypershift.objects import GUEST_VERSION
+
+UNLINKED = (
+    "No guest connection is linked, so Nodes, guest kubelet mirrors, disruption budgets and NodeHealthChecks "
+    "cannot be seen, and remediation cannot be paused."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guest:
+    own: Source | None = None
+    configs: Source | None = None
+    nodes: list[NodeObject] = field(default_factory=list)
+    gap: str = ""
+
+
+def prefetch(briefs: list[Brief]) -> None:
+    """Side by side, so that one silent guest does not make the others wait their turn."""
+    if guests := [brief.guest for brief in briefs if brief.guest]:
+        with ThreadPoolExecutor(max_workers=8) as threads:
+            list(threads.map(lambda guest: guest.prefetch(NODES, GUEST_VERSION), guests))
+
+
+def reach(hosted: Hosted, brief: Brief, management: Source) -> Guest:
+    if brief.guest is None and isinstance(management, SavedSource):
+        return _saved(hosted, management)
+    if brief.guest is None:
+        return Guest(gap=f"The guest cluster cannot be read. {brief.guest_error}" if brief.guest_error else UNLINKED)
+    try:
+        nodes = brief.guest.read(NODES)
+    except ClusterError as error:
+        return Guest(gap=f"The guest cluster cannot be read. {error.message}")
+    if other := _other_cluster(hosted, brief.guest):
+        return Guest(gap=f"The guest connection leads to another cluster, with the ID {other}. Link the right one.")
+    return Guest(own=brief.guest, configs=brief.guest, nodes=nodes)
+
+
+def _saved(hosted: Hosted, files: Source) -> Guest:
+    nodes = hosted.saved_nodes
+    whole = bool(nodes) and len(nodes) == len(files.read(NODES)) and not _other_cluster(hosted, files)
+    return Guest(
+        own=files if whole else None,
+        configs=files if hosted.saved_guest else None,
+        nodes=nodes,
+        gap="" if nodes else "The saved files hold no Node of this hosted cluster.",
+    )
+
+
+def _other_cluster(hosted: Hosted, source: Source) -> str:
+    expected = hosted.cluster.spec.get("clusterID") if hosted.cluster else None
+    found = "".join(each.spec.cluster_id for each in Reader(source, {}).want(GUEST_VERSION))
+    return found if expected and found != expected else ""

@@ -1,0 +1,151 @@
+"""Which hosted clusters a source holds, and the objects that belong to each."""
+
+from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from upgate.kube.core import NODES, NodeObject
+from upgate.kube.errors import ClusterError
+from upgate.kube.objects import ManagedMetadata
+from upgate.kube.saved import SavedSource
+from upgate.kube.source import Source
+from upgate.look import Look, Reader
+from upgate.platforms.hypershift.chains import mirror_name
+from upgate.platforms.hypershift.objects import (
+    CLUSTER_API,
+    CONFIGS,
+    GUEST_NAMESPACE,
+    HOSTED_CLUSTERS,
+    MACHINE_DEPLOYMENTS,
+    MACHINE_SETS,
+    MACHINES,
+    MIRRORS,
+    NODE_POOLS,
+    POOL_LABEL,
+    Envelope,
+    Machine,
+    MachineGroup,
+    control_plane_namespace,
+)
+
+
+@dataclass
+class Hosted:
+    namespace: str
+    name: str
+    cluster: Envelope | None = None
+    """Saved files can hold pools without it."""
+    pools: list[Envelope] = field(default_factory=list)
+    deployments: dict[str, MachineGroup] = field(default_factory=dict)
+    sets: dict[str, MachineGroup] = field(default_factory=dict)
+    machines: dict[str, list[Machine]] = field(default_factory=lambda: defaultdict(list))
+    gaps: dict[str, str] = field(default_factory=dict)
+    scope: str = ""
+    saved_nodes: list[NodeObject] = field(default_factory=list)
+    saved_guest: bool = False
+    """The guest's objects among the saved files can only be this cluster's."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def control_plane_namespace(self) -> str:
+        return control_plane_namespace(self.namespace, self.name)
+
+
+def found_in(source: Source) -> bool:
+    if isinstance(source, SavedSource):
+        return source.serves(HOSTED_CLUSTERS) or source.serves(NODE_POOLS) or bool(_implied_pools(source, []))
+    return source.serves(HOSTED_CLUSTERS)
+
+
+def take(look: Look) -> list[Hosted]:
+    source, saved = look.source, isinstance(look.source, SavedSource)
+    namespace, _, name = (look.only or "").partition("/")
+    scope = control_plane_namespace(namespace, name) if look.only else ""
+    gaps: dict[str, str] = {}
+    read = Reader(source, gaps)
+    kinds = HOSTED_CLUSTERS.where(namespace=namespace), NODE_POOLS.where(namespace=namespace)
+    source.prefetch(*kinds)
+    try:
+        clusters, pools = map(read.need, kinds)
+    except ClusterError as error:
+        if error.status != 403 or look.only:
+            raise
+        return []  # Credentials for the management cluster's own upgrades need not cover its tenants.
+
+    found = {}
+    for cluster in clusters:
+        metadata = cluster.metadata
+        found[metadata.namespace, metadata.name] = Hosted(metadata.namespace, metadata.name, cluster)
+    if saved and NODE_POOLS.title in gaps:
+        pools = _implied_pools(source, list(found.values()))
+    for pool in pools:
+        owner = pool.metadata.namespace, str(pool.spec.get("clusterName", ""))
+        if owner in found or saved:
+            found.setdefault(owner, Hosted(*owner)).pools.append(pool)
+    wanted = {each.control_plane_namespace: each for each in found.values() if look.only in (None, each.key)}
+    if wanted:
+        _add_machines(wanted, read, scope)
+    for hosted in wanted.values():
+        hosted.gaps, hosted.scope = dict(gaps), scope
+    if saved:
+        _share_out_guests(list(found.values()), source)
+    return list(wanted.values())
+
+
+def _add_machines(by_namespace: dict[str, Hosted], read: Reader, scope: str) -> None:
+    # Each read follows the last, so that a pause seen as confirmed comes with all that started before it.
+    for group in read.want(MACHINE_DEPLOYMENTS.where(namespace=scope)):
+        if hosted := by_namespace.get(group.metadata.namespace):
+            hosted.deployments[group.name] = group
+    for group in read.want(MACHINE_SETS.where(namespace=scope)):
+        if hosted := by_namespace.get(group.metadata.namespace):
+            hosted.sets[group.name] = group
+    for machine in read.want(MACHINES.where(namespace=scope)):
+        if hosted := by_namespace.get(machine.metadata.namespace):
+            hosted.machines[machine.metadata.labels.get(f"{CLUSTER_API}/deployment-name", "")].append(machine)
+
+
+def _share_out_guests(clusters: list[Hosted], source: Source) -> None:
+    """Files do not say which API server an object came from. A pool's name does, unless two clusters share it."""
+    uses = Counter(pool.metadata.name for hosted in clusters for pool in hosted.pools)
+    nodes = Reader(source, {}).want(NODES)
+    for hosted in clusters:
+        names = {pool.metadata.name for pool in hosted.pools}
+        hosted.saved_guest = all(uses[name] == 1 for name in names)
+        for node in nodes:
+            pool = node.metadata.labels.get(POOL_LABEL)
+            home = node.metadata.annotations.get(f"{CLUSTER_API}/cluster-namespace")
+            if pool in names and (uses[pool] == 1 or home == hosted.control_plane_namespace):
+                hosted.saved_nodes.append(node)
+
+
+def _implied_pools(source: Source, clusters: list[Hosted]) -> list[Envelope]:
+    """Where no NodePool was saved: the pools that saved mirrors name, each with the sources that fit."""
+    pools: dict[tuple[str, str], Envelope] = {}
+    with suppress(ClusterError):
+        configs = source.read(CONFIGS)
+        for mirror in sorted(source.read(MIRRORS), key=lambda each: each.metadata.namespace == GUEST_NAMESPACE):
+            pool, home = mirror.metadata.labels.get(POOL_LABEL, ""), mirror.metadata.namespace
+            head = next((each for each in configs if mirror_name(each.name, pool) == mirror.name), None)
+            namespace, cluster = _owner(home, head.metadata.namespace if head else "", clusters)
+            if not pool or (home == GUEST_NAMESPACE and any(name == pool for _, name in pools)):
+                continue
+            metadata = ManagedMetadata(name=pool, namespace=namespace)
+            spec = pools.setdefault((home, pool), Envelope(metadata=metadata, spec={"config": []})).spec
+            spec["clusterName"] = cluster
+            spec["config"].append({"name": head.name if head else mirror.name.removesuffix(f"-{pool}")})
+    return list(pools.values())
+
+
+def _owner(home: str, namespace: str, clusters: list[Hosted]) -> tuple[str, str]:
+    """The namespace and name of the cluster that has a mirror in `home`, and its source in `namespace`."""
+    for hosted in clusters:
+        if hosted.control_plane_namespace == home or (home == GUEST_NAMESPACE and len(clusters) == 1):
+            return hosted.namespace, hosted.name
+    if home == GUEST_NAMESPACE:
+        return namespace or "clusters", "hosted"
+    namespace = namespace or home.partition("-")[0]
+    return namespace, home.removeprefix(f"{namespace}-")

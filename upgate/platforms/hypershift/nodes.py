@@ -1,0 +1,153 @@
+"""How far each node of a pool has come: by its Machine where nodes are replaced, and by its annotations where not."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from upgate import node_health, versions
+from upgate.kube.core import NodeObject
+from upgate.kube.objects import find_condition
+from upgate.platforms.hypershift.facts import PoolFacts
+from upgate.platforms.hypershift.objects import TARGET_CONFIG, Machine, MachineGroup, NodeVersion
+from upgate.platforms.openshift.objects import MACHINE_CONFIG
+from upgate.platforms.openshift.planning import minors_between
+from upgate.snapshot import Assessment, Node, Phase, Trouble
+
+JOINING = timedelta(minutes=30)
+"""How long a new machine may take to become ready before that counts as a fault."""
+
+_KUBERNETES_MINOR_AT_4_0 = 13
+_ASSESSMENTS = {
+    Phase.UPDATED: Assessment.COMPLETED,
+    Phase.PAUSED: Assessment.EXCLUDED,
+    Phase.PENDING: Assessment.OUTDATED,
+}
+
+
+@dataclass(frozen=True)
+class Members:
+    """Makes one pool's nodes. Here `updated` means that a node runs what the pool's own spec asks for."""
+
+    pool: PoolFacts
+    group: MachineGroup | None
+    reported: list[NodeVersion]
+    now: datetime
+
+    def nodes(self, machines: list[Machine], objects: list[NodeObject]) -> list[Node]:
+        if self.pool.in_place:
+            return [self._in_place(item) for item in objects]
+        by_name = {item.name: item for item in objects}
+        nodes = [self._replaced(each, by_name.pop(_node_name(each), None)) for each in machines]
+        return nodes + [self._without_machine(item) for item in by_name.values()]
+
+    def outdated(self, machine: Machine) -> bool:
+        return self.group is not None and machine.spec != self.group.spec.template.spec
+
+    def _replaced(self, machine: Machine, item: NodeObject | None) -> Node:
+        metadata, version = machine.metadata, machine.spec.version or None
+        node = _node(item, _node_name(machine) or machine.name, version)
+        node.machine, node.uid = machine.name, metadata.uid or None
+        node.troubles = node.troubles if item else _troubles(machine)
+        new = metadata.creation_timestamp is not None and self.now - metadata.creation_timestamp < JOINING
+        unready = any(trouble.condition in (node_health.NOT_READY, "NetworkUnavailable") for trouble in node.troubles)
+        if metadata.deletion_timestamp:
+            node.phase = Phase.DRAINING if node.cordoned else Phase.DELETING
+            node.since = metadata.deletion_timestamp
+        elif not machine.status.node_ref or (new and unready and not self.outdated(machine)):
+            node.phase, node.since = Phase.PROVISIONING, metadata.creation_timestamp
+        else:
+            node.phase = self._at_rest(version, current=not self.outdated(machine))
+        failure = machine.status.failure_message or ("Its Machine failed" if machine.status.phase == "Failed" else "")
+        return assess(node, "" if metadata.deletion_timestamp else failure)
+
+    def _in_place(self, item: NodeObject) -> Node:
+        notes = {key.removeprefix(f"{MACHINE_CONFIG}/"): value for key, value in item.metadata.annotations.items()}
+        current, desired, state = notes.get("currentConfig"), notes.get("desiredConfig"), notes.get("state")
+        target = self.group.metadata.annotations.get(TARGET_CONFIG) if self.group else None
+        arrived = current == target if self.pool.rolling and target else not self.pool.rolling
+        if self.group and target and self.pool.rolling:
+            version = (self.group.spec.template.spec.version or self.pool.asked_version) if arrived else None
+            version = version or self.pool.version
+        else:
+            version = self._version_of(item)
+            arrived = arrived or (self.pool.asked_version != self.pool.version and version == self.pool.asked_version)
+        node = _node(item, item.name, version)
+        node.current_config, node.desired_config = current, desired
+        drain = notes.get("desiredDrain", "")
+        draining = drain != notes.get("lastAppliedDrain", "")
+        if draining and drain.startswith("drain"):
+            node.phase = Phase.DRAINING
+        elif draining or (desired and desired != current) or state == "Working" or drain.startswith("drain"):
+            node.phase = Phase.REBOOTING if node.troubles else Phase.UPDATING
+        else:
+            node.phase = self._at_rest(version, current=arrived)
+        return assess(node, (notes.get("reason") or "Degraded") if state == "Degraded" else "")
+
+    def _without_machine(self, item: NodeObject) -> Node:
+        node = _node(item, item.name, self._version_of(item))
+        node.phase = self._at_rest(node.version, current=self.pool.status("UpdatingConfig") != "True")
+        created = item.metadata.creation_timestamp
+        if self.pool.moving and node.cordoned:
+            node.phase = Phase.DRAINING
+        elif self.pool.moving and node.troubles and created and self.now - created < JOINING:
+            node.phase = Phase.PROVISIONING
+        return assess(node)
+
+    def _at_rest(self, version: str | None, *, current: bool) -> Phase:
+        pool = self.pool
+        # A change that a pause or an error holds back has reached no template that a node could differ from.
+        held_back = pool.status("UpdatingConfig") == "True" and not pool.rolling and (pool.paused or pool.halted)
+        if current and not held_back and version is not None and version == (pool.asked_version or pool.version):
+            return Phase.UPDATED
+        return Phase.PAUSED if pool.paused and not pool.moving else Phase.PENDING
+
+    def _version_of(self, item: NodeObject) -> str | None:
+        """A Node names only its kubelet, which several releases can share: the lowest that fits."""
+        kubelet = item.status.node_info.kubelet_version
+        if known := [each.ocp_version for each in self.reported if each.kubelet_version == kubelet]:
+            return versions.lowest(known)
+        parsed = versions.try_parse(kubelet)
+        fitting = [
+            version
+            for version in (self.pool.version, self.pool.asked_version)
+            if parsed
+            and versions.try_parse(version)
+            and minors_between("4.0", version) + _KUBERNETES_MINOR_AT_4_0 == parsed.minor
+        ]
+        return versions.lowest(fitting) or self.pool.version
+
+
+def stray(item: NodeObject) -> Node:
+    node = assess(_node(item, item.name, None))
+    if not node.message:
+        node.assessment, node.message = Assessment.EXCLUDED, "No NodePool manages this node"
+    return node
+
+
+def assess(node: Node, failure: str = "") -> Node:
+    node.assessment = _ASSESSMENTS.get(node.phase, Assessment.PROGRESSING)
+    if failure:
+        node.assessment, node.message = Assessment.DEGRADED, failure
+    elif not node.phase.in_flight and (node.troubles or node.cordoned):
+        node.assessment = Assessment.UNAVAILABLE
+        node.message = node.troubles[0].message if node.troubles else "Cordoned"
+    return node
+
+
+def _node(item: NodeObject | None, name: str, version: str | None) -> Node:
+    node = Node(name=name, phase=Phase.PENDING, assessment=Assessment.UNKNOWN, version=version)
+    if item:
+        node.kubelet_version = item.status.node_info.kubelet_version or None
+        node.cordoned, node.troubles = item.spec.unschedulable, node_health.troubles(item)
+    return node
+
+
+def _node_name(machine: Machine) -> str:
+    return machine.status.node_ref.name if machine.status.node_ref else ""
+
+
+def _troubles(machine: Machine) -> tuple[Trouble, ...]:
+    healthy = find_condition(machine.status.conditions, "NodeHealthy")
+    if healthy is None or healthy.status == "True":
+        return ()
+    message = f"Its Machine has NodeHealthy={healthy.status} ({healthy.message or healthy.reason})"
+    return (Trouble(node_health.NOT_READY, message, healthy.last_transition_time),)

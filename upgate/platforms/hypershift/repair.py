@@ -1,0 +1,71 @@
+"""Replacing immutable mirrors: pause the pool, then the control plane's mirror, then the guest's."""
+
+from msgspec.structs import replace
+
+from upgate.kube.writes import Target, Write, pointer_to
+from upgate.plan import Step
+from upgate.platforms.hypershift import pausing
+from upgate.platforms.hypershift.chains import Chain, Link, LinkState, Place
+from upgate.platforms.hypershift.facts import PoolFacts
+from upgate.platforms.hypershift.objects import CONFIGS
+from upgate.script import Script, Situation
+from upgate.words import some
+
+
+def links_of(step: Step, pool: PoolFacts) -> list[tuple[Chain, Link]]:
+    """Those that a repair step may replace, in order. One that has left its chain needs no repair."""
+    links = [(chain, link) for chain, link in pool.links if link.object in step.params["links"]]
+    return sorted(links, key=lambda pair: pair[1].place is Place.GUEST)
+
+
+def outstanding(step: Step, pool: PoolFacts) -> list[Link]:
+    return [link for _, link in links_of(step, pool) if link.frozen_behind or not link.equal]
+
+
+def awaits_edit(step: Step, pool: PoolFacts) -> bool:
+    return step.params.get("sources") == pool.sources and not pool.updating
+
+
+def script(situation: Situation, pool: PoolFacts) -> Script:
+    step = situation.step
+    links, left = links_of(step, pool), outstanding(step, pool)
+    # The guest's controller copies the control plane's mirror, and would undo a repair that ran ahead of it.
+    mirrored = all(each.equal for chain, _ in links for each in chain.links if each.place is Place.CONTROL_PLANE)
+    pause = pausing.pause(pool)
+    pause = replace(pause, confirmed=pause.confirmed and mirrored)
+    return Script(
+        start=[pause, *(_replace(chain, link) for chain, link in links)],
+        done=not left
+        and not awaits_edit(step, pool)
+        and not any(chain.problem for chain in pool.chains)
+        and (pause.confirmed or situation.started_at is None),
+        waiting_for=f"Mirrors to match their source: {some(link.object for link in left)}."
+        if left
+        else f"The pause to reach the machines of NodePool {pool.name}.",
+        updated=len(links) - len(left),
+        total=len(links),
+        hold_effect="A hold stops further writes. A mirror that has been deleted is always recreated first.",
+    )
+
+
+def _replace(chain: Chain, link: Link) -> Write:
+    guest = link.place is Place.GUEST
+    metadata = {"name": link.name, "namespace": link.namespace, "labels": link.labels}
+    return Write(
+        key=f"replace:{link.place}/{link.name}",
+        summary=f"Delete the immutable {link.place} mirror, and at once recreate it, mutable, "
+        f"with the content of {chain.head} ({chain.digest})",
+        target=Target.of(CONFIGS, link.name, link.namespace, guest=guest),
+        replacement={"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": chain.content},
+        # An immutable object with this uid still has the data that was compared.
+        expect={
+            "/immutable": True,
+            pointer_to("metadata", "uid"): link.uid,
+            pointer_to("metadata", "labels"): link.labels,
+            pointer_to("metadata", "finalizers"): None,
+            pointer_to("metadata", "deletionTimestamp"): None,
+        },
+        applied=not link.frozen_behind and link.state is not LinkState.UNSEEN,
+        confirmed=not link.frozen_behind and link.equal,
+        waits=guest,  # A stuck control-plane mirror keeps the pause from being confirmed, so that one cannot wait.
+    )

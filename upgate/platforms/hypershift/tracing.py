@@ -1,0 +1,140 @@
+"""Reads the ConfigMaps along each of a pool's chains."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from upgate.documents import parse_documents
+from upgate.errors import BadInput
+from upgate.kube.errors import ClusterError, Reason
+from upgate.kube.kinds import Kind
+from upgate.kube.objects import reference
+from upgate.kube.source import Source
+from upgate.platforms.hypershift.chains import Chain, Link, LinkState, Place, compare, digest, mirror_name
+from upgate.platforms.hypershift.objects import (
+    CONFIGS,
+    GENERATED,
+    GUEST_MIRRORS,
+    GUEST_NAMESPACE,
+    MIRRORS,
+    POOL_LABEL,
+    Config,
+    NodePool,
+)
+
+KUBELET = "KubeletConfig"
+_MIRRORED_KINDS = (KUBELET, "ContainerRuntimeConfig")
+
+
+@dataclass(frozen=True)
+class Tracer:
+    """For one hosted cluster."""
+
+    management: Source
+    namespace: str
+    """That of its control plane."""
+    scope: str
+    """The namespace to list in: none, where one list serves every cluster."""
+    guest: Source | None
+    no_guest: str
+    mirrors: bool
+    """Without the NodeTuning capability, nothing is mirrored."""
+    reaches_guest: bool
+
+    def trace(self, pool: NodePool) -> tuple[list[Chain], str]:
+        """Its chains, and a digest of all its sources, since editing one leaves no trace on the pool's spec."""
+        chains, contents = [], {}
+        for name in dict.fromkeys(each.name for each in pool.spec.config if each.name):
+            chain, source = self._source(pool, name)
+            contents[name] = source.data if source else None
+            if self.mirrors and (chain.kind or source is None):
+                self._follow(chain, source, mirror_name(name, pool.name), pool.name)
+            if chain.links or chain.problem:
+                chains.append(chain)
+        chains += self._generated(pool.name) if self.mirrors and self.reaches_guest else []
+        kubelet = [chain for chain in chains if chain.kind == KUBELET and not chain.problem]
+        for chain in kubelet[1:]:
+            chain.problem = f"A pool may have one KubeletConfig, and both {kubelet[0].head} and {chain.head} hold one."
+        return chains, digest(contents)
+
+    def _source(self, pool: NodePool, name: str) -> tuple[Chain, Config | None]:
+        namespace = pool.metadata.namespace
+        chain = Chain(head=reference("ConfigMap", name, namespace), kind="")
+        try:
+            source = self.management.get(CONFIGS.where(namespace=namespace, name=name))
+        except ClusterError as error:
+            chain.problem, chain.seen = f"{chain.head} cannot be read. {error.message}", False
+            return chain, None
+        if source is None:
+            chain.problem = f"{chain.head} does not exist. Create it, or remove it from the pool's spec.config."
+            return chain, None
+        try:
+            documents = parse_documents(source.data.get("config", ""), f"The key `config` of {chain.head}")
+        except BadInput as error:
+            chain.problem = error.message
+            return chain, source
+        kinds = [each.get("kind") if isinstance(each, dict) else None for each in documents]
+        chain.kind = next((kind for kind in _MIRRORED_KINDS if kind in kinds), "")
+        if not kinds or not all(kinds):
+            chain.problem = f"The key `config` of {chain.head} must hold Kubernetes objects, each with a `kind`."
+        elif kinds.count(KUBELET) > 1:
+            chain.problem = f"A pool may have one KubeletConfig, and {chain.head} holds {kinds.count(KUBELET)}."
+        return chain, source
+
+    def _follow(self, chain: Chain, source: Config | None, name: str, pool: str) -> None:
+        listed = MIRRORS.where(namespace=self.scope)
+        link, mirror = _link(Place.CONTROL_PLANE, self.management, listed, self.namespace, name, source, source, pool)
+        if source is None and mirror is None:
+            return
+        chain.links.append(link)
+        if chain.kind in (KUBELET, "") and self.reaches_guest:
+            chain.links.append(self._in_guest(name, mirror or source, source, pool))
+        _remember(chain, source)
+
+    def _generated(self, pool: str) -> list[Chain]:
+        chains = []
+        for head in _listed(self.management, GENERATED.where(namespace=self.scope)):
+            if head.metadata.namespace == self.namespace and head.metadata.labels.get(POOL_LABEL) == pool:
+                link = self._in_guest(head.name, head, head, pool)
+                chains.append(Chain(head=reference("ConfigMap", head.name, self.namespace), links=[link]))
+                _remember(chains[-1], head)
+        return chains
+
+    def _in_guest(self, name: str, previous: Config | None, head: Config | None, pool: str) -> Link:
+        if self.guest is None:
+            return Link(
+                place=Place.GUEST, namespace=GUEST_NAMESPACE, name=name, state=LinkState.UNSEEN, note=self.no_guest
+            )
+        return _link(Place.GUEST, self.guest, GUEST_MIRRORS, GUEST_NAMESPACE, name, previous, head, pool)[0]
+
+
+def _link(
+    place: Place,
+    source: Source,
+    listed: Kind[Config],
+    namespace: str,
+    name: str,
+    previous: Config | None,
+    head: Config | None,
+    pool: str,
+) -> tuple[Link, Config | None]:
+    absent = Link(place=place, namespace=namespace, name=name, state=LinkState.LAGGING, note="It does not exist yet.")
+    labelled = (each for each in _listed(source, listed) if (each.metadata.namespace, each.name) == (namespace, name))
+    try:  # Something else can hold the mirror's name, and block it just as well.
+        mirror = next(labelled, None) or source.get(CONFIGS.where(namespace=namespace, name=name))
+    except ClusterError as error:
+        absent.state = LinkState.UNSEEN
+        absent.note = "It is not among the saved files." if error.reason is Reason.NOT_SAVED else error.message
+        return absent, None
+    return (compare(place, mirror, previous, head, pool) if mirror else absent), mirror
+
+
+def _listed(source: Source, kind: Kind[Config]) -> list[Config]:
+    with suppress(ClusterError):
+        return source.read(kind)
+    return []
+
+
+def _remember(chain: Chain, head: Config | None) -> None:
+    if head:
+        chain.digest = digest(head.data)
+        chain.content = head.data if any(link.frozen_behind for link in chain.links) else {}
