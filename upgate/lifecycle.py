@@ -129,6 +129,11 @@ def evaluate(standing: Standing) -> list[Status]:
     return statuses
 
 
+def _sending(writes: list[Write]) -> str:
+    due = [write.summary for write in writes if not write.awaits]
+    return f"Upgate to send: {some(due)}." if due else writes[0].awaits
+
+
 class _Step:
     def __init__(self, standing: Standing, position: int, record: Record, inherited: list[Hold], ahead: str) -> None:
         self.standing = standing
@@ -207,7 +212,7 @@ class _Step:
         unconfirmed = [each for each in script.start[: script.start.index(write)] if not each.confirmed]
         if write.waits and unconfirmed:
             return self._as(state, f"The cluster to confirm: {some(each.summary for each in unconfirmed)}.")
-        return self._as(state, f"Upgate to send: {write.summary}.", owed=[(Purpose.START, write)])
+        return self._as(state, _sending([write]), owed=[(Purpose.START, write)])
 
     def _held(self, *, stopping: bool) -> Status:
         standing, script = self.standing, self.script
@@ -217,7 +222,7 @@ class _Step:
         if self.record.sending:
             unsure = "A write that is already on its way to land or be fenced off."
         elif owed:
-            unsure = f"Upgate to send: {some(write.summary for _, write in owed)}."
+            unsure = _sending([write for _, write in owed])
         elif not self.started and all(write.confirmed for write in stops) and not self.record.unseen:
             unsure = ""
         elif standing.stale:
@@ -247,7 +252,7 @@ class _Step:
         seen_since_end = self.in_view and record.ended_at is not None and self.standing.observed_at >= record.ended_at
         if not owed and (not self.started or (self.in_view if outcome is State.DONE else seen_since_end)):
             return self._as(outcome, settles=True)
-        waiting_for = f"Upgate to send: {some(write.summary for _, write in owed)}." if owed else "A fresh look."
+        waiting_for = _sending([write for _, write in owed]) if owed else "A fresh look."
         return self._as(outcome, waiting_for, owed=owed)
 
     def _sent(self, write: Write) -> bool:
@@ -284,7 +289,7 @@ class _Step:
             has_turn=not self.ahead,
             state=state,
             waiting_for=waiting_for,
-            owed=owed or [],
+            owed=[(purpose, write) for purpose, write in owed or () if not write.awaits],
             begins=self.started and self.record.started_at is None and not self.standing.stale,
             ends=ends,
             settles=settles,

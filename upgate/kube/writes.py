@@ -55,6 +55,8 @@ class Write(msgspec.Struct, frozen=True, kw_only=True):
     """Its controller has acted on it."""
     waits: bool = False
     """Send it only once every earlier write is confirmed."""
+    awaits: str = ""
+    """What must happen on the cluster before it may be sent, in the words of a step's `waiting_for`."""
 
 
 class Basis(msgspec.Struct, frozen=True):
