@@ -7,6 +7,7 @@ from upgate.extensions.drains import DrainGates
 from upgate.extensions.node_health_check import NodeHealthChecks
 from upgate.extensions.removed_apis import RemovedApiGates
 from upgate.gates.common import CommonGates
+from upgate.platforms.clusterapi import ClusterApi
 from upgate.platforms.hypershift import HyperShift
 from upgate.platforms.kubernetes import Kubernetes
 from upgate.platforms.openshift import OpenShift
@@ -14,6 +15,7 @@ from upgate.platforms.openshift import OpenShift
 PLATFORMS: tuple[Platform, ...] = (
     OpenShift(),
     HyperShift(),
+    ClusterApi(),
     Kubernetes(),  # Last: it takes the API server's own cluster if no other platform has.
 )
 

@@ -1,0 +1,226 @@
+"""What Cluster API's plans, scripts and gates need to know, beyond the shape that all platforms share."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+from upgate.kube.writes import Target
+from upgate.platforms.clusterapi.objects import DEFER, HOLD_SEQUENCE
+from upgate.snapshot import MissingEvidence, PauseKind, Section
+
+DRIVER = "clusterapi"
+CONTROL_PLANE = "control-plane"
+"""The name of the control plane's pool, and of the gap when its object cannot be read."""
+
+
+class Shape(StrEnum):
+    CONTROL_PLANE = "control_plane"
+    HOSTED = "hosted"
+    """A control plane with no Machines."""
+    DEPLOYMENT = "deployment"
+    POOL = "pool"
+    LOOSE = "loose"
+    """Machines that no group owns."""
+
+
+class Ailment(StrEnum):
+    UNHEALTHY = "unhealthy"
+    UNREPORTED = "unreported"
+    STUCK = "stuck"
+    WRONG_KUBELET = "wrong-kubelet"
+    MARKED = "marked"
+    """A MachineHealthCheck wants it replaced."""
+    COMPONENT = "component"
+    ETCD = "etcd"
+
+
+class Fault(Struct, frozen=True):
+    ailment: Ailment
+    machine: str
+    message: str
+    spec_version: str = ""
+
+
+class Report(Struct, frozen=True):
+    """What an object's controller says of one aspect of its health. None is Unknown."""
+
+    object: str
+    healthy: bool | None
+    message: str
+
+
+class Refusal(Struct, frozen=True):
+    """A MachineSet whose preflight checks keep it from making Machines."""
+
+    object: str
+    message: str
+    current: bool
+
+
+class Entry(Struct, kw_only=True):
+    """A group's place in `spec.topology.workers`."""
+
+    list_name: str
+    index: int
+    name: str
+    metadata: dict[str, dict[str, str]] = {}
+    behind_hold: bool = False
+    """An earlier entry holds the whole sequence."""
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return self.metadata.get("annotations", {})
+
+    @property
+    def deferred(self) -> bool:
+        return DEFER in self.annotations or HOLD_SEQUENCE in self.annotations
+
+
+class Pausable(Struct, kw_only=True):
+    """A Cluster or a group."""
+
+    target: Target | None = None
+    """None where the object itself was not seen."""
+    annotation: str | None = None
+    spec_paused: bool = False
+    ours: list[PauseKind] = []
+    pause_seen: bool = True
+    """Its controller reports that it is paused, or is one that never reports it."""
+    approved_version: str = ""
+
+    @property
+    def annotated(self) -> bool:
+        return self.annotation is not None
+
+    @property
+    def address(self) -> Target:
+        if self.target is None:
+            raise MissingEvidence("An object that this step writes to could not be read.")
+        return self.target
+
+
+class Group(Pausable, kw_only=True):
+    """The control plane, a MachineDeployment or a MachinePool. Each is one pool of the snapshot."""
+
+    name: str
+    shape: Shape
+    spec_version: str = ""
+    status_version: str = ""
+    newest: str | None = None
+    """The highest version that any of its kubelets runs."""
+    replicas: int | None = None
+    machines: int = 0
+    acknowledged: bool = True
+    kubeadm: bool = False
+    on_delete: bool = False
+    entry: Entry | None = None
+
+    template: str = ""
+    template_kind: str = ""
+    template_path: list[str] = []
+    running_template: str = ""
+    """The template that it named when it was last seen with nothing to roll."""
+    template_unmatched: bool = False
+    """No MachineSet has been made for its present template."""
+
+    frozen: bool = False
+    """Its controller is paused, so its status is stale."""
+    outdated: bool = False
+    """Some Machine differs from what its spec asks for."""
+    converged: bool = False
+    deleting: list[str] = []
+    resizing: list[str] = []
+    """MachineSets on their way to another size, which no pause on their owner stops."""
+    obstacle: str = ""
+    """Its controller's own word on why it cannot scale."""
+    scale_down_guard: dict[str, str] = {}
+    """JSON pointers whose values change when its controller starts to delete a Machine."""
+    progress_at: datetime | None = None
+
+    faults: list[Fault] = []
+    refusals: list[Refusal] = []
+    misjudged: str = ""
+    """A kubelet version that Cluster API takes for outdated, although only its suffix differs."""
+    operation: str = ""
+    reverted: list[PauseKind] = []
+
+    @property
+    def label(self) -> str:
+        return "the control plane" if self.leads else self.name
+
+    @property
+    def leads(self) -> bool:
+        return self.shape in (Shape.CONTROL_PLANE, Shape.HOSTED)
+
+    @property
+    def version_path(self) -> list[str]:
+        return ["spec", "version"] if self.leads else ["spec", "template", "spec", "version"]
+
+    @property
+    def stopped(self) -> bool:
+        return self.frozen or self.spec_paused
+
+    @property
+    def rolling(self) -> bool:
+        return self.outdated and not self.stopped
+
+    def suffering(self, *ailments: Ailment) -> list[Fault]:
+        return [fault for fault in self.faults if fault.ailment in ailments]
+
+
+class TopologyFacts(Struct, kw_only=True):
+    version: str
+    class_name: str
+    variables: list[str] = []
+    """Names only: a value can be a secret."""
+    class_versions: list[str] = []
+    plan_extension: str = ""
+    class_error: str = ""
+    waiting: str = ""
+    """Why the topology controller has not passed the version on."""
+
+    @property
+    def chains(self) -> bool:
+        return bool(self.class_versions or self.plan_extension)
+
+
+class HealthCheckFacts(Struct, frozen=True):
+    object: str
+    expected: int
+    healthy: int
+    refusal: str
+    """Why it has stopped remediating, if it has."""
+
+
+class Facts(Section, kw_only=True):
+    key = DRIVER
+
+    cluster: Pausable
+    groups: list[Group]
+    """The control plane first."""
+    topology: TopologyFacts | None = None
+    cluster_faults: list[Report] = []
+    components: list[Report] = []
+    etcd: Report | None = None
+    health_checks: list[HealthCheckFacts] = []
+    templates: dict[str, list[str]] = {}
+    """The names of the infrastructure templates at hand, for each kind that could be listed."""
+    strays: dict[str, str] = {}
+    """The kubelet version of each Node that has no Machine."""
+
+    @property
+    def control_plane(self) -> Group:
+        return self.groups[0]
+
+    @property
+    def workers(self) -> list[Group]:
+        """Those that a step can move."""
+        return [group for group in self.groups[1:] if group.target]
+
+    def group(self, name: str | None) -> Group:
+        """A control-plane step names no pool."""
+        found = next((group for group in self.groups if group.name == (name or CONTROL_PLANE)), None)
+        if found is None:
+            raise MissingEvidence(f"The group {name} is no longer in the cluster. Skip this step.")
+        return found

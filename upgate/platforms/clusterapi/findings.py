@@ -1,0 +1,142 @@
+"""What a person should know about a Cluster API cluster."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from upgate import node_health, pauses
+from upgate.kube.core import NODES
+from upgate.kube.objects import reference
+from upgate.look import Brief
+from upgate.plan import Step, StepKind
+from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Ailment, Facts, Group, Shape
+from upgate.platforms.clusterapi.machines import STRANDED
+from upgate.platforms.clusterapi.objects import MACHINES
+from upgate.platforms.clusterapi.releases import behind, reached
+from upgate.snapshot import Assessment, Finding, Level, Node, PauseKind, Phase, Pool, Snapshot
+from upgate.words import some
+
+
+def find(snapshot: Snapshot, facts: Facts, brief: Brief, now: datetime) -> Iterator[Finding]:
+    steps = [step for step in brief.steps if step.driver == DRIVER]
+    for pool, group in zip(snapshot.pools, facts.groups, strict=True):
+        for node in pool.nodes:
+            if finding := _of_node(node, group, snapshot, brief, now):
+                yield finding
+        yield from _of_rollout(pool, group, facts, steps)
+        yield from _of_pauses(pool, group, snapshot.owner, steps)
+    yield from _of_health(facts)
+    yield from _of_merging(facts, [step for step in steps if step.params.get("gated")])
+
+
+def _of_node(node: Node, group: Group, snapshot: Snapshot, brief: Brief, now: datetime) -> Finding | None:
+    def about(id_: str, level: Level, message: str) -> Finding:
+        machine = reference(MACHINES.kind, node.machine or "", snapshot.key.partition("/")[0])
+        objects = [machine, reference(NODES.kind, node.name)]
+        return Finding(id=id_, level=level, message=message, objects=objects, detail=node.message, since=node.since)
+
+    # Where the workload cluster is linked, its Pods and budgets are read and tell this first-hand.
+    if node.phase is Phase.DRAINING and "disruption budget" in node.message and NODES.title in snapshot.gaps:
+        late = node.since and now - node.since > timedelta(minutes=brief.policy.drains.error_after_minutes)
+        message = f"A disruption budget keeps node {node.name} from draining. {node.message}"
+        return about("drain-blocked", Level.ERROR if late else Level.WARNING, message)
+    if group.leads and group.frozen and node.message.startswith(STRANDED):
+        message = f"Machine {node.machine} cannot finish deleting while the control plane is paused. Lift the pause."
+        return about("machine-stranded", Level.ERROR, message)
+    if node.assessment is Assessment.STALLED:
+        return about("machine-stuck", Level.ERROR, f"Machine {node.machine} is stuck {node.phase}. {node.message}")
+    if node.assessment is Assessment.DEGRADED:
+        return about("node-degraded", Level.ERROR, f"Machine {node.machine} is degraded. {node.message}.")
+    return node_health.lasting_trouble(node, now)
+
+
+def _of_rollout(pool: Pool, group: Group, facts: Facts, steps: list[Step]) -> Iterator[Finding]:
+    def about(id_: str, level: Level, message: str, since: datetime | None = None) -> Finding:
+        return Finding(id=id_, level=level, message=message, objects=[pool.object] if pool.object else [], since=since)
+
+    if group.rolling and not _approved(pool, group, facts, steps):
+        change = f"to {group.spec_version}" if behind(pool.version, group.spec_version) else "with no change of version"
+        message = f"No approval in Upgate started the rollout of {group.label} {change}."
+        yield about("unapproved-rollout", Level.WARNING, message)
+    if pool.assessment is Assessment.STALLED and group.progress_at and not group.suffering(Ailment.STUCK):
+        message = f"The rollout of {group.label} makes no progress, and outdated Machines remain. {group.obstacle}"
+        yield about("rollout-stalled", Level.ERROR, message.strip(), group.progress_at)
+    if group.suffering(Ailment.WRONG_KUBELET):
+        message = f"New Machines of {group.label} boot an older kubelet. Name a template with an image of that version."
+        yield about("kubelet-mismatch", Level.ERROR, message)
+    if group.misjudged:
+        message = (
+            f"Cluster API counts Machines of {group.label} as outdated only because it compares the kubelet's "
+            f"{group.misjudged} with {group.spec_version} as text. Upgate counts them as updated."
+        )
+        yield about("version-suffix", Level.INFO, message)
+    for refusal in group.refusals:
+        message = f"Preflight checks keep {group.label} from making Machines. {refusal.message}"
+        yield Finding(id="preflight-blocked", level=Level.WARNING, message=message, objects=[refusal.object])
+
+
+def _approved(pool: Pool, group: Group, facts: Facts, steps: list[Step]) -> bool:
+    if steps and steps[0].to_version is None and steps[0].pool == group.name:  # A release, or a change of config.
+        return not group.reverted
+    approved = (group.approved_version, facts.cluster.approved_version if group.leads or group.entry else "")
+    return behind(pool.version, group.spec_version) and any(reached(each, group.spec_version) for each in approved)
+
+
+def _of_pauses(pool: Pool, group: Group, owner: str | None, steps: list[Step]) -> Iterator[Finding]:
+    def about(id_: str, level: Level, message: str) -> Finding:
+        return Finding(id=id_, level=level, message=message, objects=[pool.object])
+
+    needed = any(group.name in step.rolls for step in steps)
+    for kind in group.reverted if needed else ():
+        message = (
+            f"Someone removed Upgate's pause ({kind}) from {group.label}, which can now roll without approval. "
+            f"If {owner or 'a GitOps tool'} did, make it ignore that field and {pauses.MARK_PREFIX}*."
+        )
+        yield about("pause-reverted", Level.ERROR, message)
+    if group.shape is Shape.DEPLOYMENT and group.spec_paused and group.template_unmatched and not group.frozen:
+        message = (
+            f"{group.name} has spec.paused and a template that matches no MachineSet. Until it is unpaused, "
+            "Cluster API 1.12 and 1.13 do not scale it, and 1.14 does not remediate it."
+        )
+        yield about("paused-template-unmatched", Level.WARNING, message)
+    if owner and PauseKind.ANNOTATION in group.ours and group.outdated and not group.spec_paused:
+        message = (
+            f"{owner} has changed {group.label}, which stays paused. A long wait can time out its readiness check."
+        )
+        yield about("owner-waiting", Level.WARNING, message)
+
+
+def _of_health(facts: Facts) -> Iterator[Finding]:
+    plane = facts.control_plane
+    reports = [*facts.components, facts.etcd] if plane.converged or not plane.machines else []
+    for report in (*facts.cluster_faults, *reports):
+        if report and report.healthy is False:
+            message = f"{report.object}: {report.message}."
+            yield Finding(id="cluster-unhealthy", level=Level.ERROR, message=message, objects=[report.object])
+    for check in facts.health_checks:
+        if check.refusal:
+            message = f"{check.object} repairs no Machine: {check.refusal}."
+        elif check.healthy < check.expected and not any(group.outdated for group in facts.groups):
+            message = f"{check.object} finds {check.healthy} of {check.expected} Machines healthy."
+        else:
+            continue
+        yield Finding(id="health-check", level=Level.WARNING, message=message, objects=[check.object])
+
+
+def _of_merging(facts: Facts, steps: list[Step]) -> Iterator[Finding]:
+    """While another system sets the versions: whether its next change would be held."""
+    moves = [step for step in steps if step.kind is not StepKind.PREPARE]
+    if not moves:
+        return
+    awaited = {step.pool or CONTROL_PLANE for step in moves}
+    groups = [group for group in facts.groups if group.name in awaited]
+    loose = [group for group in groups if not (group.annotated and group.pause_seen)]
+    if len(moves) < len(steps):
+        message = "Do not merge the change yet. First approve the step that pauses the cluster, and let it end."
+        yield Finding(id="do-not-merge", level=Level.WARNING, message=message)
+    elif loose:
+        message = f"Merge no further change yet: nothing would hold it on {some(group.label for group in loose)}."
+        yield Finding(id="do-not-merge", level=Level.INFO, message=message, objects=[str(g.target) for g in loose])
+    else:
+        change = f"The change to {moves[0].to_version}" if moves[0].to_version else "The change"
+        message = f"{change} is safe to merge: nothing rolls until its step is approved."
+        yield Finding(id="safe-to-merge", level=Level.INFO, message=message)

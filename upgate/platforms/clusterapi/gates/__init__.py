@@ -1,0 +1,21 @@
+from upgate.gate import Gate
+from upgate.plan import StepKind
+from upgate.platforms.clusterapi.facts import DRIVER
+from upgate.platforms.clusterapi.gates.control_plane import control_plane, etcd
+from upgate.platforms.clusterapi.gates.declared_version import declared_version
+from upgate.platforms.clusterapi.gates.machine_image import machine_image
+from upgate.platforms.clusterapi.gates.machines import machines, remediation
+from upgate.platforms.clusterapi.gates.other_pauses import other_pauses
+from upgate.platforms.clusterapi.gates.other_rollouts import other_rollouts
+from upgate.platforms.clusterapi.gates.preflight import preflight
+from upgate.platforms.clusterapi.gates.version_skew import version_skew
+from upgate.script import Situation
+
+_HEALTH = (control_plane, etcd, machines, remediation)
+_READINESS = (preflight, version_skew, other_rollouts, other_pauses, declared_version, machine_image)
+
+
+def for_step(situation: Situation) -> tuple[Gate, ...]:
+    if situation.step.kind in (StepKind.PREPARE, StepKind.REPAIR):
+        return ()
+    return _HEALTH + _READINESS if situation.step.driver == DRIVER else _HEALTH

@@ -1,0 +1,63 @@
+from collections.abc import Iterator
+
+from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.platforms.clusterapi.facts import CONTROL_PLANE, Ailment, Report, Shape
+from upgate.platforms.clusterapi.releases import behind
+from upgate.platforms.clusterapi.stage import Stage
+from upgate.script import Situation
+
+_REMEDY = "Repair the control plane first. `clusterctl describe cluster` shows each Machine's conditions."
+
+
+@gate("control-plane")
+def control_plane(situation: Situation) -> Verdict:
+    situation.snapshot.require(CONTROL_PLANE)
+    stage = Stage(situation)
+    facts = stage.facts
+    verdicts = [failed(each.message, [each.object], remedy="Mend the Cluster first.") for each in facts.cluster_faults]
+    if not facts.components:
+        name = str(facts.control_plane.target)
+        remedy = "Check it by other means, and waive this gate."
+        verdicts.append(unknown(f"{name} reports no health condition that Upgate knows.", [name], remedy=remedy))
+    return worst([*verdicts, *_judge(stage, facts.components, Ailment.COMPONENT)]) or _passed(
+        stage, "The control plane"
+    )
+
+
+@gate("etcd")
+def etcd(situation: Situation) -> Verdict | None:
+    situation.snapshot.require(CONTROL_PLANE)
+    stage = Stage(situation)
+    if stage.facts.etcd is None and not stage.facts.control_plane.suffering(Ailment.ETCD):
+        return None
+    return worst(_judge(stage, [stage.facts.etcd] if stage.facts.etcd else [], Ailment.ETCD)) or _passed(stage, "etcd")
+
+
+def _judge(stage: Stage, reports: list[Report], ailment: Ailment) -> Iterator[Verdict]:
+    plane = stage.facts.control_plane
+    for fault in plane.suffering(ailment):
+        yield failed(f"{fault.machine}: {fault.message}", [fault.machine], remedy=_REMEDY)
+    for report in [] if _churning(stage) else reports:
+        if report.healthy is None:
+            yield unknown(report.message, [report.object], remedy=_REMEDY)
+        elif not report.healthy:
+            yield failed(report.message, [report.object], remedy=_REMEDY)
+    if plane.frozen:
+        message = "The control plane is paused, so its controller's word on this dates from before the pause."
+        yield warned(message, [str(plane.target)], causes=["stale"])
+
+
+def _churning(stage: Stage) -> bool:
+    """The summary conditions count a Machine that joins or leaves as ill, and a pause can freeze them so."""
+    plane = stage.facts.control_plane
+    if plane.shape is Shape.HOSTED:
+        return False
+    frozen_midway = plane.frozen and behind(plane.status_version, plane.newest)
+    surplus = plane.frozen and plane.machines != plane.replicas
+    return bool(stage.pool_of(plane).in_flight) or frozen_midway or surplus
+
+
+def _passed(stage: Stage, subject: str) -> Verdict:
+    if _churning(stage):
+        return passed(f"{subject} shows no fault on the Machines that are neither joining nor leaving.")
+    return passed(f"{subject} reports that it is healthy.")

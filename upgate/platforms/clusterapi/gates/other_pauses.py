@@ -1,0 +1,25 @@
+from upgate.gate import Verdict, failed, gate
+from upgate.script import Situation
+from upgate.words import some
+
+
+@gate("other-pauses")
+def other_pauses(situation: Situation) -> Verdict | None:
+    """Someone paused a group that this step does not touch. `foreign-pause` covers the group that it does."""
+    step, pools = situation.step, situation.snapshot.pools
+    covered = [pause for pool in pools if pool.name in step.rolls for pause in pool.pauses]
+    unexpected = [
+        pause
+        for pool in pools
+        for pause in pool.pauses
+        if not (pause.ours or pause in covered or pause.kind in step.expected_pauses)
+    ]
+    if not unexpected:
+        return None
+    return failed(
+        some(f"{each.object} was paused by {each.by or 'someone else'} ({each.kind})" for each in unexpected)
+        + ", which this plan does not expect.",
+        (pause.object for pause in unexpected),
+        causes=(f"{pause.kind} by {pause.by}" for pause in unexpected),
+        remedy="Ask whoever paused it why. Waiving this gate lets the step go on, and leaves that pause in place.",
+    )

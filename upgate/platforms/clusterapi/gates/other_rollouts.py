@@ -1,0 +1,31 @@
+from upgate.gate import Verdict, failed, gate, passed
+from upgate.platforms.clusterapi.facts import CONTROL_PLANE, Group
+from upgate.platforms.clusterapi.objects import DEPLOYMENTS, MACHINES
+from upgate.platforms.clusterapi.releases import behind, reached
+from upgate.platforms.clusterapi.stage import Stage
+from upgate.script import Situation
+from upgate.words import some
+
+
+@gate("other-rollouts")
+def other_rollouts(situation: Situation) -> Verdict:
+    """A paused group is not rolling, however outdated its Machines are."""
+    situation.snapshot.require(CONTROL_PLANE, MACHINES.title, DEPLOYMENTS.title)
+    stage = Stage(situation)
+    rolling = [group for group in stage.facts.groups if _rolls_apart(stage, group)]
+    if not rolling:
+        return passed("No other rollout is running.")
+    return failed(
+        f"A rollout that is not this step's is replacing Machines of {some(group.label for group in rolling)}.",
+        (str(group.target or group.name) for group in rolling),
+        remedy="Find out what started it, and let it finish.",
+    )
+
+
+def _rolls_apart(stage: Stage, group: Group) -> bool:
+    if not stage.moves(group):
+        # Workers cannot join a control plane that is stopped halfway.
+        return group.rolling or (group.leads and behind(stage.pool_of(group).version, group.newest))
+    # A newer patch or a new template may take the place of an upgrade that is going badly.
+    superseded = behind(stage.pool.version, group.spec_version) and reached(stage.version, group.spec_version)
+    return group.rolling and not (stage.requested or superseded or behind(stage.version, group.spec_version))

@@ -1,0 +1,208 @@
+"""A Machine as a node of the snapshot: joining, serving or leaving, and what keeps it there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from upgate import node_health
+from upgate.kube.core import NodeObject
+from upgate.kube.objects import Condition, reference
+from upgate.platforms.clusterapi.facts import Ailment, Fault
+from upgate.platforms.clusterapi.objects import MACHINES, Machine, MachineStatus
+from upgate.platforms.clusterapi.releases import behind
+from upgate.snapshot import Assessment, Node, Phase, Trouble
+from upgate.words import one_line
+
+STRANDED = "Waiting for a pre-terminate hook"
+
+_LEAVING = {
+    "DrainingNode": "Draining",
+    "WaitingForVolumeDetach": "Waiting for its volumes to detach",
+    "WaitingForPreDrainHook": "Waiting for a pre-drain hook",
+    "WaitingForPreTerminateHook": STRANDED,
+    "WaitingForInfrastructureDeletion": "Waiting for its infrastructure to be deleted",
+}
+_OLD_LEAVING = {
+    "PreDrainDeleteHookSucceeded": "WaitingForPreDrainHook",
+    "DrainingSucceeded": "DrainingNode",
+    "VolumeDetachSucceeded": "WaitingForVolumeDetach",
+    "PreTerminateDeleteHookSucceeded": "WaitingForPreTerminateHook",
+}
+_COMPONENTS = {
+    "APIServerPodHealthy": Ailment.COMPONENT,
+    "ControllerManagerPodHealthy": Ailment.COMPONENT,
+    "SchedulerPodHealthy": Ailment.COMPONENT,
+    "AgentHealthy": Ailment.COMPONENT,
+    "EtcdPodHealthy": Ailment.ETCD,
+    "EtcdMemberHealthy": Ailment.ETCD,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surroundings:
+    """What a Machine is judged against."""
+
+    now: datetime
+    patience: timedelta
+    wanted: str
+    """The version that every node is headed for."""
+    paused: bool
+    frozen: bool
+    """Its owner's controller is paused, so the conditions which that controller writes are stale."""
+    replacing: bool
+    guests: Mapping[str, NodeObject]
+    before: Mapping[str, Node] | None
+
+
+@dataclass
+class Member:
+    node: Node
+    object: str
+    outdated: bool
+    faults: list[Fault] = field(default_factory=list)
+
+    @property
+    def sound(self) -> bool:
+        """It has joined, is staying, and is known to be well."""
+        doubts = (Ailment.UNHEALTHY, Ailment.UNREPORTED, Ailment.WRONG_KUBELET)
+        return not self.node.phase.in_flight and not any(fault.ailment in doubts for fault in self.faults)
+
+
+def from_machine(machine: Machine, outdated: bool, around: Surroundings) -> Member:
+    metadata, status, asked = machine.metadata, machine.status, machine.spec.version
+    guest = around.guests.get(status.node_ref.name)
+    health = status.condition("NodeHealthy", "Ready")
+    node = _node(status.node_ref.name or metadata.name, guest, status.node_info.kubelet_version)
+    node.machine, node.uid = metadata.name, metadata.uid or metadata.name
+    if not guest and health and health.status != "True":
+        node.troubles = (Trouble(node_health.NOT_READY, _told("Not healthy", health), health.last_transition_time),)
+    member = Member(node, reference(MACHINES.kind, metadata.name, metadata.namespace), outdated)
+
+    def fault(ailment: Ailment, message: str) -> None:
+        member.faults.append(Fault(ailment, member.object, message, asked))
+
+    ill = [] if around.frozen else [each for name in _COMPONENTS if (each := _not_true(status, name))]
+    if metadata.deletion_timestamp:
+        _leaving(node, machine)
+    elif status.phase == "Failed":
+        _resting(node, True, around)
+        node.assessment, node.message = Assessment.DEGRADED, one_line(f"Failed. {status.failure_message}", 400)
+        fault(Ailment.UNHEALTHY, node.message)
+    elif updating := status.says("Updating", "True"):
+        node.phase, node.since = Phase.UPDATING, updating.last_transition_time
+        node.message = _told("Updating in place", updating)
+    elif not (status.node_ref.name or node.version) or ((node.troubles or ill) and _new(machine, member, around)):
+        node.phase, node.since = Phase.PROVISIONING, metadata.creation_timestamp
+        node.message = _joining(status, node, ill)
+    else:
+        _resting(node, outdated, around)
+        if node.troubles:
+            fault(Ailment.UNHEALTHY, node.message)
+        elif not (guest or health):
+            fault(Ailment.UNREPORTED, "It reports nothing of its Node's health")
+        if behind(node.version, asked):
+            node.assessment = Assessment.DEGRADED
+            node.message = f"Its kubelet is {node.version}, although the Machine asks for {asked}"
+            fault(Ailment.WRONG_KUBELET, node.message)
+        for condition in ill:
+            fault(_COMPONENTS[condition.type], _told(f"{condition.type} is {condition.status}", condition))
+
+    if not metadata.deletion_timestamp and (marked := status.says("HealthCheckSucceeded", "False")):
+        why = _told("Marked for remediation", status.says("OwnerRemediated", "False") or marked)
+        node.message = f"{node.message}. {why}" if node.message else why
+        fault(Ailment.MARKED, why)
+    if node.phase.in_flight and node.since and around.now - node.since > around.patience:
+        node.assessment = Assessment.STALLED
+        if not (around.frozen and node.message.startswith(STRANDED)):  # Lifting the pause is the cure.
+            fault(Ailment.STUCK, node.message)
+    return member
+
+
+def from_node_name(name: str, asked: str, around: Surroundings) -> Member:
+    """For a MachinePool whose provider makes no Machines."""
+    node = _node(name, around.guests.get(name), "")
+    member = Member(node, reference("Node", name), behind(node.version, asked))
+    _resting(node, member.outdated, around)
+    if node.version is None:
+        node.assessment, node.message = Assessment.UNKNOWN, "It has no Machine, and its Node was not read"
+        member.faults.append(Fault(Ailment.UNREPORTED, member.object, node.message))
+    elif around.replacing and node.cordoned and member.outdated:
+        node.phase, node.assessment = Phase.DRAINING, Assessment.PROGRESSING
+    elif around.replacing and node.troubles and not member.outdated and _arriving(node, around):
+        node.phase, node.assessment = Phase.PROVISIONING, Assessment.PROGRESSING
+    elif node.troubles:
+        member.faults.append(Fault(Ailment.UNHEALTHY, member.object, node.message, node.version))
+    return member
+
+
+def _node(name: str, guest: NodeObject | None, reported_kubelet: str) -> Node:
+    kubelet = (guest.status.node_info.kubelet_version if guest else "") or reported_kubelet or None
+    return Node(
+        name=name,
+        phase=Phase.PENDING,
+        assessment=Assessment.PROGRESSING,
+        version=kubelet,
+        kubelet_version=kubelet,
+        cordoned=bool(guest and guest.spec.unschedulable),
+        troubles=node_health.troubles(guest) if guest else (),
+    )
+
+
+def _resting(node: Node, outdated: bool, around: Surroundings) -> None:
+    if node.version and not outdated and not behind(node.version, around.wanted):
+        node.phase, node.assessment = Phase.UPDATED, Assessment.COMPLETED
+    elif around.paused:
+        node.phase, node.assessment = Phase.PAUSED, Assessment.EXCLUDED
+    else:
+        node.phase, node.assessment = Phase.PENDING, Assessment.OUTDATED
+    if node.troubles:
+        node.assessment, node.message = Assessment.UNAVAILABLE, node.troubles[0].message
+
+
+def _new(machine: Machine, member: Member, around: Surroundings) -> bool:
+    """Whether a Machine that is not well has yet to become so, as opposed to having fallen ill."""
+    born = machine.metadata.creation_timestamp
+    if around.before is not None and member.node.identity in around.before:
+        return _arriving(member.node, around)
+    young = born is not None and around.now - born <= around.patience
+    return young and not member.outdated and (around.replacing or around.before is not None)
+
+
+def _arriving(node: Node, around: Surroundings) -> bool:
+    earlier = (around.before or {}).get(node.identity)
+    return earlier is None or earlier.phase is Phase.PROVISIONING
+
+
+def _joining(status: MachineStatus, node: Node, ill: list[Condition]) -> str:
+    if status.node_ref.name:
+        return node.troubles[0].message if node.troubles else _told("Starting its control-plane components", ill[0])
+    for type_, what in (
+        ("BootstrapConfigReady", "its bootstrap data"),
+        ("BootstrapReady", "its bootstrap data"),
+        ("InfrastructureReady", "its infrastructure"),
+    ):
+        if waiting := _not_true(status, type_):
+            return _told(f"Waiting for {what}", waiting)
+    return "Waiting for its Node to join"
+
+
+def _leaving(node: Node, machine: Machine) -> None:
+    status = machine.status
+    condition = status.says("Deleting", "True")
+    reason = condition.reason if condition else ""
+    if not condition:
+        old = ((each, stage) for type_, stage in _OLD_LEAVING.items() if (each := status.says(type_, "False")))
+        condition, reason = next(old, (None, ""))
+    node.phase = Phase.DRAINING if reason == "DrainingNode" else Phase.DELETING
+    drain_start = status.deletion.node_drain_start_time if node.phase is Phase.DRAINING else None
+    node.since = drain_start or machine.metadata.deletion_timestamp
+    node.message = _told(_LEAVING.get(reason, "Being deleted"), condition)
+
+
+def _not_true(status: MachineStatus, type_: str) -> Condition | None:
+    return status.says(type_, "False") or status.says(type_, "Unknown")
+
+
+def _told(summary: str, condition: Condition | None) -> str:
+    detail = condition and (condition.message.removeprefix("* ") or condition.reason)
+    return one_line(f"{summary}: {detail}", 600) if detail else summary

@@ -1,0 +1,269 @@
+"""Cluster API's kinds. Each model reads v1beta1 and v1beta2 alike, because a version's name does not imply a shape."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import field
+
+from upgate.kube.core import NodeInfo
+from upgate.kube.kinds import Kind
+from upgate.kube.objects import Condition, ManagedMetadata, Metadata, Model, Object
+
+M = TypeVar("M", bound=Model)
+
+API_GROUP = "cluster.x-k8s.io"
+CONTROL_PLANE_GROUP = f"controlplane.{API_GROUP}"
+INFRASTRUCTURE_GROUP = f"infrastructure.{API_GROUP}"
+
+CLUSTER_LABEL = f"{API_GROUP}/cluster-name"
+CONTROL_PLANE_LABEL = f"{API_GROUP}/control-plane"
+DEPLOYMENT_LABEL = f"{API_GROUP}/deployment-name"
+SET_LABEL = f"{API_GROUP}/set-name"
+POOL_LABEL = f"{API_GROUP}/pool-name"
+ENTRY_LABELS = {
+    "machineDeployments": f"topology.{API_GROUP}/deployment-name",
+    "machinePools": f"topology.{API_GROUP}/pool-name",
+}
+
+PAUSED = f"{API_GROUP}/paused"
+DEFER = f"topology.{API_GROUP}/defer-upgrade"
+HOLD_SEQUENCE = f"topology.{API_GROUP}/hold-upgrade-sequence"
+APPROVED = "upgate.io/approved-version"
+"""Ours. It tells a rollout that an approval started from one that none did."""
+
+KUBEADM = "KubeadmControlPlane"
+RKE2 = "RKE2ControlPlane"
+WITH_MACHINES = (KUBEADM, RKE2, "CK8sControlPlane")
+HOSTED = ("AWSManagedControlPlane", "GCPManagedControlPlane", "KamajiControlPlane")
+
+
+class Ref(Model):
+    api_group: str = ""
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    namespace: str = ""
+
+    @property
+    def group(self) -> str:
+        return self.api_group or self.api_version.rpartition("/")[0]
+
+
+class ChildMetadata(Metadata):
+    owner_references: list[Ref] = []
+
+
+class ParentMetadata(ManagedMetadata):
+    owner_references: list[Ref] = []
+
+
+def parent(metadata: ChildMetadata | ParentMetadata, kind: str, label: str) -> str:
+    """The name of the object of this kind that it belongs to. A label holds a hash where the name is too long."""
+    return next((ref.name for ref in metadata.owner_references if ref.kind == kind), metadata.labels.get(label, ""))
+
+
+class Conditions(Model):
+    conditions: list[Condition] = []
+
+
+class Deprecated(Model):
+    v1beta1: Conditions = field(default_factory=Conditions)
+
+
+class Status(Conditions):
+    v1beta2: Conditions = field(default_factory=Conditions)
+    deprecated: Deprecated = field(default_factory=Deprecated)
+    observed_generation: int | None = None
+
+    def condition(self, *types: str) -> Condition | None:
+        """The first of these types that is reported, in the newest style that has it."""
+        return next((each for type_ in types for _, each in self.located() if each.type == type_), None)
+
+    def says(self, type_: str, status: str) -> Condition | None:
+        found = self.condition(type_)
+        return found if found and found.status == status else None
+
+    def located(self) -> Iterator[tuple[str, Condition]]:
+        """Every condition with its JSON pointer, the newest style first."""
+        for path, holder in (("/v1beta2", self.v1beta2), ("", self), ("/deprecated/v1beta1", self.deprecated.v1beta1)):
+            for index, condition in enumerate(holder.conditions):
+                yield f"/status{path}/conditions/{index}", condition
+
+
+class Bootstrap(Model):
+    config_ref: Ref = field(default_factory=Ref)
+
+
+class MachineSpec(Model):
+    cluster_name: str = ""
+    version: str = ""
+    failure_domain: str = ""
+    bootstrap: Bootstrap = field(default_factory=Bootstrap)
+    infrastructure_ref: Ref = field(default_factory=Ref)
+
+    @property
+    def essence(self) -> tuple[str, ...]:
+        """What makes a rollout when it changes in a template."""
+        return self.version, self.failure_domain, self.bootstrap.config_ref.name, self.infrastructure_ref.name
+
+
+class Deletion(Model):
+    node_drain_start_time: datetime | None = None
+
+
+class MachineStatus(Status):
+    phase: str = ""
+    node_ref: Ref = field(default_factory=Ref)
+    node_info: NodeInfo = field(default_factory=NodeInfo)
+    deletion: Deletion = field(default_factory=Deletion)
+    failure_message: str = ""
+
+
+class Machine(Model):
+    metadata: ChildMetadata
+    spec: MachineSpec = field(default_factory=MachineSpec)
+    status: MachineStatus = field(default_factory=MachineStatus)
+
+
+class MachineTemplate(Model):
+    spec: MachineSpec = field(default_factory=MachineSpec)
+
+
+class Strategy(Model):
+    type: str = ""
+
+
+class Rollout(Model):
+    strategy: Strategy = field(default_factory=Strategy)
+
+
+class GroupSpec(Model):
+    cluster_name: str = ""
+    replicas: int | None = None
+    paused: bool = False
+    version: str = ""
+    template: MachineTemplate = field(default_factory=MachineTemplate)
+    strategy: Strategy = field(default_factory=Strategy)
+    rollout: Rollout = field(default_factory=Rollout)
+
+
+class VersionCount(Model):
+    version: str = ""
+
+
+class GroupStatus(Status):
+    version: str = ""
+    versions: list[VersionCount] = []
+    ready: bool | None = None
+    updated_replicas: int | None = None
+    up_to_date_replicas: int | None = None
+    node_refs: list[Ref] = []
+
+
+class GroupObject(Model):
+    """A MachineDeployment, a MachinePool or a control plane."""
+
+    metadata: ParentMetadata
+    spec: GroupSpec = field(default_factory=GroupSpec)
+    status: GroupStatus = field(default_factory=GroupStatus)
+
+
+class MachineSet(Model):
+    metadata: ChildMetadata
+    spec: GroupSpec = field(default_factory=GroupSpec)
+    status: Status = field(default_factory=Status)
+
+
+class ControlPlaneObject(Model):
+    """Any provider's. It is decoded loosely, so that one strange shape cannot fail a whole list."""
+
+    metadata: ParentMetadata
+    spec: Any = None
+    status: Any = None
+
+    def by_contract(self) -> GroupObject:
+        return GroupObject(self.metadata, _what_fits(self.spec, GroupSpec), _what_fits(self.status, GroupStatus))
+
+
+def _what_fits(fields: Any, model: type[M]) -> M:
+    fitting = {}
+    for key, value in fields.items() if isinstance(fields, dict) else ():
+        with suppress(msgspec.ValidationError):
+            msgspec.convert({key: value}, model)
+            fitting[key] = value
+    return msgspec.convert(fitting, model)
+
+
+class TopologyEntry(Model):
+    name: str = ""
+    metadata: dict[str, dict[str, str]] = {}
+
+
+class Variable(Model):
+    name: str = ""
+
+
+class Topology(Model):
+    version: str = ""
+    class_name: str = field(default="", name="class")
+    class_namespace: str = ""
+    class_ref: Ref = field(default_factory=Ref)
+    variables: list[Variable] = []
+    workers: dict[str, list[TopologyEntry]] = {}
+
+
+class ClusterSpec(Model):
+    paused: bool = False
+    control_plane_ref: Ref = field(default_factory=Ref)
+    topology: Topology | None = None
+
+
+class Cluster(Model):
+    metadata: ParentMetadata
+    spec: ClusterSpec = field(default_factory=ClusterSpec)
+    status: Status = field(default_factory=Status)
+
+
+class ExternalUpgrade(Model):
+    generate_upgrade_plan_extension: str = ""
+
+
+class ClassUpgrade(Model):
+    external: ExternalUpgrade = field(default_factory=ExternalUpgrade)
+
+
+class ClassSpec(Model):
+    kubernetes_versions: list[str] = []
+    upgrade: ClassUpgrade = field(default_factory=ClassUpgrade)
+
+
+class ClusterClass(Object):
+    spec: ClassSpec = field(default_factory=ClassSpec)
+
+
+class HealthCheckStatus(Status):
+    expected_machines: int = 0
+    current_healthy: int = 0
+
+
+class HealthCheckSpec(Model):
+    cluster_name: str = ""
+
+
+class HealthCheck(Model):
+    metadata: ChildMetadata
+    spec: HealthCheckSpec = field(default_factory=HealthCheckSpec)
+    status: HealthCheckStatus = field(default_factory=HealthCheckStatus)
+
+
+_VERSIONS = ("v1beta2", "v1beta1")
+CLUSTERS = Kind(API_GROUP, "Cluster", "clusters", Cluster, _VERSIONS)
+CLASSES = Kind(API_GROUP, "ClusterClass", "clusterclasses", ClusterClass, _VERSIONS)
+DEPLOYMENTS = Kind(API_GROUP, "MachineDeployment", "machinedeployments", GroupObject, _VERSIONS)
+POOLS = Kind(API_GROUP, "MachinePool", "machinepools", GroupObject, _VERSIONS)
+SETS = Kind(API_GROUP, "MachineSet", "machinesets", MachineSet, _VERSIONS)
+MACHINES = Kind(API_GROUP, "Machine", "machines", Machine, _VERSIONS)
+HEALTH_CHECKS = Kind(API_GROUP, "MachineHealthCheck", "machinehealthchecks", HealthCheck, _VERSIONS)

@@ -1,0 +1,166 @@
+"""A management cluster's objects into one snapshot for each of its Clusters."""
+
+import logging
+from collections.abc import Iterator
+from datetime import timedelta
+
+from upgate import versions
+from upgate.kube.core import NODES, NodeObject
+from upgate.kube.errors import ClusterError
+from upgate.kube.objects import reference
+from upgate.kube.ownership import gitops_owner
+from upgate.kube.source import Source
+from upgate.look import Brief, Look, Sighting
+from upgate.platforms.clusterapi import findings, groups, health, pausing
+from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Facts, Pausable, Shape, TopologyFacts
+from upgate.platforms.clusterapi.inventory import Family, Inventory
+from upgate.platforms.clusterapi.lineup import Lineup, line_up
+from upgate.platforms.clusterapi.objects import CLUSTERS, POOLS
+from upgate.platforms.clusterapi.releases import behind
+from upgate.snapshot import Assessment, ControlPlane, Finding, Level, Offer, PauseKind, SecretKey, Snapshot
+
+logger = logging.getLogger(__name__)
+
+NOT_LINKED = (
+    "The workload cluster is not linked, so its Nodes are seen only through their Machines, "
+    "and its cordons, Pods, disruption budgets and alerts not at all."
+)
+
+
+def observe(look: Look) -> Iterator[Sighting]:
+    inventory = Inventory(look.source, look.only)
+    for family in inventory.families():
+        brief, snapshot = look.brief(family.key), _blank(family)
+        own, guests = _guest(brief, snapshot)
+        try:
+            _fill(snapshot, family, inventory, guests, brief, look)
+        except Exception:  # One odd Cluster must not blind us to the others.
+            logger.exception("Observing the Cluster %s crashed", family.key)
+            snapshot, own = _unreadable(family), None
+        yield Sighting(snapshot, own, guest=True)
+
+
+def _blank(family: Family) -> Snapshot:
+    metadata = family.cluster.metadata
+    secret = SecretKey(metadata.namespace, f"{metadata.name}-kubeconfig", "value")
+    return Snapshot(name=metadata.name, platform=DRIVER, key=family.key, guest_secret=secret)
+
+
+def _unreadable(family: Family) -> Snapshot:
+    snapshot, metadata = _blank(family), family.cluster.metadata
+    message = "Reading this Cluster's objects crashed, which is a fault in Upgate. See the server's log."
+    snapshot.gaps = dict.fromkeys((DRIVER, NODES.title), message)
+    name = reference(CLUSTERS.kind, metadata.name, metadata.namespace)
+    snapshot.findings.append(Finding(id="cluster-unreadable", level=Level.ERROR, message=message, objects=[name]))
+    return snapshot
+
+
+def _guest(brief: Brief, snapshot: Snapshot) -> tuple[Source | None, dict[str, NodeObject]]:
+    why = brief.guest_error
+    if brief.guest:
+        try:
+            return brief.guest, {node.name: node for node in brief.guest.read(NODES)}
+        except ClusterError as error:
+            why = error.message
+    snapshot.gaps[NODES.title] = f"The workload cluster cannot be read. {why}" if why else NOT_LINKED
+    return None, {}
+
+
+def _fill(
+    snapshot: Snapshot, family: Family, inventory: Inventory, guests: dict[str, NodeObject], brief: Brief, look: Look
+) -> None:
+    cluster, lineups = family.cluster, line_up(family, inventory)
+    plane = lineups[0].item
+    _note_gaps(snapshot, family, inventory, lineups)
+    facts = Facts(
+        cluster=Pausable(target=family.target),
+        groups=[],
+        topology=_topology(family, inventory),
+        cluster_faults=list(health.cluster_faults(family)),
+        components=health.components(family, plane.status),
+        etcd=health.etcd(family, plane.status),
+        health_checks=list(health.health_checks(family)),
+    )
+    pausing.note_pauses(facts.cluster, cluster.metadata, cluster.status, spec_paused=cluster.spec.paused)
+    cluster_pauses = pausing.Describer(cluster, brief.previous, look.now).of_cluster(facts.cluster)
+    setting = groups.Setting(
+        cluster=cluster,
+        wanted=plane.spec.version,
+        guests=guests,
+        previous=brief.previous,
+        earlier=brief.previous.find(Facts) if brief.previous else None,
+        now=look.now,
+        patience=timedelta(minutes=brief.policy.step_deadline_minutes),
+    )
+    for lineup in lineups:
+        # The annotation on a Cluster stops only its topology, which begins with the control plane.
+        inherited = [each for each in cluster_pauses if each.kind is PauseKind.CLUSTER or lineup is lineups[0]]
+        pool, group = groups.assess(lineup, inherited, setting)
+        snapshot.pools.append(pool)
+        facts.groups.append(group)
+        if group.template and not group.entry and group.template_kind not in facts.templates:
+            names = inventory.templates(lineup.template, cluster)
+            facts.templates |= {} if names is None else {group.template_kind: names}
+
+    known = {node.name for node in snapshot.nodes}
+    facts.strays = {name: node.status.node_info.kubelet_version for name, node in guests.items() if name not in known}
+    snapshot.owner = gitops_owner(cluster.metadata, *(lineup.item.metadata for lineup in lineups))
+    _summarise(snapshot, facts)
+    snapshot.findings += findings.find(snapshot, facts, brief, look.now)
+    snapshot.keep(facts)
+
+
+def _note_gaps(snapshot: Snapshot, family: Family, inventory: Inventory, lineups: list[Lineup]) -> None:
+    snapshot.gaps |= inventory.gaps
+    if family.control_plane_error:
+        snapshot.gaps[CONTROL_PLANE] = family.control_plane_error
+    # Few clusters have MachinePools, so files without any are taken at their word unless a Machine names one.
+    if inventory.source.client is None and not any(lineup.shape is Shape.POOL for lineup in lineups):
+        snapshot.gaps.pop(POOLS.title, None)
+
+
+def _topology(family: Family, inventory: Inventory) -> TopologyFacts | None:
+    topology = family.cluster.spec.topology
+    if topology is None:
+        return None
+    waiting = family.cluster.status.says("TopologyReconciled", "False")
+    facts = TopologyFacts(
+        version=topology.version,
+        class_name=topology.class_ref.name or topology.class_name,
+        variables=[variable.name for variable in topology.variables],
+        waiting=waiting.message if waiting else "",
+    )
+    namespace = topology.class_ref.namespace or topology.class_namespace or family.cluster.metadata.namespace
+    try:
+        spec = inventory.cluster_class(namespace, facts.class_name).spec
+    except ClusterError as error:
+        facts.class_error = error.message
+    else:
+        facts.class_versions = sorted(filter(versions.try_parse, spec.kubernetes_versions), key=versions.parse)
+        facts.plan_extension = spec.upgrade.external.generate_upgrade_plan_extension
+    return facts
+
+
+def _summarise(snapshot: Snapshot, facts: Facts) -> None:
+    pool, group = snapshot.pools[0], facts.control_plane
+    ill = next((report for report in facts.components if report.healthy is False), None)
+    snapshot.control_plane = ControlPlane(
+        version=pool.version,
+        assessment=Assessment.DEGRADED if ill and pool.assessment is Assessment.COMPLETED else pool.assessment,
+        updated=pool.updated,
+        total=pool.total,
+        message=group.obstacle or (ill.message if ill else ""),
+    )
+    snapshot.kubernetes_version = pool.version
+    snapshot.version = versions.lowest(each.version for each in snapshot.pools)
+
+    asked = [
+        each.spec_version
+        for each, running in zip(facts.groups, snapshot.pools, strict=True)
+        if behind(running.version, each.spec_version)
+    ]
+    if facts.topology:
+        asked += [facts.topology.version] if behind(snapshot.version, facts.topology.version) else []
+        newer = [each for each in facts.topology.class_versions if behind(pool.version, each)]
+        snapshot.offers = [Offer(version=each) for each in reversed(newer)]
+    snapshot.target_version = versions.highest(asked)

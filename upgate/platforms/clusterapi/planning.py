@@ -1,0 +1,198 @@
+"""The steps that take a Cluster API cluster to a version, or through a change of configuration."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from upgate import versions
+from upgate.errors import BadInput
+from upgate.plan import Mode, Plan, PlanRequest, Step, StepKind
+from upgate.platforms.clusterapi import images, route
+from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Facts, Group, Shape
+from upgate.platforms.clusterapi.releases import allowed_lag, behind, minors_between, reached, too_new, too_old
+from upgate.platforms.clusterapi.route import Move
+from upgate.snapshot import PauseKind, Snapshot
+from upgate.words import count, some
+
+_PREPARE = Step(
+    kind=StepKind.PREPARE,
+    driver=DRIVER,
+    title="Pause the control plane and the workers, before the change is merged",
+    params={"gated": True},
+)
+
+
+def plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
+    for gap in (DRIVER, CONTROL_PLANE):
+        if gap in snapshot.gaps:
+            raise BadInput(f"{snapshot.name} cannot be planned. {snapshot.gaps[gap]}")
+    facts = snapshot.section(Facts)
+    if request.release_pool:
+        return _release(snapshot, facts, request.release_pool)
+    pools = [pool for pool in snapshot.workers if pool.object]
+    workers = [facts.group(pool.name) for pool in request.ordered(pools)]
+    if request.target_version is None:
+        return _configuration_change(snapshot, [facts.control_plane, *workers])
+
+    mode = request.mode or (Mode.GATE if snapshot.owner else Mode.DRIVE)
+    if mode is Mode.GATE and facts.topology and workers != facts.workers:
+        raise BadInput("In gate mode the topology sets the order of its groups. Leave out `pool_order`.")
+    target = route.spell(request.target_version, facts)
+    moves = _moves(snapshot, facts, workers, request, target)
+    chosen = images.choose(moves, facts, request, mode)
+    steps = [_step(move, params, facts, mode) for move, params in zip(moves, chosen, strict=True)]
+    notes = [*_economy(snapshot, facts, moves), *_cautions(snapshot, facts, moves, mode)]
+    return Plan(target_version=target, mode=mode, steps=[_PREPARE, *steps] if mode is Mode.GATE else steps, notes=notes)
+
+
+def _moves(snapshot: Snapshot, facts: Facts, workers: list[Group], request: PlanRequest, target: str) -> list[Move]:
+    start = _running(snapshot, facts.control_plane)
+    hops = route.hops(start, facts, request)
+    at = {group.name: _running(snapshot, group) for group in workers}
+    for group in workers:
+        _check_start(group, at[group.name], start, facts.control_plane.newest or start, target)
+
+    if facts.topology:
+        moves = list(route.by_topology(start, hops, at, facts.topology))
+    else:
+        moves = [
+            Move(group.name, at[group.name], group.spec_version)
+            for group in workers
+            if group.rolling and behind(at[group.name], group.spec_version) and reached(start, group.spec_version)
+        ]
+        moves += route.lagging(start, hops, target, at | {move.group: move.end for move in moves if move.group})
+    if not moves:
+        raise BadInput(f"{snapshot.name} already runs {target} on every node. Choose a newer version.")
+    return moves
+
+
+def _running(snapshot: Snapshot, group: Group) -> str:
+    """Its lowest version. The spec stands in where no node can be asked; the skew gate then has the last word."""
+    pool = snapshot.pool(group.name)
+    version = (pool.version if pool else None) or ("" if group.leads else group.spec_version)
+    if not versions.try_parse(version):
+        raise BadInput(f"Nothing shows which version {group.label} runs, so no plan can start from it.")
+    return version
+
+
+def _check_start(group: Group, oldest: str, oldest_server: str, newest_server: str, target: str) -> None:
+    newest = group.newest or oldest
+    if too_new(newest, oldest_server):
+        raise BadInput(
+            f"{group.name} runs {newest}, which is newer than the control plane's {oldest_server} and so outside "
+            "the skew policy. Replace those Machines first."
+        )
+    if too_old(oldest, newest_server):
+        raise BadInput(
+            f"{group.name} runs {oldest}, more than {allowed_lag(oldest)} minors behind the control plane's "
+            f"{newest_server} and so outside the skew policy. Upgrade it by hand first."
+        )
+    if behind(target, group.spec_version):
+        raise BadInput(f"{group.name} already asks for {group.spec_version}, so {target} would be a downgrade.")
+
+
+def _step(move: Move, params: dict[str, Any], facts: Facts, mode: Mode) -> Step:
+    group = facts.group(move.group)
+    title = f"Control plane to {move.end}" if group.leads else f"Workers {group.name} to {move.end}"
+    irreversible = "A hold stops further replacements, but Kubernetes cannot be downgraded."
+    if move.through:
+        title += f" through {', '.join(move.through)}, as one chain"
+        irreversible = f"This one approval covers every hop: each follows the last unprompted. {irreversible}"
+        params = params | {"through": list(move.through)}
+    if group.shape is Shape.HOSTED:
+        irreversible = "Once the provider has this version, the upgrade cannot be paused or rolled back."
+    return Step(
+        kind=StepKind.CONTROL_PLANE if group.leads else StepKind.POOL,
+        driver=DRIVER,
+        title=title,
+        pool=move.group,
+        from_version=move.start,
+        to_version=move.end,
+        rolls=[group.name],
+        replaces_nodes=True,
+        expected_pauses=[PauseKind.SPEC_PAUSED] if mode is Mode.GATE else [],
+        irreversible=irreversible,
+        params=params | ({"gated": True} if mode is Mode.GATE else {}),
+    )
+
+
+def _economy(snapshot: Snapshot, facts: Facts, moves: list[Move]) -> Iterator[str]:
+    """What the plan saves over rolling every group at every hop, and what that costs."""
+    sizes = {pool.name: pool.total for pool in snapshot.pools}
+    hops = sum(1 + len(move.through) for move in moves if move.group is None)
+    rollouts = {group.name: sum(move.group == group.name for move in moves) for group in facts.workers}
+    skipping = [group for group in facts.workers if rollouts[group.name] < hops and sizes[group.name]]
+    needed = hops * sizes[CONTROL_PLANE] + sum(sizes[name] * times for name, times in rollouts.items())
+    if saved := sum(sizes[group.name] * (hops - rollouts[group.name]) for group in skipping):
+        yield (
+            f"This plan saves {count(saved, 'node replacement')}: it takes {needed:,} and not {needed + saved:,}, "
+            "because workers skip the versions that the skew policy lets them."
+        )
+    elif needed:
+        yield f"This plan takes {count(needed, 'node replacement')}."
+
+    lagging = [
+        group.name
+        for group in facts.workers
+        if (group.kubeadm or group.entry) and any(m.group is None and minors_between(m.start, m.end) for m in moves)
+    ]
+    if lagging:
+        yield (
+            f"From the first control-plane step until their own, {some(lagging)} cannot scale up or be repaired: "
+            "Cluster API makes no kubeadm or ClusterClass worker that lags its control plane. Keep spare capacity."
+        )
+    if (topology := facts.topology) and not topology.chains and hops > 1 and facts.workers:
+        why = f"could not be read ({topology.class_error.rstrip('.')})" if topology.class_error else "allows no chains"
+        yield (
+            f"Workers cannot skip a hop, so they roll at each: the ClusterClass {topology.class_name} {why}, and a "
+            "topology takes no new version while a group lags. List the versions in its spec.kubernetesVersions."
+        )
+
+
+def _cautions(snapshot: Snapshot, facts: Facts, moves: list[Move], mode: Mode) -> Iterator[str]:
+    if any(facts.group(move.group).rolling for move in moves[:1]):
+        yield "This plan adopts a rollout that is already under way. It goes on until it is held."
+    if facts.topology and facts.topology.plan_extension and any(move.through for move in moves):
+        yield f"The extension {facts.topology.plan_extension} chooses a chain's versions. Check that `via` matches."
+    if mode is Mode.GATE:
+        yield _merge_note(snapshot)
+    elif snapshot.owner:
+        yield f"{snapshot.owner} declares this cluster, and may revert the versions that Upgate sets. Suspend it first."
+    if mode is Mode.DRIVE and (pools := [g.name for g in facts.workers if g.shape is Shape.POOL and not g.entry]):
+        yield f"A MachinePool has no spec.paused, so {some(pools)} will wait unpaused. Let nothing else change it."
+
+
+def _merge_note(snapshot: Snapshot) -> str:
+    return (
+        f"{snapshot.owner or 'Another system'} makes the changes, and each approval lifts one pause. Merge nothing "
+        "until the first step is done. While a group is paused it neither scales nor repairs itself, and a long wait "
+        "or hold can time out the owner's own readiness check."
+    )
+
+
+def _configuration_change(snapshot: Snapshot, groups: list[Group]) -> Plan:
+    if snapshot.target_version:
+        raise BadInput(f"The cluster is moving to {snapshot.target_version}. Plan for that version to adopt it.")
+    steps = [_lift(group, f"Roll the new configuration to {group.label}", gated=True) for group in groups]
+    return Plan(target_version=None, mode=Mode.GATE, steps=[_PREPARE, *steps], notes=[_merge_note(snapshot)])
+
+
+def _release(snapshot: Snapshot, facts: Facts, name: str) -> Plan:
+    pool = snapshot.pool(name)
+    if pool is None or not pool.pauses:
+        raise BadInput(f"{snapshot.name} has no paused pool named {name!r}.")
+    group = facts.group(name)
+    return Plan(target_version=None, steps=[_lift(group, f"Lift the pause on {group.label}", gated=False)])
+
+
+def _lift(group: Group, title: str, *, gated: bool) -> Step:
+    return Step(
+        kind=StepKind.POOL,
+        driver=DRIVER,
+        title=title,
+        pool=group.name,
+        rolls=[group.name],
+        replaces_nodes=gated or group.outdated,
+        expected_pauses=[PauseKind.SPEC_PAUSED] if gated else [],
+        irreversible="A Machine that has been replaced does not come back." if gated or group.outdated else "",
+        params={"gated": True} if gated else {},
+    )

@@ -1,0 +1,92 @@
+"""One step set against its cluster: the questions that its script and its gates share."""
+
+from functools import cached_property
+
+from upgate.plan import Mode, Step
+from upgate.platforms.clusterapi import images
+from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Facts, Group
+from upgate.platforms.clusterapi.releases import behind, reached, same
+from upgate.script import Situation
+from upgate.snapshot import Pool
+
+
+class Stage:
+    def __init__(self, situation: Situation) -> None:
+        self.situation = situation
+        self.snapshot = situation.snapshot
+        self.step = situation.step
+        self.facts = situation.snapshot.section(Facts)
+        self.gated = situation.plan.mode is Mode.GATE
+
+    @cached_property
+    def group(self) -> Group:
+        return self.facts.group(self.step.pool)
+
+    @property
+    def pool(self) -> Pool:
+        return self.pool_of(self.group)
+
+    def pool_of(self, group: Group) -> Pool:
+        return self.snapshot.pools[self.facts.groups.index(group)]
+
+    def moves(self, group: Group) -> bool:
+        return self.step.driver == DRIVER and group.name in self.step.rolls
+
+    @property
+    def by_class(self) -> bool:
+        return images.by_class(self.group, self.facts)
+
+    @property
+    def version(self) -> str:
+        """Where the group is headed. A step that only lifts a pause takes it to whatever is declared."""
+        topology = self.facts.topology
+        undeferring = topology and self.group.entry and not self.gated
+        return self.step.to_version or (topology.version if topology and undeferring else self.group.spec_version)
+
+    @property
+    def template(self) -> str:
+        return str(self.step.params.get("template", ""))
+
+    @property
+    def chain(self) -> list[str]:
+        return list(self.step.params.get("through", ()))
+
+    @property
+    def declared(self) -> bool:
+        """The group's own spec asks for this step."""
+        spec = self.group.spec_version
+        if self.step.to_version is None:
+            return True
+        on_the_way = bool(self.chain) and behind(self.step.from_version, spec) and behind(spec, self.version)
+        return on_the_way or (same(spec, self.version) and self.template in ("", self.group.template))
+
+    @property
+    def requested(self) -> bool:
+        """Its spec asks for this step, or the topology is about to make it."""
+        topology, group = self.facts.topology, self.group
+        if self.declared or not (topology and self.by_class and same(topology.version, self.version)):
+            return self.declared
+        if group.entry is None:
+            return True
+        its_turn = reached(self.snapshot.control_plane.version, self.version)
+        return its_turn and not (group.entry.deferred or group.entry.behind_hold)
+
+    def later_steps(self, group: Group) -> list[Step]:
+        later = self.situation.later_steps
+        return [
+            step
+            for step in later
+            if step.driver == DRIVER and (step.pool or CONTROL_PLANE) == group.name and step.rolls
+        ]
+
+    @property
+    def waiting(self) -> list[Group]:
+        """The other groups that the plan has yet to move."""
+        return [
+            group
+            for group in self.facts.groups
+            if not self.moves(group) and any(not self._arrived(group, step) for step in self.later_steps(group))
+        ]
+
+    def _arrived(self, group: Group, step: Step) -> bool:
+        return group.converged and reached(group.spec_version, step.to_version)

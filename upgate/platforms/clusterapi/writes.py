@@ -1,0 +1,187 @@
+"""Every write that Upgate makes to Cluster API objects."""
+
+import json
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+from upgate import pauses
+from upgate.kube.writes import Json, Write, pointer_to
+from upgate.platforms.clusterapi.facts import Entry, Facts, Group, Pausable, Shape
+from upgate.platforms.clusterapi.objects import APPROVED, DEFER, HOLD_SEQUENCE, PAUSED
+from upgate.platforms.clusterapi.releases import minor, names_only_minor, reached
+from upgate.snapshot import MissingEvidence, PauseKind
+from upgate.words import some
+
+_ANNOTATION = pointer_to("metadata", "annotations", PAUSED)
+_ANNOTATION_MARK = pauses.mark(PauseKind.ANNOTATION)
+_SPEC_MARK = pauses.mark(PauseKind.SPEC_PAUSED)
+_DEFER_MARK = pauses.mark(PauseKind.DEFERRED)
+
+
+def annotate(subject: Pausable) -> Write:
+    """Stop an object's controller."""
+    guard, awaits = {}, ""
+    if isinstance(subject, Group) and subject.shape is Shape.CONTROL_PLANE:
+        guard = subject.scale_down_guard
+        if subject.deleting:
+            awaits = f"{some(subject.deleting)} to go. Pausing the control plane now would strand it half deleted."
+    return Write(
+        key=f"pause:{subject.address}",
+        summary=f"Put the paused annotation on {subject.address.kind} {subject.address.name}",
+        target=subject.address,
+        patch={"metadata": {"annotations": {PAUSED: "true", _ANNOTATION_MARK: "true"}}},
+        expect={_ANNOTATION: None, **guard},
+        applied=subject.annotated,
+        confirmed=subject.annotated and subject.pause_seen,
+        awaits=awaits,
+    )
+
+
+def sit_out(group: Group) -> Write:
+    """Keep a MachineDeployment from rolling, and let it scale."""
+    return Write(
+        key=f"sit-out:{group.name}",
+        summary=f"Set spec.paused on {group.name}, so that it waits for its own step",
+        target=group.address,
+        patch={"metadata": {"annotations": {_SPEC_MARK: "true"}}, "spec": {"paused": True}},
+        expect={"/spec/paused": False},
+        applied=group.spec_paused,
+        confirmed=group.spec_paused and (group.acknowledged or group.frozen),
+    )
+
+
+def lift(subject: Pausable, summary: str, *, spec_too: bool, version: str = "", awaits: str = "") -> Write:
+    """Lift the pauses that were seen, and no pause that has been set since."""
+    annotations: dict[str, str | None] = {PAUSED: None, _ANNOTATION_MARK: None}
+    patch: Json = {"metadata": {"annotations": annotations}}
+    expect: Json = {_ANNOTATION: subject.annotation}
+    if version:
+        annotations[APPROVED] = version
+    if spec_too:
+        annotations[_SPEC_MARK] = None
+        patch["spec"] = {"paused": False}
+        expect["/spec/paused"] = subject.spec_paused
+    if isinstance(subject, Group):
+        expect[pointer_to(*subject.version_path)] = subject.spec_version
+    lifted = not subject.annotated and not (spec_too and subject.spec_paused)
+    return Write(
+        key=f"lift:{subject.address}",
+        summary=summary,
+        target=subject.address,
+        patch=patch,
+        expect=expect,
+        applied=lifted,
+        confirmed=lifted,
+        waits=True,
+        awaits=awaits,
+    )
+
+
+def set_version(group: Group, version: str, template: str) -> Write:
+    """One patch: a second one would roll the group again, or boot the old image under the new version."""
+    unpause = lift(group, "", spec_too=group.shape is Shape.DEPLOYMENT, version=version)
+    spelled = minor(version) if names_only_minor(group.spec_version) else version
+    patches = [unpause.patch, _nested(group.version_path, spelled)]
+    if template:
+        patches.append(_nested([*group.template_path, "name"], template))
+    applied = unpause.applied and reached(group.spec_version, version) and template in ("", group.template)
+    return Write(
+        key="version",
+        summary=f"Set {group.address.kind} {group.address.name} to {spelled}"
+        + (f" and template {template}" if template else "")
+        + ", and lift any pause on it",
+        target=group.address,
+        patch=reduce(_merged, patches),
+        expect=unpause.expect,
+        applied=applied,
+        confirmed=applied and group.acknowledged,
+        waits=True,
+    )
+
+
+def set_topology_version(facts: Facts, version: str, variables: dict[str, Any], deferred: list[Group]) -> Write:
+    """The deferrals travel with the version, so that no group can take it before its own approval."""
+    topology = facts.topology
+    if topology is None:
+        raise MissingEvidence("The Cluster no longer has a topology. Plan again.")
+    patch: list[Json] = [
+        {"op": "replace", "path": "/spec/topology/version", "value": version},
+        {"op": "add", "path": pointer_to("metadata", "annotations", APPROVED), "value": version},
+    ]
+    expect: Json = {"/spec/topology/version": topology.version}
+    for entry in filter(None, (group.entry for group in deferred)):
+        expect |= _as_seen(entry)
+        if not entry.deferred:
+            patch.append(_reannotate(entry, entry.annotations | {DEFER: "", _DEFER_MARK: "true"}))
+    if variables and not topology.variables:
+        expect["/spec/topology/variables"] = None
+        patch.append({"op": "add", "path": "/spec/topology/variables", "value": []})
+    for name, value in variables.items():
+        if name in topology.variables:
+            place = f"/spec/topology/variables/{topology.variables.index(name)}"
+            expect[f"{place}/name"] = name
+            patch.append({"op": "add", "path": f"{place}/value", "value": value})
+        else:
+            patch.append({"op": "add", "path": "/spec/topology/variables/-", "value": {"name": name, "value": value}})
+    applied = reached(topology.version, version)
+    return Write(
+        key="version",
+        summary=f"Set the topology's version to {version}"
+        + "".join(f", {name} to {json.dumps(value, sort_keys=True)}" for name, value in sorted(variables.items()))
+        + ", and defer its workers",
+        target=facts.cluster.address,
+        patch=patch,
+        expect=expect,
+        applied=applied,
+        confirmed=applied,
+        waits=True,
+    )
+
+
+def undefer(facts: Facts, entry: Entry, summary: str) -> Write:
+    kept = {key: value for key, value in entry.annotations.items() if key not in (DEFER, HOLD_SEQUENCE, _DEFER_MARK)}
+    return Write(
+        key="undefer",
+        summary=summary,
+        target=facts.cluster.address,
+        patch=[_reannotate(entry, kept)],
+        expect=_as_seen(entry) | {"/spec/topology/version": facts.topology.version if facts.topology else None},
+        applied=not entry.deferred,
+        confirmed=not entry.deferred,
+    )
+
+
+def unpause_cluster(cluster: Pausable) -> Write:
+    return Write(
+        key="unpause-cluster",
+        summary="Clear spec.paused on the Cluster, which restarts all of its controllers",
+        target=cluster.address,
+        patch={"spec": {"paused": False}},
+        expect={"/spec/paused": True},
+    )
+
+
+def _place(entry: Entry) -> str:
+    return pointer_to("spec", "topology", "workers", entry.list_name, entry.index)
+
+
+def _as_seen(entry: Entry) -> Json:
+    return {f"{_place(entry)}/name": entry.name, f"{_place(entry)}/metadata": entry.metadata}
+
+
+def _reannotate(entry: Entry, annotations: dict[str, str]) -> Json:
+    """The schema refuses an empty `metadata`."""
+    path = f"{_place(entry)}/metadata"
+    metadata = {key: value for key, value in (entry.metadata | {"annotations": annotations}).items() if value}
+    return {"op": "add", "path": path, "value": metadata} if metadata else {"op": "remove", "path": path}
+
+
+def _nested(path: Sequence[str], value: Any) -> Any:
+    return {path[0]: _nested(path[1:], value)} if path else value
+
+
+def _merged(first: Any, second: Any) -> Any:
+    if not (isinstance(first, dict) and isinstance(second, dict)):
+        return second
+    return first | {key: _merged(first.get(key), value) for key, value in second.items()}
