@@ -82,7 +82,10 @@ def _outside_branches(rng, node):
     if kind in SCALARS:
         options += [rules(rng.choice(SCALAR_RULES[kind])), {"default": rng.choice(SCALARS[kind])}]
     if kind == "array":
-        options += [{LIST_TYPE: "set"}, rules("self.all(x, x in oldSelf)")]
+        options += [rules("self.all(x, x in oldSelf)")]
+        # The server's own CEL fails to compare a set of lists or of numbers with itself.
+        if node["items"].get("type") in ("string", "integer", "boolean"):
+            options += [{LIST_TYPE: "set"}]
         if keys := node["items"].get("required"):
             options += [{LIST_TYPE: "map", LIST_KEYS: keys[:1]}] * 3
     if names:

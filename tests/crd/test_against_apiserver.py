@@ -52,7 +52,8 @@ class Widgets:
         try:
             self.api.request(method, path, body, **query)
         except ApiError as error:
-            assert error.status in (404, 422), error
+            if error.status not in (404, 422):
+                raise
             return error.message
         return None
 
@@ -123,12 +124,12 @@ def test_generated_upgrades_harm_exactly_the_objects_that_we_name(module_apiserv
                 bool(damage) != (f"Widget/default/{name}" in named)
                 or (damage and report.verdict == "safe")
                 or (outcomes == {"invalid"} and frozen)
-                or ("frozen" in outcomes and not frozen and "type" not in json.dumps([h.message for h in harms]))
+                or ("frozen" in outcomes and not frozen and not any("may refuse" in harm.message for harm in harms))
             ):
                 disagreements.append(json.dumps([report.verdict, sorted(outcomes), damage, before, after, old, new]))
-    print(dict(seen))
+    print({f"{verdict}, {'harmed' if damage else 'whole'}": n for (verdict, damage), n in sorted(seen.items())})
     assert not disagreements, "\n".join(disagreements[:10])
-    assert seen["safe", False] > PAIRS
+    assert seen["safe", False] > PAIRS / 2
     assert seen["breaks_stored", True] > PAIRS / 3
 
 

@@ -17,6 +17,7 @@ from tests.crd.builders import (
     rules,
     unsafe,
 )
+from upgate.errors import BadInput
 
 NUMBER, INT_OR_STRING = {"type": "number"}, {"x-kubernetes-int-or-string": True}
 AB, ABC = fields(a=STRING, b=STRING), fields(a=STRING, b=STRING, c=STRING)
@@ -165,3 +166,15 @@ def test_the_deepest_schema_that_a_file_may_hold():
     for _ in range(190):
         old, new = array(old), array(new)
     assert compare_specs(old, new).verdict == STORED
+
+
+def test_defaults_cannot_multiply_without_bound():
+    schema = fields()
+    for _ in range(40):
+        schema = fields(rows=array(schema) | {"default": [{}, {}]})
+    with pytest.raises(BadInput, match="new: the defaults of v1 expand"):
+        compare_specs(fields(), schema)
+
+
+def test_a_large_pattern_is_not_mistaken_for_an_invalid_one():
+    assert compare_specs(STRING, STRING | {"pattern": r"^[\pL\pN]{1,1000}$"}).verdict == STORED

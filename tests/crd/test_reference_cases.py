@@ -1,25 +1,22 @@
 """Model-labelled cases, and the test suites of OLM, crdify and crd-schema-checker."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from upgate.crd import check, parse_crd, read_crds
 from upgate.errors import BadInput
 
-# Where we say safe and the peer does not, with the reason. docs/crd.md has the same list.
+# Our answer where it is not the peer's. docs/crd.md gives the reason for each.
 DIFFERENCES = {
-    "olm": {"oneof-removed": "a dropped oneOf admits every old value"},
-    "crdify": {
-        "descriptionchanged": "a description constrains nothing",
-        "enumvalueadded": "every old value stays valid",
-        "nullableadded": "every old value stays valid",
-        "patternremoved": "every old value stays valid",
-        "requiredfieldadded": "the field has a default, so no object lacks it",
-    },
+    "olm": {"oneof-removed": "safe", "bundle-without-crd": "error"},
+    "crdify": dict.fromkeys(
+        ["descriptionchanged", "enumvalueadded", "nullableadded", "patternremoved", "requiredfieldadded"], "safe"
+    ),
     "schema-checker": {
-        "no_new_required_fields/cannot_require_array_element": "the list is new and optional, and minLength is for strings",
-        "no_new_required_fields/cannot_require_array_element_when_embeded_in_new_required_field": "likewise",
+        "no_enum_removal/update-adds-version": "unsafe",
+        "no_new_required_fields/cannot_require_array_element": "safe",
     },
 }
 
@@ -68,6 +65,11 @@ def test_each_difference_from_a_peer_has_a_reason(reference_data, peer):
             answer = "error"
         if answer != case["expected"]:
             differences[case["id"]] = answer
-    expected = dict.fromkeys(DIFFERENCES[peer], "safe")
-    # A bundle without CRDs is nothing to OLM. Given to a CRD check, it is probably the wrong file.
-    assert differences == expected | ({"bundle-without-crd": "error"} if peer == "olm" else {})
+    assert differences == DIFFERENCES[peer]
+    manual = (Path(__file__).parents[2] / "docs/crd.md").read_text()
+    assert [name for name in differences if f"`{name}`" not in manual] == []
+
+
+def test_no_released_crd_is_called_rejected(reference_data):
+    for path in [*reference_data.glob("crd/real/*/new.yaml"), *reference_data.glob("crd/crds/*.yaml")]:
+        assert check([], read_crds(path)).verdict == "safe", path

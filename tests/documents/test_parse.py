@@ -99,6 +99,7 @@ def alias_bomb():
         (b'{"b": "SECRET\xff"}', "line 1: .*UTF-8"),
         ("a: SECRET".encode("utf-16")[:-1], "not readable as text"),
         ('{\n"token": "SECRET"\n"b": 1}', "line 3, column 1: not valid JSON"),
+        ('{"a": "SECRET\\ud800"}', "line 1: not valid"),
         ("[" * 100_000, "line 1: .*nest"),
         ('{"a":' * 100_000, "nested more than"),
         ("a: &a " + "[" * 150 + "]" * 150 + "\nb: " + "[" * 150 + "*a" + "]" * 150, "line 2: nested more than"),

@@ -43,7 +43,7 @@ def compare_crds(old: Crd | None, new: Crd | None) -> list[Difference]:
 
 
 def _left_out(old: Crd) -> Difference:
-    message = "The CRD is not among the new ones. A tool that prunes, such as Helm, deletes it with all its objects."
+    message = "The CRD is not among the new ones. A tool that prunes would delete it with all its objects."
     version = max(old.spec.versions, key=lambda version: (version.served, version.storage))
     change = Change(None, "crd_removed", Effect.UNDECIDABLE, message, [Probe((), "present")])
     return Difference(None, change, Route(version, version))

@@ -9,11 +9,13 @@ import msgspec
 from msgspec import Struct, field
 
 from upgate.crd.schema import Schema, normalise
+from upgate.crd.values import nodes
 from upgate.documents import read_objects
 from upgate.errors import BadInput
 
 API_VERSION = "apiextensions.k8s.io/v1"
 KIND = "CustomResourceDefinition"
+MAX_DEFAULTED_VALUES = 500_000
 
 
 class _Validation(Struct):
@@ -119,6 +121,10 @@ def parse_crd(manifest: dict[str, Any], source: str) -> Crd:
     is_fragment = not any(version.served or version.storage for version in spec.versions)
     for version in spec.versions:
         version.served |= is_fragment  # Otherwise nothing in it would count, and any change would pass.
+        if _filled_size(version.schema) > MAX_DEFAULTED_VALUES:
+            raise BadInput(
+                f"{source}: the defaults of {version.name} expand to more than {MAX_DEFAULTED_VALUES:,} values."
+            )
         normalise(version.schema, prunes=not spec.preserve_unknown_fields)
     return Crd(parsed.metadata.name, spec, parsed.status.stored_versions, source)
 
@@ -138,6 +144,16 @@ def _parse_all(objects: Iterable[tuple[Path | str, dict[str, Any]]], whole: Path
     if not crds:
         raise BadInput(f"{whole}: holds no {KIND}.")
     return crds
+
+
+def _filled_size(schema: Schema) -> int:
+    """An upper bound on what defaulting adds. Like aliases, defaults inside defaults multiply."""
+    children = (*schema.properties.values(), schema.items, schema.additional_properties)
+    inner = sum(_filled_size(child) for child in children if isinstance(child, Schema))
+    if schema.default is None:
+        return inner
+    size = sum(1 for _ in nodes(schema.default, schema))
+    return size * (1 + inner)
 
 
 def _without_nulls(value: Any, *, keys_are_names: bool = False) -> Any:

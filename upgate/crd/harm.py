@@ -10,7 +10,7 @@ from upgate.crd.change import Change, Probe
 from upgate.crd.compare_crds import Route
 from upgate.crd.compare_schemas import compare_schemas
 from upgate.crd.definition import Crd
-from upgate.crd.ratcheting import is_comparable, meets_transition_rule, watched_part
+from upgate.crd.ratcheting import is_comparable, meets_rule, watched_part
 from upgate.crd.report import MAX_HARMS_DESCRIBED, MAX_OBJECTS_NAMED, Effect, Finding, Harm, Outcome
 from upgate.crd.schema import Location, Schema, schema_path
 from upgate.crd.validate import LIST_TYPE, satisfies
@@ -147,8 +147,8 @@ class _Examiner:
 
 
 def _invalid(location: Location, problem: str, after: Any, root: Schema, keyword: str = "") -> _Problem:
-    if keyword == "type" and meets_transition_rule(root, location):
-        return location, "frozen", f"{problem}, and a rule that is never ratcheted may refuse every update"
+    if keyword == "type" and meets_rule(root, location):
+        return location, "frozen", f"{problem}, and a CEL rule that reads it may refuse every update"
     watched = watched_part(root, location)
     if keyword != LIST_TYPE and not is_comparable(after, root, watched):
         return location, "frozen", f"{problem}, and undeclared fields rule out ratcheting, so every update is refused"

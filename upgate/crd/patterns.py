@@ -4,13 +4,14 @@ from functools import lru_cache
 from typing import Any
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _compile(pattern: str) -> Any:
     import re2  # Most checks never run a pattern.
 
     options = re2.Options()
     options.log_errors = False
     options.never_capture = True
+    options.max_mem = 2**26  # Go accepts larger programs than RE2 does by default.
     try:
         return re2.compile(pattern, options)
     except re2.error:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from upgate.crd.cel.proof import is_transition
 from upgate.crd.schema import Location, Schema
 from upgate.crd.values import locate
 
@@ -22,9 +21,9 @@ def is_comparable(value: Any, root: Schema, part: Location) -> bool:
     return all(_is_declared(inner, schema) for _, inner in locate(value, part))
 
 
-def meets_transition_rule(root: Schema, location: Location) -> bool:
-    """Such a rule fails on a value of the wrong type, and is not ratcheted."""
-    return any(is_transition(rule) for schema in _schemas_along(root, location) for rule in schema.rules)
+def meets_rule(root: Schema, location: Location) -> bool:
+    """A CEL rule that reads a value of the wrong type ends in an error, which is never ratcheted."""
+    return any(schema.rules for schema in _schemas_along(root, location))
 
 
 def _schemas_along(schema: Schema, location: Location) -> Iterator[Schema]:

@@ -20,7 +20,7 @@ class SavedObjects:
 
     def __init__(self, paths: Iterable[Path], crds: Iterable[Crd]) -> None:
         paths = list(paths)
-        # By kind, name and version. They wait as JSON text, at a tenth of the memory.
+        # By kind, name and version. They wait as JSON text, which takes far less memory.
         self._objects: dict[_GroupKind, dict[str, dict[str, list[bytes]]]] = {_crd_kind(crd): {} for crd in crds}
         self._empty: set[_GroupKind] = set()
         self._paged: set[_GroupKind] = set()
@@ -53,7 +53,7 @@ class SavedObjects:
             return
         metadata = manifest.get("metadata") or {}
         versions = named.setdefault(f"{metadata.get('namespace')}/{metadata.get('name')}", {})
-        copies = versions.setdefault(str(manifest["apiVersion"]).rpartition("/")[2], [])
+        copies = versions.setdefault(str(manifest.get("apiVersion")).rpartition("/")[2], [])
         if (text := msgspec.json.encode(manifest, order="sorted")) not in copies:
             copies.append(text)
 

@@ -31,8 +31,8 @@ class Keyword(NamedTuple):
 
 def _is_listed(value: Any, schema: Schema) -> bool:
     # The server converts a value to the type of each entry, so that 0.5 passes for 0.
-    spellings = {canonical(value), canonical(int(value) if isinstance(value, float) else value)}
-    return not spellings.isdisjoint(map(canonical, schema.enum))
+    forms = (value, int(value)) if isinstance(value, float) else (value,)
+    return any(canonical(entry) == canonical(form) for form in forms for entry in schema.enum if entry == form)
 
 
 def _has_format(value: Any, schema: Schema) -> bool:

@@ -46,7 +46,7 @@ def _load_json(data: bytes, source: str, numbers_as_text: bool) -> list[Any]:
         documents = _json_documents(data, numbers_as_text)
     except RecursionError:
         raise BadInput(f"{source}: {TOO_DEEP}.") from None
-    except ValueError as error:
+    except (ValueError, msgspec.DecodeError) as error:
         try:  # YAML can begin like JSON, and go on with comments or `---`.
             return load_yaml(data, source, numbers_as_text=numbers_as_text)
         except BadInput:
@@ -65,12 +65,12 @@ def _json_documents(data: bytes, numbers_as_text: bool) -> list[Any]:
             return [msgspec.json.decode(data)]
         except msgspec.DecodeError:
             pass  # The slower decoder below reads one value after another, and knows the line of an error.
-    number = str if numbers_as_text else None
-    decoder = json.JSONDecoder(parse_int=number, parse_float=number, parse_constant=str)
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
     text, position, documents = data.decode(), 0, []
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
-        document, position = decoder.raw_decode(text, space.end())
-        documents.append(document)
+        as_text, position = decoder.raw_decode(text, space.end())
+        strictly = msgspec.json.decode(text[space.end() : position])  # Refuses NaN and half a character.
+        documents.append(as_text if numbers_as_text else strictly)
     return documents
 
 

@@ -18,7 +18,7 @@ from upgate.crd.cel.syntax import spellings, tokenize
 from upgate.crd.formats import parse_duration
 from upgate.crd.schema import Rule, Schema
 
-# Processor time for one rule: an allowance, which each value adds to. A usual rule needs a hundredth of that addition.
+# Processor time for one rule: an allowance, which each value adds to.
 SECONDS_PER_RULE = 1.0
 SECONDS_PER_VALUE = 0.005
 MAX_RESTARTS = 3
@@ -30,7 +30,7 @@ class Result(NamedTuple):
     reason: str = ""
 
 
-_TOO_COSTLY = Result(None, "it needs too much time or memory")
+_TOO_COSTLY = Result(None, "its process ended, as it does past its limit of time or memory")
 
 
 class Evaluator:
