@@ -47,7 +47,12 @@ def test_a_bad_policy_is_told_where_it_is_wrong(text, said):
 
 
 @pytest.mark.parametrize(
-    "text", ["{url: 'https://me:hunter2@a.example'}", "{url: 'https://a.example', token_env: hunter2}"]
+    "text",
+    [
+        "{url: 'https://me:hunter2@a.example'}",
+        "{url: 'https://a.example?api_key=hunter2'}",
+        "{url: 'https://a.example', token_env: hunter2}",
+    ],
 )
 def test_a_secret_is_refused_without_being_quoted(text):
     with pytest.raises(BadInput) as raised:

@@ -10,11 +10,13 @@ from upgate import engine
 from upgate.authority import Approval, Evidence, Hold, Waiver, apply_waivers
 from upgate.errors import UpgateError
 from upgate.gate import GateResult
+from upgate.gates.soak import soak
 from upgate.kube.writes import Write
-from upgate.plan import Plan
+from upgate.plan import Plan, StepKind
 from upgate.policy import Policy
-from upgate.script import Script, Situation
+from upgate.script import Script, Situation, Soak
 from upgate.snapshot import Snapshot
+from upgate.vigil import Vigil
 from upgate.words import duration, some
 
 
@@ -55,6 +57,7 @@ class Record:
     """One of its writes has been claimed, and may still land."""
     unseen: dict[str, Purpose] = field(default_factory=dict)
     """Its writes that have landed since the snapshot was read, by key, oldest first."""
+    vigil: Vigil = field(default_factory=Vigil)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +86,17 @@ class Standing:
         if age > timedelta(seconds=self.policy.max_evidence_age_seconds):
             return f"The cluster was last read {duration(age)} ago. Check that Upgate's workers are running."
         return ""
+
+    def soaking(self, position: int) -> int | None:
+        """The last step before this one to have changed the cluster."""
+        done = (at for at in reversed(range(position)) if self.records[at].outcome is State.DONE)
+        return next((at for at in done if self.plan.steps[at].kind not in (StepKind.PREPARE, StepKind.MANUAL)), None)
+
+    def soak(self, position: int) -> Soak | None:
+        if (at := self.soaking(position)) is None:
+            return None
+        vigil = self.records[at].vigil
+        return Soak(timedelta(seconds=vigil.soaked_seconds), vigil.unwell)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,6 +164,7 @@ class _Step:
             step_id=record.id,
             started_at=record.started_at,
             upgrade_started_at=min(starts, default=None),
+            soak=standing.soak(position),
             stale=standing.stale,
         )
         self.script, self.missing = Script(), ""
@@ -183,8 +198,10 @@ class _Step:
         return self._as(State.RUNNING, script.waiting_for) if script.under_way else self._undecided()
 
     def _undecided(self) -> Status:
-        if blockers := [gate.name for gate in self.gates if gate.blocks]:
-            return self._as(State.BLOCKED, f"Gates to pass: {', '.join(blockers)}.")
+        if blockers := [gate for gate in self.gates if gate.blocks]:
+            if [gate.name for gate in blockers] == [soak.name]:
+                return self._as(State.BLOCKED, blockers[0].message)
+            return self._as(State.BLOCKED, f"Gates to pass: {', '.join(gate.name for gate in blockers)}.")
         return self._as(State.READY, "Approval.")
 
     def _approved(self, approval: Approval) -> Status:
@@ -281,6 +298,8 @@ class _Step:
         settles: bool = False,
     ) -> Status:
         gated = not (self.record.outcome or ends) and (self.started or not self.ahead) and state is not State.PENDING
+        if state in (State.RUNNING, State.HOLDING):
+            waiting_for = f"{waiting_for} {self.record.vigil.overdue}".strip()
         return Status(
             situation=self.situation,
             script=self.script,

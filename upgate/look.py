@@ -10,7 +10,7 @@ from upgate.kube.kinds import Kind
 from upgate.kube.source import Source
 from upgate.plan import Step
 from upgate.policy import Policy
-from upgate.snapshot import MissingEvidence, Snapshot
+from upgate.snapshot import Finding, MissingEvidence, Snapshot
 
 T = TypeVar("T")
 
@@ -23,6 +23,8 @@ class Brief:
     policy: Policy = field(default_factory=Policy)
     steps: list[Step] = field(default_factory=list)
     """The steps still to come, the next one first, so that costly evidence is read only where it is needed."""
+    findings: list[Finding] = field(default_factory=list)
+    """What only the caller can know, such as a step that is past its deadline."""
     guest: Source | None = None
     """Its own API server, where a management cluster describes it and someone has linked the two."""
     guest_error: str = ""

@@ -18,6 +18,7 @@ SECRET_PREFIX = "UPGATE_CHECK_"
 """A policy can name only environment variables that begin so, which keeps the server's own secrets out of its reach."""
 
 CHECK_GATE_PREFIX = "check-"
+MOST_CHECKS = 20
 
 Minutes = Annotated[float, Meta(ge=0, le=30 * 24 * 60)]
 Timeout = Annotated[float, Meta(gt=0, le=20)]
@@ -44,8 +45,8 @@ class Endpoint(Rules, frozen=True, kw_only=True):
             sound = False
         if not sound or not re.fullmatch(r"[!-~]+", self.url):
             raise ValueError("`url` must look like https://host/path")
-        if "@" in parts.netloc:
-            raise ValueError("`url` may hold no user or password, since policies are shown. Use `token_env`")
+        if "@" in parts.netloc or re.search(r"(token|key|secret|password)=", parts.query, re.IGNORECASE):
+            raise ValueError("`url` may hold no password, token or key, since policies are shown. Use `token_env`")
         if self.token_env and not re.fullmatch(f"{SECRET_PREFIX}[A-Z0-9_]+", self.token_env):
             raise ValueError(f"`token_env` must name an environment variable that begins with {SECRET_PREFIX}")
         if self.token_env and parts.scheme != "https":
@@ -121,7 +122,7 @@ class RemovedApiRules(Rules, frozen=True, kw_only=True):
 
 class AutomaticHoldRules(Rules, frozen=True, kw_only=True):
     enabled: bool = True
-    after_minutes: Minutes = 10
+    after_minutes: Minutes = 15
 
 
 class Policy(Rules, frozen=True, kw_only=True):
@@ -135,7 +136,7 @@ class Policy(Rules, frozen=True, kw_only=True):
     alerts: AlertRules = AlertRules()
     removed_apis: RemovedApiRules = RemovedApiRules()
     prometheus: Endpoint | None = None
-    checks: Annotated[dict[Name, Check], Meta(max_length=20)] = {}
+    checks: dict[Name, Check] = {}
 
 
 Layer = dict[str, Any]
@@ -151,7 +152,10 @@ def read_layer(text: bytes | str, source: str = "The policy") -> Layer:
     if len(documents) > 1:
         raise BadInput(f"{source} holds {len(documents)} YAML documents. Give one.", code="bad_policy")
     layer: Layer = documents[0] if documents else {}
-    parse(layer, source)
+    if len(parse(layer, source).checks) > MOST_CHECKS:
+        raise BadInput(
+            f"{source} is wrong at `checks`: each look runs them, so keep to {MOST_CHECKS}.", code="bad_policy"
+        )
     return layer
 
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 from upgate import engine, versions
 from upgate.errors import BadInput, NotPossible
 from upgate.gate import GateResult
+from upgate.kube.errors import ClusterError
 from upgate.look import Look
 from upgate.plan import Plan, PlanRequest, Step, StepKind
 from upgate.platforms.kubernetes import Kubernetes
@@ -32,8 +33,11 @@ def run(look: Look, snapshot: Snapshot, request: PlanRequest) -> Report:
     plan = rehearse(snapshot, request)
     brief = replace(look.brief(snapshot.key), steps=plan.steps)
     again = replace(look, only=snapshot.key, brief=lambda key: brief if key == snapshot.key else look.brief(key))
-    for fresh in engine.observe(again):
-        return judge(fresh, plan, brief.policy, look.now)
+    try:
+        for fresh in engine.observe(again):
+            return judge(fresh, plan, brief.policy, look.now)
+    except ClusterError as error:
+        return judge(snapshot, plan, brief.policy, look.now, stale=error.message)
     raise NotPossible(f"{snapshot.name} is no longer there.")
 
 
@@ -61,11 +65,11 @@ def rehearse(snapshot: Snapshot, request: PlanRequest) -> Plan:
     return Plan(target_version=text, steps=[step], notes=notes)
 
 
-def judge(snapshot: Snapshot, plan: Plan, policy: Policy, now: datetime) -> Report:
+def judge(snapshot: Snapshot, plan: Plan, policy: Policy, now: datetime, stale: str = "") -> Report:
     """A `prepare` step checks little, so the step that it prepares for is checked too."""
     gates: dict[str, GateResult] = {}
     for position, step in enumerate(plan.steps):
-        situation = Situation(snapshot=snapshot, plan=plan, position=position, now=now, policy=policy)
+        situation = Situation(snapshot=snapshot, plan=plan, position=position, now=now, policy=policy, stale=stale)
         for gate in engine.run_gates(situation):
             if gate.name not in gates or not gates[gate.name].blocks:
                 gates[gate.name] = gate

@@ -5,13 +5,20 @@ written afresh from each snapshot; `upgate.lifecycle` decides which of them may 
 """
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from upgate import versions
 from upgate.kube.writes import Write
 from upgate.plan import Plan, Step
 from upgate.policy import Policy
 from upgate.snapshot import MissingEvidence, Node, Phase, Pool, Snapshot
+
+
+@dataclass(frozen=True)
+class Soak:
+    well_for: timedelta
+    unwell: list[str]
+    """The gates that keep it from counting."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +35,8 @@ class Situation:
     started_at: datetime | None = None
     """When its first write was sent, or it was first seen under way."""
     upgrade_started_at: datetime | None = None
+    soak: Soak | None = None
+    """How the cluster has fared since the last step that changed it, if there was one."""
     stale: str = ""
     """Why the snapshot cannot be trusted, if it cannot."""
 

@@ -6,6 +6,7 @@ from upgate.gates.foreign_pause import foreign_pause
 from upgate.gates.fresh_evidence import fresh_evidence
 from upgate.gates.nodes import nodes
 from upgate.gates.room_to_roll import room_to_roll, stalled_pools
+from upgate.gates.soak import soak
 from upgate.look import Look, Sighting
 from upgate.script import Situation
 
@@ -17,6 +18,7 @@ class CommonGates(Extension):
 
     def observe(self, sighting: Sighting, look: Look) -> None:
         sighting.snapshot.findings += stalled_pools(sighting.snapshot)
+        sighting.snapshot.findings += look.brief(sighting.snapshot.key).findings
 
     def gates(self, situation: Situation) -> Iterable[Gate]:
-        return fresh_evidence, nodes, room_to_roll, foreign_pause
+        return fresh_evidence, nodes, room_to_roll, foreign_pause, soak

@@ -19,7 +19,6 @@ class DrainGates(Extension):
     def observe(self, sighting: Sighting, look: Look) -> None:
         snapshot, source = sighting.snapshot, sighting.linked(look)
         if source is None:
-            snapshot.keep(Drains(linked=False))
             return
         brief = look.brief(snapshot.key)
         section = read(source, snapshot, brief, look.now)

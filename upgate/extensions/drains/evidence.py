@@ -24,7 +24,6 @@ class Drains(Section):
     key: ClassVar[str] = "drains"
     drifts: ClassVar[bool] = True
 
-    linked: bool = True
     error: str = ""
     budgets: int = 0
     obstacles: list[Obstacle] = []

@@ -26,7 +26,8 @@ def blocked_drains(section: Drains, snapshot: Snapshot, rules: DrainRules, now: 
     for node in draining(snapshot):
         since = section.draining_since[node.name]
         given_up = node.assessment is Assessment.DEGRADED and "drain" in node.message.lower()
-        late = given_up or now - since >= timedelta(minutes=rules.error_after_minutes)
+        overdue = now - since >= timedelta(minutes=rules.error_after_minutes)
+        late = given_up or overdue
         obstacles = [each for each in section.obstacles if each.node == node.name]
         causes = [f"pod {_bare(each.pod)} cannot be evicted, because {explain(each)}" for each in obstacles]
         if not obstacles:
@@ -38,16 +39,18 @@ def blocked_drains(section: Drains, snapshot: Snapshot, rules: DrainRules, now: 
                 else "no budget is in its way. Look for pods that do not terminate"
             ]
         doing = "draining" if node.phase.in_flight else "cordoned"
+        timed = overdue or not given_up  # Otherwise the drain is older than we can tell.
+        state = f"has been {doing} since {moment(since)} or earlier" if timed else "is past its drain's time limit"
         yield Finding(
             id=BLOCKED,
             level=Level.ERROR if late else Level.WARNING,
-            message=f"Node {node.name} has been {doing} since {moment(since)} or earlier: {some(causes, 2, '; ')}.",
+            message=f"Node {node.name} {state}: {some(causes, 2, '; ')}.",
             detail="\n".join(causes[:100]) if len(causes) > 2 else "",
             objects=[
                 reference("Node", node.name),
                 *dict.fromkeys(name for each in obstacles for name in (each.pod, *each.budgets)),
             ],
-            since=since,
+            since=since if timed else None,
         )
 
 

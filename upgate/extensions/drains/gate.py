@@ -21,13 +21,15 @@ def drains(situation: Situation) -> Verdict | None:
     snapshot, step = situation.snapshot, situation.step
     single_node = sum(pool.total for pool in snapshot.pools) == 1 and snapshot.platform == "openshift"
     later = [each for each in situation.later_steps if each.rolls] if step.to_version and not step.pool else []
-    if not (step.rolls or later) or single_node:  # A single OpenShift node reboots without draining.
+    ours = {node.name for node in situation.nodes_to_roll(step)}
+    theirs = {node.name for each in later for node in situation.nodes_to_roll(each)} - ours
+    if not (ours or theirs) or single_node:  # A single OpenShift node reboots without draining.
         return None
-    section = snapshot.section(Drains)
-    if not section.linked:
+    if snapshot.unlinked:
         return warned(f"Disruption budgets are not checked. {UNLINKED}", causes=["unlinked"])
+    section = snapshot.section(Drains)
     if section.error or not section.complete:
-        cannot_tell = unknown if step.rolls else warned
+        cannot_tell = unknown if ours else warned
         return cannot_tell(section.error or "The pods that budgets cover have not been read yet.")
     if section.obstacles:
         snapshot.require("Node")
@@ -38,8 +40,6 @@ def drains(situation: Situation) -> Verdict | None:
         for each in section.obstacles
         if not all(any(fnmatchcase(name.partition("/")[2], pattern) for pattern in ignored) for name in each.budgets)
     ]
-    ours = {node.name for node in situation.nodes_to_roll(step)}
-    theirs = {node.name for each in later for node in situation.nodes_to_roll(each)} - ours
     # While nodes move, budgets run out and recover all the time: that is how they work.
     churning = situation.started_at is not None and snapshot.moving
     lasting = [each for each in expected if not (churning and each.cause.passes)]

@@ -1,5 +1,6 @@
 """Reading the use of removed APIs: often while a new release is near, and hourly otherwise, to catch weekly jobs."""
 
+import time
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import ClassVar
@@ -16,7 +17,8 @@ from upgate.kube.source import Source
 from upgate.look import Look, Sighting
 from upgate.snapshot import Section
 
-OFTEN = timedelta(minutes=1)
+REST_PER_SECOND_SPENT = 50
+LONGEST_REST = timedelta(minutes=5)
 SELDOM = timedelta(hours=1)
 REMEMBERED = timedelta(days=8)
 MOST_COUNTERS = 200
@@ -26,13 +28,14 @@ class RemovedApis(Section):
     key: ClassVar[str] = "removed-apis"
     drifts: ClassVar[bool] = True
 
-    linked: bool = True
     source: str = ""
     """Empty where the cluster has none."""
     error: str = ""
     uses: list[Use] = []
     covers_from: datetime | None = None
     read_at: datetime | None = None
+    rest_seconds: float = 0
+    """How long this read stands while a new release is near: the costlier it was, the longer."""
     counters: dict[str, int] = {}
     """Requests so far, by replica and API."""
 
@@ -46,13 +49,16 @@ def read(sighting: Sighting, look: Look) -> RemovedApis | None:
     try:
         source = sighting.linked(look)
         if source is None:
-            return RemovedApis(linked=False)
-        retry = near and earlier.error
-        if earlier.read_at and now - earlier.read_at < (OFTEN if near else SELDOM) and not retry:
+            return None
+        rest = min(LONGEST_REST, timedelta(seconds=earlier.rest_seconds)) if near else SELDOM
+        if earlier.read_at and timedelta() <= now - earlier.read_at < rest:
             return earlier
-        return _read(source, earlier, now)
+        began = time.monotonic()
+        section = _read(source, earlier, now)
+        section.rest_seconds = REST_PER_SECOND_SPENT * (time.monotonic() - began) if near else 0
+        return section
     except UpgateError as error:
-        return replace(earlier, linked=True, error=error.message, read_at=now)
+        return replace(earlier, error=error.message, read_at=now, rest_seconds=0)
 
 
 def _read(source: Source, earlier: RemovedApis, now: datetime) -> RemovedApis:

@@ -27,9 +27,9 @@ def removed_apis(situation: Situation) -> Verdict | None:
         return None
     if situation.started_at and plane.assessment in _UNDER_WAY:  # Too late to heed, and no sign of ill health.
         return None
-    section = situation.snapshot.section(RemovedApis)
-    if not section.linked:
+    if situation.snapshot.unlinked:
         return warned(f"Removed APIs are not checked. {UNLINKED}", causes=["unlinked"])
+    section = situation.snapshot.section(RemovedApis)
     if section.error:
         return unknown(section.error)
 

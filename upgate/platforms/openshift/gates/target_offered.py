@@ -29,6 +29,8 @@ def target_offered(situation: Situation) -> Verdict | None:
         )
     if not update.recommended:
         risks = " ".join(f"{risk.name}: {one_line(risk.message, 400)} {risk.url}" for risk in update.risks)
+        if risks and "evaluation failure" in update.reason:
+            risks += " The cluster could not tell whether every one of these applies to it."
         return failed(
             f"{target} is offered but not recommended for this cluster. {risks or one_line(update.reason)}",
             _OBJECTS,
