@@ -11,6 +11,7 @@ from upgate.extensions.node_health_check.facts import ENTRY_PREFIX, Check, Facts
 from upgate.extensions.node_health_check.objects import CHECKS
 from upgate.kube.writes import Target, Write
 from upgate.script import Script, Situation
+from upgate.words import some
 
 
 def wrap(script: Script, situation: Situation, facts: Facts) -> Script:
@@ -20,8 +21,9 @@ def wrap(script: Script, situation: Situation, facts: Facts) -> Script:
         return script
     pauses = [_add(check, entry, guest) for check in checks]
     own = script.start
-    if not all(write.confirmed for write in pauses):
-        own = [structs.replace(write, waits=True) for write in own]
+    if unconfirmed := [check.name for check, write in zip(checks, pauses, strict=True) if not write.confirmed]:
+        awaits = f"The operator of NodeHealthCheck {some(unconfirmed)} to confirm its pause."
+        own = [structs.replace(write, awaits=awaits) for write in own]
     cleanup = [_remove(check, entry, guest, unsure=facts.outdated) for check in checks]
     return replace(script, start=pauses + own, cleanup=script.cleanup + cleanup)
 
@@ -49,4 +51,5 @@ def _remove(check: Check, entry: str, guest: bool, *, unsure: bool) -> Write:
         expect={"/spec/pauseRequests": check.pause_requests},
         applied=gone,
         confirmed=gone,
+        awaits=f"NodeHealthCheck {check.name} to be readable again, to remove this step's pause." if unsure else "",
     )

@@ -26,7 +26,7 @@ def _check(chain: Chain, *, unlinked: bool) -> Iterator[Verdict]:
     for link in chain.links:
         subject, objects = f"The {link.place} mirror {link.name}", [link.object]
         if link.state is LinkState.STUCK:
-            remedy = "Approve this pool's repair step. If the plan has none, make the plan again."
+            remedy = "Approve this pool's repair step. If the plan has none, amend the plan to get one."
             if link.refusal:
                 remedy = f"Replace it by hand. Upgate will not, because {link.refusal}."
             yield failed(f"{subject} is immutable, and differs from {chain.head}.", objects, remedy=remedy)

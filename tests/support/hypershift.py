@@ -1,0 +1,99 @@
+"""A simulated hosted cluster called `hosted`: connected to the product, or looked at by the engine alone."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from upgate import engine
+from upgate.kube import kubeconfig
+from upgate.kube.client import Client
+from upgate.kube.live import LiveSource
+from upgate.lab.hypershift import PoolSpec, SimulatedHyperShift, kubelet_config
+from upgate.look import Brief, Look
+from upgate.plan import PlanRequest
+from upgate.script import Situation
+
+SOURCE = "density"
+CONFIGURED = {"pools": {"workers": PoolSpec(2, config=(SOURCE,))}, "sources": {SOURCE: kubelet_config(300)}}
+
+
+@pytest.fixture
+def guest(standin):
+    return standin.add_cluster("guest")
+
+
+@pytest.fixture
+def hosted(product, standin, guest):
+    def install(*, linked=True, **options):
+        cluster = SimulatedHyperShift(standin.api, guest.api, guest_kubeconfig=guest.kubeconfig(), **options).install()
+        connect(product, standin, guest if linked else None)
+        return cluster
+
+    return install
+
+
+def connect(product, management, guest=None):
+    product.connect("hub", management.kubeconfig())
+    if guest:
+        link = {"guest_connection": product.connect("guest", guest.kubeconfig())["id"]}
+        product.api.patch(f"clusters/{product.cluster('hosted')['id']}/", link)
+        product.look()
+
+
+def shape(upgrade):
+    return [(step["kind"], step["pool"]) for step in upgrade["steps"]]
+
+
+def findings(product, name="hosted"):
+    return {finding["id"]: finding for finding in product.cluster(name)["snapshot"]["findings"]}
+
+
+def paused_until(obj):
+    return obj["spec"].get("pausedUntil")
+
+
+class Observer:
+    """The engine with no database. Each call takes a fresh look, `later` from now."""
+
+    def __init__(self, management, guest):
+        self.management, self.guest = management, guest
+        self.clients = [Client(kubeconfig.from_text(each.kubeconfig())) for each in (management, guest)]
+        self.linked, self.later, self.previous = True, timedelta(), None
+
+    @property
+    def now(self):
+        return datetime.now(UTC) + self.later
+
+    def install(self, **options):
+        return SimulatedHyperShift(self.management.api, self.guest.api, **options).install()
+
+    def snapshots(self, only=None):
+        management, guest = map(LiveSource, self.clients)
+        briefs = {"clusters/hosted": Brief(guest=guest if self.linked else None, previous=self.previous)}
+        look = Look(source=management, now=self.now, brief=lambda key: briefs.get(key, Brief()), only=only)
+        return {snapshot.key: snapshot for snapshot in engine.observe(look)}
+
+    def snapshot(self):
+        self.previous = self.snapshots("clusters/hosted")["clusters/hosted"]
+        return self.previous
+
+    def findings(self):
+        return {finding.id: finding for finding in self.snapshot().findings}
+
+    def plan(self, target=None, **request):
+        return engine.make_plan(self.snapshot(), PlanRequest(target_version=target, **request))
+
+    def situation(self, plan, position=0, **more):
+        position %= len(plan.steps)
+        return Situation(snapshot=self.snapshot(), plan=plan, position=position, now=self.now, step_id="7", **more)
+
+    def gates(self, plan, position=0, **more):
+        return {gate.name: gate for gate in engine.run_gates(self.situation(plan, position, **more))}
+
+    def script(self, plan, position=0, **more):
+        return engine.write_script(self.situation(plan, position, **more))
+
+
+@pytest.fixture
+def observer(standin, guest):
+    return Observer(standin, guest)

@@ -1,0 +1,172 @@
+"""One simulated hosted cluster. Any number of them can share a management cluster."""
+
+import base64
+import threading
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Self
+
+from upgate.lab.api import Api, ApiError
+from upgate.lab.crds import crds_for
+from upgate.lab.credentials import Certificate
+from upgate.lab.hypershift import blueprint, hosted_cluster, in_place, machines, mirrors, names, node_pool
+from upgate.lab.hypershift.blueprint import PoolSpec
+from upgate.lab.hypershift.scene import Faults, Scene
+from upgate.lab.kinds import CONFIG_MAP, CRD, NODE, SECRET, Kind, Object
+from upgate.lab.objects import Clock, name_of, utc_now
+from upgate.lab.openshift.releases import Release, UpdateGraph
+from upgate.lab.runner import tick_until
+from upgate.lab.standin import StandInCluster
+
+AGE_AT_INSTALL = timedelta(days=7)
+
+
+@dataclass(eq=False)
+class SimulatedHyperShift:
+    """With no `guest_api` the guest cluster lives in memory, where no client can reach it."""
+
+    management: Api = field(repr=False)
+    guest_api: Api | None = field(default=None, repr=False)
+    _: KW_ONLY
+    name: str = "hosted"
+    namespace: str = "clusters"
+    version: str = "4.18.10"
+    channel: str | None = None  # By default the next minor's stable channel, which offers patches too.
+    pools: Mapping[str, PoolSpec] = field(default_factory=lambda: {"workers": PoolSpec()})
+    sources: Mapping[str, str] = field(default_factory=dict)  # The `config` of each source ConfigMap.
+    control_plane_fix: bool = True  # Whether each mirror's controller has upstream's fix.
+    guest_fix: bool = True
+    guest_kubeconfig: str = field(default="", repr=False)  # For the Secret that HyperShift keeps.
+    graph: UpdateGraph | None = None  # By default `UpdateGraph.around(version)`.
+    faults: Faults = field(default_factory=Faults)
+    crds: Path | None = None  # A folder with upstream's HostedCluster and NodePool CRDs.
+    clock: Clock = utc_now
+
+    def __post_init__(self) -> None:
+        self.guest = self.guest_api or StandInCluster(self.name, "", Certificate("", "")).api
+        self._graph = self.graph or UpdateGraph.around(self.version)
+        self._graph.releases |= {Release.parse(pool.version or self.version) for pool in self.pools.values()}
+        self._graph.releases.add(Release.parse(self.version))
+        self._reconciled: object = None
+        self._lock = threading.Lock()
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def install(self) -> Self:
+        """Create a healthy cluster that has been idle for a week."""
+        api, release = self.management, Release.parse(self.version)
+        scene = self._scene(self.clock() - AGE_AT_INSTALL)
+        _serve(api, [names.HOSTED_CLUSTER, names.NODE_POOL], self.crds)
+        _serve(api, [names.CLUSTER, names.MACHINE_DEPLOYMENT, names.MACHINE_SET, names.MACHINE])
+        _serve(self.guest, [names.CLUSTER_VERSION])
+        api.ensure_namespace(self.namespace, scene.home)
+        self.guest.ensure_namespace(names.GUEST_NAMESPACE)
+
+        channel = f"stable-4.{release.minor + 1}" if self.channel is None else self.channel
+        cluster = blueprint.hosted_cluster(self.namespace, self.name, release, channel)
+        status = hosted_cluster.first_status(scene, release)
+        api.apply(cluster | {"status": status})
+        api.create(blueprint.cluster_api_cluster(scene.home, self.name))
+        self.guest.create(names.CLUSTER_VERSION.new("version", spec={"clusterID": cluster["spec"]["clusterID"]}))
+        if self.guest_kubeconfig:
+            data = {"kubeconfig": base64.b64encode(self.guest_kubeconfig.encode()).decode()}
+            api.create(SECRET.new(status["kubeconfig"]["name"], self.namespace, data=data))
+        for name, config in self.sources.items():
+            self.edit_source(name, config)
+        for name, spec in self.pools.items():
+            own = Release.parse(spec.version or self.version)
+            node_pool.install(scene, api.create(blueprint.node_pool(self.namespace, self.name, name, spec, own)), own)
+        self._reconcile(scene)
+        mirrors.to_guest(scene)
+        return self
+
+    def tick(self) -> None:
+        """Let every controller take one step. When nothing has changed since the last tick, this is two small reads."""
+        with self._lock:
+            state = self._revisions(), deepcopy(self.faults), self.control_plane_fix, self.guest_fix
+            if state == self._reconciled:
+                return
+            try:
+                timed = self._reconcile(self._scene(self.clock()))
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+            else:
+                self._reconciled = None if timed else state
+
+    def settle(self, limit: int = 10_000) -> None:
+        """Tick until nothing more happens: the work is done, paused or stuck."""
+
+        def quiet_tick() -> bool:
+            before = self._revisions()
+            self.tick()
+            return self._revisions() == before
+
+        tick_until(quiet_tick, limit=limit)
+
+    def _revisions(self) -> tuple[str, str]:
+        return self.management.revision(), self.guest.revision()
+
+    def _scene(self, now: datetime) -> Scene:
+        fixes = self.control_plane_fix, self.guest_fix
+        return Scene(self.management, self.guest, self.namespace, self.name, self._graph, self.faults, *fixes, now)
+
+    def _reconcile(self, scene: Scene) -> bool:
+        """Whether a timed pause has yet to run out. Effects come before causes, so that each link takes a tick."""
+        cluster = hosted_cluster.reconcile(scene, self.hosted_cluster())
+        paused = scene.paused(cluster)
+        if not paused:
+            mirrors.to_guest(scene)
+        pools = [pool for name in self.pools if (pool := self.management.find(names.NODE_POOL, name, self.namespace))]
+        for pool in pools:
+            group = self.management.get(node_pool.group_kind(pool), name_of(pool), scene.home)
+            if node_pool.group_kind(pool) is names.MACHINE_SET:
+                in_place.roll(scene, group)
+            else:
+                machines.roll(scene, group, cluster_paused=paused, on_delete=self.pools[name_of(pool)].on_delete)
+            node_pool.reconcile(scene, pool, cluster)
+        return any(scene.paused(each) and each["spec"]["pausedUntil"][0].isdigit() for each in (cluster, *pools))
+
+    # What a person would do with `oc`, behind Upgate's back.
+
+    def edit(self, pool: str | None = None, **spec: object) -> None:
+        """Change the spec of a NodePool, or of the HostedCluster."""
+        kind = names.NODE_POOL if pool else names.HOSTED_CLUSTER
+        self.management.acting_as("oc").merge_patch(kind, pool or self.name, {"spec": spec}, self.namespace)
+
+    def request_release(self, version: str, pool: str | None = None) -> None:
+        self.edit(pool, release={"image": Release.parse(version).image()})
+
+    def edit_source(self, name: str, config: str) -> None:
+        self.management.acting_as("oc").apply(CONFIG_MAP.new(name, self.namespace, data={"config": config}))
+
+    # The truth, for a test to compare with what Upgate shows.
+
+    def hosted_cluster(self) -> Object:
+        return self.management.get(names.HOSTED_CLUSTER, self.name, self.namespace)
+
+    def pool(self, name: str = "workers") -> Object:
+        return self.management.get(names.NODE_POOL, name, self.namespace)
+
+    def history(self) -> list[tuple[str, str]]:
+        """Version and state, newest first."""
+        return [(entry["version"], entry["state"]) for entry in self.hosted_cluster()["status"]["version"]["history"]]
+
+    def kubelets(self) -> dict[str, str]:
+        return {name_of(node): node["status"]["nodeInfo"]["kubeletVersion"] for node in self.guest.list(NODE)}
+
+    def mirror(self, source: str, pool: str = "workers", *, guest: bool = False) -> Object | None:
+        api, namespace = (
+            (self.guest, names.GUEST_NAMESPACE) if guest else (self.management, self._scene(self.clock()).home)
+        )
+        return api.find(CONFIG_MAP, names.shorten(source, pool), namespace)
+
+
+def _serve(api: Api, kinds: list[Kind], folder: Path | None = None) -> None:
+    if missing := [kind for kind in kinds if not api.find(CRD, f"{kind.plural}.{kind.group}")]:
+        api.install_crds(crds_for(missing, folder))
