@@ -48,6 +48,7 @@ class Report(Struct, frozen=True):
     object: str
     healthy: bool | None
     message: str
+    given: bool = True
 
 
 class Refusal(Struct, frozen=True):
@@ -125,7 +126,9 @@ class Group(Pausable, kw_only=True):
     """No MachineSet has been made for its present template."""
 
     frozen: bool = False
-    """Its controller is paused, so its status is stale."""
+    """Its controller is paused."""
+    stale: bool = False
+    """It is frozen, or was until so lately that its status may still say what it did then."""
     outdated: bool = False
     """Some Machine differs from what its spec asks for."""
     converged: bool = False

@@ -38,6 +38,7 @@ def assess(lineup: Lineup, inherited: list[Pause], setting: Setting) -> tuple[Po
         next((each for each in setting.earlier.groups if each.name == group.name), None) if setting.earlier else None
     )
     before = setting.previous.pool(group.name) if setting.previous else None
+    group.stale = bool(group.frozen or lineup.item.status.says("Paused", "True") or (earlier and earlier.frozen))
     describer = pausing.Describer(setting.cluster, setting.previous, setting.now)
     pauses = describer.of_group(group, lineup.item.metadata, earlier) + inherited
 
@@ -99,7 +100,7 @@ def _members(lineup: Lineup, group: Group, setting: Setting, before: Pool | None
         patience=setting.patience,
         wanted=setting.wanted,
         paused=paused,
-        frozen=group.frozen or bool(lineup.item.status.says("Paused", "True")),
+        frozen=group.stale,
         replacing=any(outdated) or lagging or behind(group.status_version, group.spec_version),
         guests=setting.guests,
         before={node.identity: node for node in before.nodes} if before and before.nodes else None,
@@ -166,7 +167,7 @@ def _counted_outdated(group: Group, lineup: Lineup) -> bool:
     """Where Machines do not say whether they are up to date, only a fresh status shows a rollout of the image alone."""
     status = lineup.item.status
     told = any(machine.status.condition("UpToDate") or _suffixed_kubelet(machine) for machine in lineup.machines)
-    if told or lineup.sets or group.frozen or not group.acknowledged or not lineup.machines:
+    if told or lineup.sets or group.stale or not group.acknowledged or not lineup.machines:
         return False
     if verdict := status.condition("MachinesSpecUpToDate"):
         return verdict.status == "False"

@@ -40,7 +40,7 @@ def etcd(family: Family, status: GroupStatus) -> Report | None:
     if condition := status.condition("EtcdClusterHealthy", "EtcdClusterHealthyCondition"):
         return _report(str(target), condition)
     stacked = target.kind == KUBEADM and not resolve(item.spec, "/kubeadmConfigSpec/clusterConfiguration/etcd/external")
-    return Report(str(target), None, "EtcdClusterHealthy is not reported") if stacked else None
+    return Report(str(target), None, "EtcdClusterHealthy is not reported", given=False) if stacked else None
 
 
 def health_checks(family: Family) -> Iterator[HealthCheckFacts]:

@@ -123,7 +123,9 @@ def from_node_name(name: str, asked: str, around: Surroundings) -> Member:
     node = _node(name, around.guests.get(name), "")
     member = Member(node, reference("Node", name), behind(node.version, asked))
     _resting(node, member.outdated, around)
-    if node.version is None:
+    if node.version is None and around.guests and around.replacing:
+        node.phase, node.assessment, node.message = Phase.DELETING, Assessment.PROGRESSING, "Its Node has gone"
+    elif node.version is None:
         node.assessment, node.message = Assessment.UNKNOWN, "It has no Machine, and its Node was not read"
         member.faults.append(Fault(Ailment.UNREPORTED, member.object, node.message))
     elif around.replacing and node.cordoned and member.outdated:

@@ -130,7 +130,8 @@ def _done(stage: Stage) -> bool:
     if not _arrived(stage) or (group.leads and behind(group.status_version, stage.version)):
         return False
     if _pauses_again(stage):
-        reports = filter(None, [*facts.components, facts.etcd] if group.leads else [])
+        # Likewise a condition that still shows the last replacement would be frozen so, and block the next step.
+        reports = [each for each in (*facts.components, facts.etcd) if group.leads and each and each.given]
         return all(report.healthy for report in reports) or not stage.situation.started_at
     return not group.ours and not (stage.chain and facts.cluster.ours)
 

@@ -52,9 +52,8 @@ def _churning(stage: Stage) -> bool:
     plane = stage.facts.control_plane
     if plane.shape is Shape.HOSTED:
         return False
-    frozen_midway = plane.frozen and behind(plane.status_version, plane.newest)
-    surplus = plane.frozen and plane.machines != plane.replicas
-    return bool(stage.pool_of(plane).in_flight) or frozen_midway or surplus
+    midway = behind(plane.status_version, plane.newest) or plane.machines != plane.replicas
+    return bool(stage.pool_of(plane).in_flight) or (plane.stale and midway)
 
 
 def _passed(stage: Stage, subject: str) -> Verdict:

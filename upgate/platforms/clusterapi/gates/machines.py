@@ -23,7 +23,11 @@ def _check(stage: Stage, group: Group) -> Iterator[Verdict]:
     faults = group.suffering(Ailment.UNHEALTHY, Ailment.STUCK, Ailment.WRONG_KUBELET)
     yield from _judge(stage, group, faults, "Repair each Machine, or delete it so that it is replaced.")
     if silent := group.suffering(Ailment.UNREPORTED):
-        yield unknown(_tell(silent), (fault.machine for fault in silent), remedy="Link the workload cluster.")
+        remedy = "Link the workload cluster."
+        if group.shape is Shape.POOL and stage.snapshot.unlinked:
+            yield warned(f"The health of the nodes of {group.name} cannot be seen.", [str(group.target)], remedy=remedy)
+        else:
+            yield unknown(_tell(silent), (fault.machine for fault in silent), remedy=remedy)
 
     replacing = stage.moves(group) and stage.requested
     if group.replicas and group.machines < group.replicas and not replacing:

@@ -1,0 +1,308 @@
+"""Cluster API upgrades through the real API and workers, against simulated controllers."""
+
+from collections import Counter
+
+import pytest
+
+from upgate.lab.clusterapi import Blueprint, Fault, SimulatedClusterApi, Workers
+
+START, VIA, TARGET = "v1.33.4", "v1.34.2", "v1.35.1"
+PLANE = "control-plane"
+SEVEN = Counter({(PLANE, VIA): 3, (PLANE, TARGET): 3, ("md-0", TARGET): 1})
+
+
+@pytest.fixture
+def manage(product, standin):
+    def connect(*, instant=False, api_version="v1beta2", **blueprint):
+        lab = SimulatedClusterApi(standin.api, [Blueprint(**blueprint)], instant=instant, api_version=api_version)
+        lab.install()
+        product.connect("management", standin.kubeconfig())
+        return lab, lab["prod"]
+
+    return connect
+
+
+def findings(product, name="prod"):
+    return {each["id"]: each for each in product.cluster(name)["snapshot"]["findings"]}
+
+
+def run_step(product, step, lab, name="prod", **options):
+    """Approve it and see it through. At no moment may a gate block, or the rollout pass for unapproved."""
+    product.run_to(step, "ready", lab)
+    product.approve(step)
+
+    def done():
+        now = product.step(step)
+        assert [gate for gate in now["gates"] if gate["result"] in ("fail", "unknown")] == []
+        seen = findings(product, name)
+        assert [each for each in seen.values() if each["level"] == "error" or each["id"] == "unapproved-rollout"] == []
+        return now["state"] == "done"
+
+    product.run_until(done, lab, limit=80, **options)
+
+
+@pytest.mark.slow
+def test_seven_replacements_in_both_modes_on_a_real_api_server(product, real_apiserver, reference_data):
+    blueprints = [
+        Blueprint("driven", baked_image=True),
+        Blueprint("sylva", flux=True, provider="rke2", version=f"{START}+rke2r1"),
+        Blueprint("classy", topology=True, class_versions=[START, VIA, TARGET]),
+    ]
+    lab = SimulatedClusterApi(real_apiserver.api, blueprints, crds=reference_data / "clusterapi/crds", instant=True)
+    driven, sylva, classy = lab.install().clusters.values()
+    templates = {version: driven.add_template(f"image-{version}", version) for version in (VIA, TARGET)}
+    product.connect("management", real_apiserver.kubeconfig())
+
+    upgrade = product.plan("driven", TARGET, via=[VIA], options={"templates": templates})
+    assert upgrade["mode"] == "drive"
+    product.finish(upgrade, lab, ticks=4)
+    assert driven.replacements == SEVEN
+    assert driven.kubelets(PLANE) + driven.kubelets("md-0") == [TARGET] * 4
+
+    hops = [f"{VIA}+rke2r1", f"{TARGET}+rke2r1"]
+    upgrade = product.plan("sylva", hops[1], via=hops[:1])
+    assert upgrade["mode"] == "gate"
+    product.approve(upgrade["steps"][0])
+    product.run_to(upgrade["steps"][0], "done", lab)
+    sylva.merge(*hops)
+    product.finish(upgrade, lab, ticks=3)
+    assert sylva.replacements == Counter({(part, f"{version}+rke2r1"): n for (part, version), n in SEVEN.items()})
+
+    product.finish(product.plan("classy", TARGET, options={"variables": {TARGET: {"image": "new"}}}), lab, ticks=6)
+    assert classy.replacements == SEVEN
+    assert classy.get("cluster")["spec"]["topology"]["variables"] == [{"name": "image", "value": "new"}]
+
+
+def test_a_driven_upgrade_pauses_workers_first_and_trips_no_gate(product, manage, standin):
+    lab, cluster = manage(api_version="v1beta1")
+    first, second, workers = product.plan("prod", TARGET, via=[VIA])["steps"]
+    assert standin.writes() == []
+
+    run_step(product, first, lab)
+    assert cluster.get("md-0")["spec"]["paused"] is True
+    lab.settle()
+    assert cluster.kubelets(PLANE) == [VIA] * 3
+    run_step(product, second, lab, ticks=4)
+    run_step(product, workers, lab)
+
+    assert cluster.replacements == SEVEN
+    specs = [(each.target.plural, each.request.body["spec"]) for each in standin.writes()]
+    assert specs == [
+        ("machinedeployments", {"paused": True}),
+        ("kubeadmcontrolplanes", {"version": VIA}),
+        ("kubeadmcontrolplanes", {"version": TARGET}),
+        ("machinedeployments", {"paused": False, "template": {"spec": {"version": TARGET}}}),
+    ]
+
+
+def test_a_gated_upgrade_moves_only_one_approval_at_a_time(product, manage, standin):
+    lab, cluster = manage(flux=True, control_plane=1)
+    prepare, first, second, workers = product.plan("prod", TARGET, via=[VIA])["steps"]
+    assert "safe-to-merge" not in findings(product)
+    run_step(product, prepare, lab)
+    product.run_until(lambda: "safe-to-merge" in findings(product), lab, limit=3)
+
+    product.approve(first)  # Ahead of the merge, so it must wait.
+    product.work()
+    assert cluster.annotated(PLANE)
+    assert f"to set the control plane to {VIA}" in product.step(first)["waiting_for"]
+    cluster.merge(VIA, TARGET)
+    product.run_to(first, "done", lab)
+    product.run_to(second, "ready")
+
+    lab.settle()
+    assert cluster.get(PLANE)["spec"]["version"] == TARGET
+    assert cluster.kubelets(PLANE) == [VIA]
+    product.work()
+    assert "time out" in findings(product)["owner-waiting"]["message"]
+    run_step(product, second, lab)
+    lab.settle()
+    assert cluster.kubelets("md-0") == [START]
+    run_step(product, workers, lab)
+
+    assert cluster.replacements == Counter([(PLANE, VIA), (PLANE, TARGET), ("md-0", TARGET)])
+    assert not any(map(cluster.annotated, (PLANE, "md-0")))
+    assert [each for each in standin.writes() if "spec" in each.request.body] == []
+
+
+def test_an_owner_that_outruns_the_pause_is_stopped_before_a_node_goes(product, manage):
+    lab, cluster = manage(flux=True, control_plane=1)
+    cluster.owner.patience = 0
+    prepare, first, second, _ = product.plan("prod", TARGET, via=[VIA])["steps"]
+    run_step(product, prepare, lab)
+    cluster.merge(VIA, TARGET)
+    product.run_to(first, "ready", lab)
+    product.approve(first)
+    product.run_until(lambda: not cluster.annotated(PLANE), lab)
+    while cluster.get(PLANE)["spec"]["version"] != TARGET:
+        lab.tick()
+
+    product.run_until(lambda: cluster.annotated(PLANE), limit=3)
+    lab.settle()
+    assert VIA in cluster.kubelets(PLANE)
+    run_step(product, second, lab)
+
+
+def test_a_reverted_pause_is_noticed(product, manage):
+    lab, cluster = manage(flux=True)
+    run_step(product, product.plan("prod", VIA)["steps"][0], lab)
+    cluster.inject(Fault.PAUSES_PRUNED)
+    lab.tick()
+    product.work()
+    product.work()
+    assert findings(product)["pause-reverted"]["level"] == "error"
+    assert "safe-to-merge" not in findings(product)
+
+
+def test_a_hold_on_the_control_plane_waits_for_a_deleting_machine(product, manage):
+    lab, cluster = manage()
+    step, _ = product.plan("prod", VIA)["steps"]
+    product.approve(step)
+    (leaving,) = product.run_until(lambda: cluster.leaving(PLANE), lab)
+
+    product.hold(step)
+    product.work()
+    assert product.state(step) == "holding"
+    assert leaving in product.step(step)["waiting_for"]
+    assert not cluster.annotated(PLANE)
+
+    product.run_to(step, "held", lab)
+    before = cluster.kubelets(PLANE)
+    lab.settle()
+    assert cluster.annotated(PLANE)
+    assert cluster.leaving(PLANE) == []
+    assert cluster.kubelets(PLANE) == before
+    assert START in before
+
+    product.release(step)
+    product.run_to(step, "done", lab, ticks=4)
+    assert not cluster.annotated(PLANE)
+
+
+def test_cancelling_stops_the_control_plane_once_its_deleting_machine_has_gone(product, manage):
+    lab, cluster = manage()
+    upgrade = product.plan("prod", VIA)
+    product.approve(upgrade["steps"][0])
+    product.run_until(lambda: cluster.leaving(PLANE), lab)
+    product.api.post(f"upgrades/{upgrade['id']}/cancel/", {"reason": "Out of time"})
+
+    product.run_until(lambda: cluster.annotated(PLANE), lab, limit=10)
+    lab.settle()
+    assert cluster.leaving(PLANE) == []
+    assert START in cluster.kubelets(PLANE)
+    assert cluster.get("md-0")["spec"]["paused"] is True
+
+    product.work()
+    product.finish(product.plan("prod", release_pool=PLANE), lab, ticks=4)
+    product.finish(product.plan("prod", release_pool="prod-md-0"), lab)
+    assert cluster.kubelets(PLANE) == [VIA] * 3
+    assert cluster.get("md-0")["spec"]["paused"] is False
+    assert cluster.kubelets("md-0") == [START]
+
+
+def test_a_hold_on_workers_uses_the_annotation_and_lets_started_work_finish(product, manage):
+    lab, cluster = manage(version=VIA, workers=[Workers(replicas=3, version=START)])
+    (step,) = product.plan("prod", VIA)["steps"]
+    product.approve(step)
+    product.run_until(lambda: cluster.leaving("md-0"), lab)
+    product.hold(step)
+    product.work()
+    assert cluster.annotated("md-0")
+    assert product.state(step) == "holding"
+
+    product.run_to(step, "held", lab)
+    lab.settle()
+    assert cluster.kubelets("md-0") == [START, START, VIA]
+    product.release(step)
+    product.run_to(step, "done", lab, ticks=4)
+    assert cluster.replacements == Counter({("md-0", VIA): 3})
+
+
+@pytest.mark.parametrize("part", ["md-0", "cluster"])
+def test_someone_elses_pause_is_lifted_only_by_a_waiver(product, manage, part):
+    lab, cluster = manage(version=VIA, workers=[Workers(version=START)], instant=True)
+    cluster.edit(part, {"spec": {"paused": True}})
+    lab.tick()
+    (step,) = product.plan("prod", VIA)["steps"]
+    assert "kubectl-patch" in product.gates(step)["foreign-pause"]["message"]
+    assert product.approve(step, status=409)["code"] == "blocked"
+
+    product.waive(step, "foreign-pause")
+    product.approve(step)
+    product.run_to(step, "done", lab)
+    assert cluster.get(part)["spec"]["paused"] is False
+
+
+def test_a_class_without_chains_rolls_each_group_at_each_hop_on_its_own_approval(product, manage):
+    lab, cluster = manage(topology=True, control_plane=1, workers=[Workers("a"), Workers("b")], instant=True)
+    steps = product.plan("prod", TARGET, via=[VIA])["steps"]
+    expected = [(part, version) for version in (VIA, TARGET) for part in (PLANE, "a", "b")]
+    for position, step in enumerate(steps, 1):
+        run_step(product, step, lab, ticks=2)
+        lab.settle()
+        assert cluster.replacements == Counter(expected[:position])
+    assert all(
+        "metadata" not in each for each in cluster.get("cluster")["spec"]["topology"]["workers"]["machineDeployments"]
+    )
+
+
+def test_a_held_chain_does_not_go_on_to_its_next_hop(product, manage):
+    lab, cluster = manage(topology=True, control_plane=1, class_versions=[START, VIA, TARGET])
+    chain, workers = product.plan("prod", TARGET)["steps"]
+    product.approve(chain)
+    product.run_until(lambda: cluster.leaving(PLANE), lab)
+    product.hold(chain)
+    product.run_to(chain, "held", lab)
+    lab.settle()
+    assert cluster.get(PLANE)["spec"]["version"] == VIA
+
+    product.release(chain)
+    product.run_to(chain, "done", lab, ticks=2)
+    run_step(product, workers, lab, ticks=2)
+    assert cluster.replacements == Counter([(PLANE, VIA), (PLANE, TARGET), ("md-0", TARGET)])
+    assert not cluster.annotated("cluster")
+
+
+def test_a_chain_that_git_starts_is_gated_too(product, manage):
+    lab, cluster = manage(topology=True, flux=True, control_plane=1, class_versions=[START, VIA, TARGET], instant=True)
+    prepare, chain, workers = product.plan("prod", TARGET)["steps"]
+    run_step(product, prepare, lab)
+    cluster.merge(TARGET)
+    lab.settle()
+    assert not cluster.replacements
+    run_step(product, chain, lab)
+    lab.settle()
+    assert cluster.kubelets("md-0") == [START]
+    run_step(product, workers, lab)
+
+
+@pytest.mark.parametrize(
+    "blueprint",
+    [
+        {"provider": "ck8s", "control_plane": 1},
+        {"provider": "eks", "kubelet_suffix": "-eks-cb19647", "workers": [Workers(), Workers("idle", 0)]},
+    ],
+    ids=["canonical", "hosted"],
+)
+def test_other_providers_upgrade_with_no_waiver(product, manage, blueprint):
+    lab, cluster = manage(instant=True, **blueprint)
+    for step in product.plan("prod", TARGET, via=[VIA])["steps"]:
+        run_step(product, step, lab)
+    assert [version for part, version in cluster.replacements if part == "md-0"] == [TARGET]
+    assert product.cluster("prod")["snapshot"]["target_version"] is None
+
+
+def test_a_change_of_configuration_is_gated_group_by_group(product, manage):
+    lab, cluster = manage(control_plane=1, instant=True)
+    prepare, plane, workers = product.plan("prod")["steps"]
+    run_step(product, prepare, lab)
+    for part in (PLANE, "md-0"):
+        cluster.set_template(part, cluster.add_template(f"patched-{part}"))
+    lab.settle()
+    assert not cluster.replacements
+
+    run_step(product, plane, lab)
+    lab.settle()
+    assert cluster.replacements == Counter([(PLANE, START)])
+    run_step(product, workers, lab)
+    assert cluster.replacements == Counter([(PLANE, START), ("md-0", START)])

@@ -1,0 +1,120 @@
+"""One simulated Cluster: what a person can do to it behind Upgate's back, and the truth about it."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from upgate.lab.api import Api
+from upgate.lab.clusterapi import control_plane, machines, topology, workers
+from upgate.lab.clusterapi.blueprint import Blueprint
+from upgate.lab.clusterapi.dialect import CLUSTER_NAME, CONTROL_PLANE, DEPLOYMENT_NAME, PAUSED, Dialect, dig, nest
+from upgate.lab.clusterapi.scene import Fault, Memory, Scene
+from upgate.lab.clusterapi.sylva import Sylva
+from upgate.lab.kinds import Kind, Object
+from upgate.lab.objects import annotations_of, merged, name_of
+
+PLANE = "control-plane"
+CLUSTER = "cluster"
+
+
+class SimulatedCluster:
+    """A `part` is `control-plane`, `cluster`, or the short name of some workers, such as `md-0`."""
+
+    def __init__(self, api: Api, dialect: Dialect, blueprint: Blueprint) -> None:
+        self.api, self.dialect, self.blueprint = api, dialect, blueprint
+        self.memory = Memory()
+        self.owner = Sylva()
+        self.stirred = True
+        """Something that no object shows has changed since the last tick."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.blueprint.namespace}/{self.blueprint.name}"
+
+    def reconcile(self, scene: Scene) -> None:
+        self.owner.reconcile(scene)
+        topology.reconcile(scene)
+        if not scene.instant:  # Before their makers, so that each stage of a Machine's life takes a tick.
+            machines.reconcile(scene)
+        control_plane.reconcile(scene)
+        workers.reconcile(scene)
+        if scene.instant:
+            machines.reconcile(scene)
+        machines.check_health(scene)
+        control_plane.report(scene)
+        workers.report(scene)
+
+    def inject(self, fault: Fault, subject: str = "") -> None:
+        """`subject` is the name of a Machine or of its group's object. By default it is the whole Cluster."""
+        self.memory.faults = self.memory.faults | {(fault, subject)}
+        self.stirred = True
+
+    def clear(self) -> None:
+        self.memory.faults = set()
+        self.stirred = True
+
+    def upgrade_provider(self) -> None:
+        """New defaults make every control-plane Machine outdated, although no spec has changed."""
+        self.memory.provider_revision += 1
+        self.stirred = True
+
+    def merge(self, *versions: str, templates: Mapping[str, str] | None = None) -> None:
+        """Merge an upgrade in Git, for the Sylva-like owner to carry out."""
+        self.owner.hops = [(version, (templates or {}).get(version)) for version in versions]
+        self.stirred = True
+
+    def add_template(self, name: str, kubelet: str | None = None) -> str:
+        self.api.create(self.blueprint.template(name, kubelet))
+        return name
+
+    def edit(self, part: str, patch: Object) -> None:
+        self.api.acting_as("kubectl-patch").merge_patch(*self._locate(part), patch, self.blueprint.namespace)
+
+    def set_version(self, part: str, version: str, template: str | None = None) -> None:
+        paths = {PLANE: ("spec",), CLUSTER: ("spec", "topology")}
+        patch = nest({"version": version}, *paths.get(part, ("spec", "template", "spec")))
+        self.edit(part, merged(patch, self._template_patch(part, template)) if template else patch)
+
+    def set_template(self, part: str, template: str) -> None:
+        self.edit(part, self._template_patch(part, template))
+
+    def annotate(self, part: str, value: str | None = "true") -> None:
+        self.edit(part, {"metadata": {"annotations": {PAUSED: value}}})
+
+    def get(self, part: str) -> Object:
+        return self.api.get(*self._locate(part), self.blueprint.namespace)
+
+    def annotated(self, part: str) -> bool:
+        return PAUSED in annotations_of(self.get(part))
+
+    def machines(self, part: str) -> list[Object]:
+        group = CONTROL_PLANE if part == PLANE else f"{DEPLOYMENT_NAME}={self._locate(part)[1]}"
+        labels = f"{CLUSTER_NAME}={self.blueprint.name},{group}"
+        return self.api.list(self.dialect.kind("Machine"), self.blueprint.namespace, labels=labels)
+
+    def kubelets(self, part: str) -> list[str]:
+        return sorted(filter(None, (dig(each, "status", "nodeInfo", "kubeletVersion") for each in self.machines(part))))
+
+    def leaving(self, part: str) -> list[str]:
+        return [name_of(each) for each in self.machines(part) if "deletionTimestamp" in each["metadata"]]
+
+    @property
+    def replacements(self) -> Counter[tuple[str, str]]:
+        """How many nodes have joined since the install, by part and version."""
+        prefix = f"{self.blueprint.name}-"
+        return Counter((group.removeprefix(prefix), version) for group, version in self.memory.joined)
+
+    def _template_patch(self, part: str, template: str) -> Object:
+        plane = self.dialect.template_path(self.blueprint.provider)
+        patch: Object = nest(
+            template, *(plane if part == PLANE else ("spec", "template", "spec", "infrastructureRef")), "name"
+        )
+        return patch
+
+    def _locate(self, part: str) -> tuple[Kind, str]:
+        if part == CLUSTER:
+            return self.dialect.kind("Cluster"), self.blueprint.name
+        if part == PLANE:
+            return self.dialect.plane(self.blueprint.provider), self.blueprint.plane_name
+        found = {each.name: each for each in self.blueprint.workers}[part]
+        kind = self.dialect.kind("MachinePool" if found.machine_pool else "MachineDeployment")
+        return kind, self.blueprint.group_name(found)

@@ -1,0 +1,96 @@
+"""Cluster API's kinds and names, and the ways in which its two API versions differ."""
+
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any, Literal
+
+from upgate.lab.crds import crds_for, permissive_crd
+from upgate.lab.kinds import Kind, Object
+
+Provider = Literal["kubeadm", "rke2", "ck8s", "eks"]
+
+GROUP = "cluster.x-k8s.io"
+CLUSTER_NAME = f"{GROUP}/cluster-name"
+CONTROL_PLANE = f"{GROUP}/control-plane"
+DEPLOYMENT_NAME = f"{GROUP}/deployment-name"
+SET_NAME = f"{GROUP}/set-name"
+CLONED_FROM = f"{GROUP}/cloned-from-name"
+PAUSED = f"{GROUP}/paused"
+DEFER = f"topology.{GROUP}/defer-upgrade"
+HOLD_SEQUENCE = f"topology.{GROUP}/hold-upgrade-sequence"
+PRE_TERMINATE = f"pre-terminate.delete.hook.machine.{GROUP}/kcp-cleanup"
+FINALIZER = f"machine.{GROUP}"
+
+TEMPLATE = Kind(f"infrastructure.{GROUP}/v1beta1", "LabMachineTemplate", "labmachinetemplates", True)
+_PLANES = {
+    "kubeadm": "KubeadmControlPlane",
+    "rke2": "RKE2ControlPlane",
+    "ck8s": "CK8sControlPlane",
+    "eks": "AWSManagedControlPlane",
+}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    version: Literal["v1beta1", "v1beta2"]
+
+    def kind(self, name: str) -> Kind:
+        return Kind(f"{GROUP}/{self.version}", name, name.lower() + ("es" if name.endswith("s") else "s"), True)
+
+    def plane(self, provider: Provider) -> Kind:
+        """Canonical's and Amazon's are called v1beta2, and shaped like v1beta1."""
+        version = self.version if provider in ("kubeadm", "rke2") else "v1beta2"
+        return Kind(f"controlplane.{GROUP}/{version}", _PLANES[provider], f"{_PLANES[provider].lower()}s", True)
+
+    @property
+    def core_kinds(self) -> list[Kind]:
+        names = ("Cluster", "MachineDeployment", "MachineSet", "MachinePool", "Machine", "MachineHealthCheck")
+        return [self.kind(name) for name in names]
+
+    def crds(self, upstream: Path | None) -> list[Object]:
+        own = [self.kind("ClusterClass"), self.plane("ck8s"), self.plane("eks"), TEMPLATE]
+        published = crds_for([*self.core_kinds, self.plane("kubeadm"), self.plane("rke2")], upstream)
+        return [*map(self._alone, published), *map(permissive_crd, own)]
+
+    def _alone(self, crd: Object) -> Object:
+        """With no conversion webhook, storing v1beta1 as v1beta2 would prune it."""
+        if self.version == "v1beta2":
+            return crd
+        versions = [each | {"storage": True} for each in crd["spec"]["versions"] if each["name"] == self.version]
+        return crd | {"spec": crd["spec"] | {"versions": versions}}
+
+    def ref(self, api_version: str, kind: str, name: str) -> Object:
+        group = (
+            {"apiGroup": api_version.partition("/")[0]} if self.version == "v1beta2" else {"apiVersion": api_version}
+        )
+        return group | {"kind": kind, "name": name}
+
+    def template_path(self, provider: Provider) -> tuple[str, ...]:
+        if provider == "ck8s":
+            return "spec", "machineTemplate", "infrastructureTemplate"
+        return "spec", "machineTemplate", *(["spec"] if self.version == "v1beta2" else []), "infrastructureRef"
+
+    @property
+    def strategy_path(self) -> tuple[str, ...]:
+        return ("spec", "rollout", "strategy") if self.version == "v1beta2" else ("spec", "strategy")
+
+    @property
+    def updated(self) -> str:
+        return "upToDateReplicas" if self.version == "v1beta2" else "updatedReplicas"
+
+
+def dig(obj: Any, *path: str) -> Any:
+    return reduce(lambda value, key: (value or {}).get(key), path, obj)
+
+
+def nest(value: Any, *path: str) -> Any:
+    return reduce(lambda inner, key: {key: inner}, reversed(path), value)
+
+
+def minor(version: str) -> int:
+    return int(version.split(".")[1])
+
+
+def wanted_version(obj: Object) -> str:
+    return str(obj["spec"].get("version") or obj["spec"]["template"]["spec"]["version"])

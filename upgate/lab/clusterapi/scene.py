@@ -1,0 +1,139 @@
+"""One Cluster's objects during one tick, and what its controllers remember between ticks."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum, auto
+
+from upgate.lab.api import Api
+from upgate.lab.clusterapi.blueprint import Blueprint
+from upgate.lab.clusterapi.dialect import CONTROL_PLANE, DEPLOYMENT_NAME, PAUSED, Dialect, dig
+from upgate.lab.kinds import Object
+from upgate.lab.objects import annotations_of, condition, labels_of, name_of, with_conditions
+
+Said = tuple[str, bool | None, str, str]
+"""A condition's type, status, reason and message."""
+
+
+class Fault(Enum):
+    """Each applies to a Machine, to a group's Machines, or to all of a Cluster's."""
+
+    NEVER_JOINS = auto()
+    NODE_NOT_READY = auto()
+    DRAIN_BLOCKED = auto()
+    ETCD_MEMBER_DOWN = auto()
+    ETCD_UNREACHABLE = auto()  # All looks healthy, but no old control-plane Machine is ever removed.
+    PAUSES_PRUNED = auto()  # The GitOps owner removes annotations that Git does not have.
+
+
+@dataclass
+class Memory:
+    faults: set[tuple[Fault, str]] = field(default_factory=set)
+    serial: int = 0
+    provider_revision: int = 0
+    joined: list[tuple[str, str]] = field(default_factory=list)
+    hosted: list[str] = field(default_factory=list)  # A hosted control plane's version now, and in the next ticks.
+    pool_nodes: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
+
+
+@dataclass
+class Scene:
+    """A controller sees the writes of those before it."""
+
+    api: Api
+    dialect: Dialect
+    blueprint: Blueprint
+    memory: Memory
+    objects: dict[str, dict[str, Object]]
+    now: datetime
+    release: tuple[int, int]
+    instant: bool = False
+    installing: bool = False
+    busy: bool = False
+    """Something can happen next tick although no object has changed."""
+
+    def all(self, kind: str) -> list[Object]:
+        return [obj for _, obj in sorted(self.objects[kind].items())]
+
+    @property
+    def cluster(self) -> Object:
+        return self.objects["Cluster"][self.blueprint.name]
+
+    @property
+    def plane(self) -> Object:
+        return self.objects[self.dialect.plane(self.blueprint.provider).name][self.blueprint.plane_name]
+
+    def machines(self, label: str, value: str = "") -> list[Object]:
+        """Oldest first."""
+        found = [machine for machine in self.all("Machine") if labels_of(machine).get(label) == value]
+        return sorted(found, key=lambda machine: int(name_of(machine).rpartition("-")[2]))
+
+    def group_of(self, machine: Object) -> str:
+        labels = labels_of(machine)
+        return self.blueprint.plane_name if CONTROL_PLANE in labels else labels[DEPLOYMENT_NAME]
+
+    def suffers(self, fault: Fault, machine: Object | None = None) -> bool:
+        subjects = ("", name_of(machine), self.group_of(machine)) if machine else ("",)
+        return any((fault, subject) in self.memory.faults for subject in subjects)
+
+    def paused(self, obj: Object) -> bool:
+        return bool(self.cluster["spec"].get("paused")) or PAUSED in annotations_of(obj)
+
+    def next_name(self, prefix: str) -> str:
+        self.memory.serial += 1
+        return f"{prefix}-{self.memory.serial}"
+
+    def create(self, obj: Object) -> Object:
+        return self._keep(self.api.create(obj))
+
+    def patch(self, obj: Object, patch: Object, *, manager: str = "") -> Object:
+        api = self.api.acting_as(manager) if manager else self.api
+        return self._keep(api.merge_patch(api.kind_of(obj), name_of(obj), patch, self.blueprint.namespace))
+
+    def delete(self, machine: Object) -> None:
+        kind = self.api.kind_of(machine)
+        self.api.delete(kind, name_of(machine), self.blueprint.namespace)
+        self._keep(self.api.get(kind, name_of(machine), self.blueprint.namespace))
+
+    def report(self, obj: Object, *said: Said, old_style: bool = False, **fields: object) -> Object:
+        """Update an object's status. Conditions go where its API version keeps the new kind."""
+        obj = self.objects[obj["kind"]][name_of(obj)]
+        updates = [
+            condition(type_, status, reason, at=self.now) | {"message": text} for type_, status, reason, text in said
+        ]
+        status = {key: value for key, value in (obj.get("status", {}) | fields).items() if value is not None}
+        if updates and (old_style or self.dialect.version == "v1beta2"):
+            status["conditions"] = with_conditions(status.get("conditions"), *updates)
+        elif updates:
+            status["v1beta2"] = {"conditions": with_conditions(dig(status, "v1beta2", "conditions"), *updates)}
+        return self._keep(self.api.set_status(obj, status))
+
+    def acknowledges_pause(self, obj: Object) -> bool:
+        """Whether it is paused. If so, that is all that its controller will say."""
+        if paused := self.paused(obj):
+            self.report(obj, ("Paused", True, "Paused", ""))
+        return paused
+
+    def _keep(self, obj: Object) -> Object:
+        self.objects[obj["kind"]][name_of(obj)] = obj
+        return obj
+
+
+NOT_PAUSED: Said = ("Paused", False, "NotPaused", "")
+
+
+def said(obj: Object, type_: str) -> Object:
+    conditions = dig(obj, "status", "v1beta2", "conditions") or dig(obj, "status", "conditions") or ()
+    return next((each for each in conditions if each["type"] == type_), {})
+
+
+def leaving(machine: Object) -> bool:
+    return "deletionTimestamp" in machine["metadata"]
+
+
+def available(machine: Object) -> bool:
+    return said(machine, "NodeHealthy").get("status") == "True" and not leaving(machine)
+
+
+def marked(machine: Object) -> bool:
+    return said(machine, "OwnerRemediated").get("status") == "False" and not leaving(machine)

@@ -1,0 +1,67 @@
+"""The topology controller: it passes a Cluster's version to its control plane, and then to each group in turn."""
+
+from collections.abc import Iterator
+
+from upgate.lab.clusterapi import control_plane
+from upgate.lab.clusterapi.dialect import DEFER, DEPLOYMENT_NAME, HOLD_SEQUENCE, dig, minor, nest, wanted_version
+from upgate.lab.clusterapi.scene import NOT_PAUSED, Scene
+from upgate.lab.kinds import Object
+from upgate.lab.objects import name_of
+
+MANAGER = "capi-topology"
+
+
+def reconcile(scene: Scene) -> None:
+    if scene.acknowledges_pause(scene.cluster):
+        return
+    probe = ("RemoteConnectionProbe", True, "ProbeSucceeded", "")
+    if "topology" not in scene.cluster["spec"]:
+        scene.report(scene.cluster, NOT_PAUSED, probe)
+        return
+    reason, message = _advance(scene)
+    scene.report(scene.cluster, NOT_PAUSED, probe, ("TopologyReconciled", not message, reason, message))
+
+
+def _advance(scene: Scene) -> tuple[str, str]:
+    target, plane = scene.cluster["spec"]["topology"]["version"], scene.plane["spec"]["version"]
+    upgrading = "ClusterUpgrading", f"Cluster is upgrading to {target}"
+    groups = list(_groups(scene))
+    if not control_plane.stable(scene) or any(_upgrading(scene, group) for group, _ in groups):
+        return upgrading
+    hop = _next_hop(scene, plane, target)
+    if hop and all(minor(hop) - minor(wanted_version(group)) <= 3 for group, _ in groups):
+        scene.patch(scene.plane, {"spec": {"version": hop}}, manager=MANAGER)
+        return upgrading
+    lagging = [(group, deferred) for group, deferred in groups if wanted_version(group) != plane]
+    for group, deferred in lagging:
+        if not deferred:
+            scene.patch(group, nest(plane, "spec", "template", "spec", "version"), manager=MANAGER)
+            return upgrading
+    if lagging:
+        names = ", ".join(name_of(group) for group, _ in lagging)
+        return "MachineDeploymentsUpgradeDeferred", f"{names} upgrade to version {plane} deferred"
+    return "ReconcileSucceeded", ""
+
+
+def _next_hop(scene: Scene, plane: str, target: str) -> str | None:
+    if minor(target) - minor(plane) <= 1:
+        return None if plane == target else target
+    listed = [each for each in scene.blueprint.class_versions if minor(each) == minor(plane) + 1]
+    if not listed:
+        raise AssertionError(f"Cluster API's webhook would have refused {target} for a cluster at {plane}.")
+    return listed[-1]
+
+
+def _groups(scene: Scene) -> Iterator[tuple[Object, bool]]:
+    """Each group in the order of its list, and whether it is deferred."""
+    for list_name, kind in (("machineDeployments", "MachineDeployment"), ("machinePools", "MachinePool")):
+        held = False
+        for entry in dig(scene.cluster, "spec", "topology", "workers", list_name) or ():
+            annotations = dig(entry, "metadata", "annotations") or {}
+            held = held or HOLD_SEQUENCE in annotations
+            yield scene.objects[kind][f"{scene.blueprint.name}-{entry['name']}"], held or DEFER in annotations
+
+
+def _upgrading(scene: Scene, group: Object) -> bool:
+    running = [machine["spec"]["version"] for machine in scene.machines(DEPLOYMENT_NAME, name_of(group))]
+    return any(each != wanted_version(group) for each in (*running, *scene.memory.pool_nodes[name_of(group)].values()))
