@@ -11,6 +11,7 @@ from msgspec import Struct
 from upgate.gate import Firmness, GateResult, Result
 from upgate.kube.writes import Write
 from upgate.plan import Step
+from upgate.words import some
 
 
 class Concern(Struct, frozen=True):
@@ -24,6 +25,10 @@ class Concern(Struct, frozen=True):
     @classmethod
     def of(cls, gate: GateResult) -> "Concern":
         return cls(gate.name, gate.result, tuple(sorted(gate.subjects)), gate.waived)
+
+    def __str__(self) -> str:
+        subjects = f" ({some(self.subjects, 10)})" if self.subjects else ""
+        return f"Gate {self.gate}: {self.result}{', waived' if self.waived else ''}{subjects}"
 
     def covers(self, gate: GateResult) -> bool:
         """Whether someone who accepted this has accepted that: the same result or a mere warning, on no new subject."""
@@ -47,6 +52,11 @@ class Evidence(Struct, frozen=True):
     @property
     def digest(self) -> str:
         return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:32]
+
+    @property
+    def lines(self) -> list[str]:
+        """In words, so that two can be compared."""
+        return [self.step.title, *self.writes, *map(str, self.concerns)]
 
 
 def intent(write: Write) -> str:

@@ -8,7 +8,7 @@ from upgate.extension import Driver
 from upgate.gate import DECLARED, Firmness, GateResult
 from upgate.look import Look, Sighting
 from upgate.panels import Panel
-from upgate.plan import Plan, PlanRequest
+from upgate.plan import Plan, PlanRequest, Suggestion
 from upgate.script import Script, Situation
 from upgate.snapshot import Level, Snapshot
 
@@ -51,6 +51,16 @@ def make_plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
 
 def panels(snapshot: Snapshot) -> list[Panel]:
     return [panel for driver in drivers(snapshot) for panel in driver.panels(snapshot)]
+
+
+def suggestions(snapshot: Snapshot) -> list[Suggestion]:
+    """Plans to offer with one click: each driver's own, and the lifting of each pause."""
+    lifts = [
+        Suggestion(f"Lift the pause on {pool.name}", PlanRequest(release_pool=pool.name))
+        for pool in snapshot.pools
+        if pool.pauses
+    ]
+    return [each for driver in drivers(snapshot) for each in driver.suggestions(snapshot)] + lifts
 
 
 def run_gates(situation: Situation) -> list[GateResult]:

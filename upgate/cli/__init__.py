@@ -8,9 +8,14 @@ import click
 from upgate.errors import BadInput, UpgateError
 
 COMMANDS = {
+    "connection": "dashboard.commands:connection",
     "crd": "upgate.cli.crd:crd",
+    "demo": "workers.demo:demo",
     "preflight": "upgate.cli.preflight:preflight",
+    "serve": "workers.serve:serve",
     "status": "upgate.cli.status:status",
+    "token": "dashboard.commands:token",
+    "user": "dashboard.commands:user",
 }
 
 

@@ -1,0 +1,16 @@
+from rest_framework.permissions import SAFE_METHODS, BasePermission
+from rest_framework.request import Request
+
+from dashboard import access
+from dashboard.models import Role, User
+
+
+class HasRole(BasePermission):
+    """Viewers read. Changing takes the role that the view's `roles` gives for the action, and otherwise an admin."""
+
+    def has_permission(self, request: Request, view: object) -> bool:
+        if not isinstance(request.user, User):
+            return False
+        default = Role.VIEWER if request.method in SAFE_METHODS else Role.ADMIN
+        access.require(request.user, getattr(view, "roles", {}).get(getattr(view, "action", None), default))
+        return True

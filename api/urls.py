@@ -1,0 +1,24 @@
+from django.urls import path, re_path
+from django.views.decorators.csrf import csrf_exempt
+from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
+from rest_framework.routers import SimpleRouter
+
+from api.errors import no_such_route
+from api.views import audit, clusters, connections, holds, steps, upgrades
+
+app_name = "api"
+
+router = SimpleRouter()
+router.register("audit", audit.Audit, "audit")
+router.register("clusters", clusters.Clusters, "cluster")
+router.register("connections", connections.Connections, "connection")
+router.register("holds", holds.Holds, "hold")
+router.register("steps", steps.Steps, "step")
+router.register("upgrades", upgrades.Upgrades, "upgrade")
+
+urlpatterns = [
+    *router.urls,
+    path("schema/", SpectacularJSONAPIView.as_view(), name="schema"),
+    path("docs/", SpectacularSwaggerSplitView.as_view(url_name="api:schema"), name="docs"),
+    re_path("", csrf_exempt(no_such_route)),
+]

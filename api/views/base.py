@@ -1,0 +1,75 @@
+from typing import Any, ClassVar, TypeVar
+
+from django.db.models import Model, QuerySet
+from rest_framework import serializers, viewsets
+from rest_framework.response import Response
+
+from dashboard.actions.base import MAX_REASON, Actor
+from dashboard.models import Role, User
+from upgate.errors import BadInput
+
+M = TypeVar("M", bound=Model)
+
+
+class Input(serializers.Serializer[Any]):
+    """A request's body. A misspelt key is refused, because ignoring it could start the wrong thing."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, dict) and (unknown := sorted(data.keys() - self.fields.keys())):
+            known = ", ".join(self.fields) or "none"
+            raise serializers.ValidationError({"non_field_errors": [f"Unknown key {unknown[0]!a}. Known: {known}."]})
+        return super().to_internal_value(data)
+
+
+class VersionField(serializers.CharField):
+    def to_internal_value(self, data: Any) -> str:
+        if not isinstance(data, str):
+            raise serializers.ValidationError('Write a version as a string: as a number, 4.20 is 4.2. Use "4.20.1".')
+        return super().to_internal_value(data)
+
+
+class IdField(serializers.IntegerField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(min_value=1, max_value=2**63 - 1, **options)
+
+
+class Reason(Input):
+    reason = serializers.CharField(max_length=MAX_REASON)
+
+
+class Resource(viewsets.GenericViewSet[M]):
+    """`visible` narrows every route to what the caller may see, and `roles` says who may do more than read."""
+
+    lookup_value_regex = "[0-9]{1,18}"
+    roles: ClassVar[dict[str, Role]] = {}
+
+    def visible(self, user: User) -> QuerySet[M]:
+        raise NotImplementedError
+
+    def get_queryset(self) -> QuerySet[M]:
+        return self.visible(User() if getattr(self, "swagger_fake_view", False) else self.user)
+
+    @property
+    def user(self) -> User:
+        assert isinstance(self.request.user, User)
+        return self.request.user
+
+    @property
+    def actor(self) -> Actor:
+        return Actor.of(self.user)
+
+    def page_of(self, rows: Any, serializer: type[serializers.BaseSerializer[Any]]) -> Response:
+        return self.get_paginated_response(serializer(self.paginate_queryset(rows), many=True).data)
+
+    def parse(self, serializer: type[Input]) -> dict[str, Any]:
+        parsed = serializer(data=self.request.data)
+        parsed.is_valid(raise_exception=True)
+        return dict(parsed.validated_data)
+
+
+def named(rows: QuerySet[M], key: str, pk: int) -> M:
+    """The row that a request's body names."""
+    row = rows.filter(pk=pk).first()
+    if row is None:
+        raise BadInput(f"{key}: there is no {rows.model._meta.verbose_name} with id {pk}, or you may not see it.")
+    return row

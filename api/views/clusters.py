@@ -1,0 +1,150 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from api.schema import StructField
+from api.views.base import IdField, Input, Reason, Resource, named
+from dashboard import access, queries, snapshots
+from dashboard.actions import connections, emergencies
+from dashboard.models import Attention, Cluster, Revision, Role, Transition, User
+from upgate import engine
+from upgate.panels import Panel
+from upgate.snapshot import Snapshot
+
+
+class ClusterSerializer(serializers.ModelSerializer[Cluster]):
+    labels = serializers.DictField(child=serializers.CharField(), read_only=True)
+    state = serializers.CharField(source="shown_state", read_only=True)
+    attention = serializers.SerializerMethodField()
+    version = serializers.SerializerMethodField()
+    target_version = serializers.SerializerMethodField()
+    upgrade = serializers.IntegerField(source="step.upgrade_id", allow_null=True, read_only=True)
+    error = serializers.CharField(source="read_error", read_only=True, help_text="Why the latest look failed.")
+
+    class Meta:
+        model = Cluster
+        fields = [
+            *("id", "name", "platform", "connection", "key", "labels", "guest_connection", "read_guest_secret"),
+            *("observed_at", "error", "version", "target_version", "state", "attention", "headline", "upgrade", "step"),
+            *("percent", "remaining_seconds", "nodes", "errors", "warnings", "pauses"),
+        ]
+        read_only_fields = fields
+
+    def get_attention(self, cluster: Any) -> str:
+        return Attention(cluster.urgency).name.lower()
+
+    def get_version(self, cluster: Cluster) -> str | None:
+        return cluster.version or None
+
+    def get_target_version(self, cluster: Cluster) -> str | None:
+        return cluster.target_version or None
+
+
+class ClusterDetail(ClusterSerializer):
+    snapshot = StructField(Snapshot)
+    panels = StructField(list[Panel])
+
+    class Meta(ClusterSerializer.Meta):
+        fields = [*ClusterSerializer.Meta.fields, "snapshot", "panels"]
+
+    def to_representation(self, cluster: Any) -> dict[str, Any]:
+        cluster.snapshot = snapshots.current(cluster)
+        cluster.panels = engine.panels(cluster.snapshot)
+        return super().to_representation(cluster)
+
+
+class ClusterSettings(Input):
+    labels = serializers.DictField(child=serializers.CharField(allow_blank=True), required=False)
+    guest_connection = IdField(required=False, allow_null=True, help_text="The connection to its own API server.")
+    read_guest_secret = serializers.BooleanField(required=False, help_text="Or else, read its kubeconfig Secret.")
+
+
+class EmergencyInput(Reason):
+    minutes = serializers.IntegerField(default=60)
+
+
+class RevisionSerializer(serializers.ModelSerializer[Revision]):
+    class Meta:
+        model = Revision
+        fields = ["id", "at", "summary"]
+
+
+class RevisionDetail(RevisionSerializer):
+    snapshot = StructField(Snapshot)
+
+    class Meta(RevisionSerializer.Meta):
+        fields = [*RevisionSerializer.Meta.fields, "snapshot"]
+
+    def to_representation(self, revision: Any) -> dict[str, Any]:
+        revision.snapshot = snapshots.past(revision)
+        return super().to_representation(revision)
+
+
+class TransitionSerializer(serializers.ModelSerializer[Transition]):
+    class Meta:
+        model = Transition
+        exclude = ["id", "cluster"]
+
+
+class Clusters(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Cluster]):
+    """Problems come first."""
+
+    filterset_class: Any = queries.ClusterFilter
+    roles = {"emergency": Role.ADMIN}
+
+    def visible(self, user: User) -> QuerySet[Cluster]:
+        return queries.fleet(user).select_related("step")
+
+    def get_serializer_class(self) -> type[ClusterSerializer]:
+        return ClusterSerializer if self.action == "list" else ClusterDetail
+
+    @extend_schema(request=ClusterSettings)
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """Set its labels, or say how its own API server is reached."""
+        cluster, body = self.get_object(), self.parse(ClusterSettings)
+        if body.keys() & {"guest_connection", "read_guest_secret"}:
+            guest_id = body.get("guest_connection", cluster.guest_connection_id)
+            guest = named(access.connections(self.user), "guest_connection", guest_id) if guest_id else None
+            read_secret = body.get("read_guest_secret", cluster.read_guest_secret)
+            connections.link_guest(self.actor, cluster, guest, read_secret=read_secret)
+        if "labels" in body:
+            connections.set_labels(self.actor, cluster, body["labels"])
+        return self.retrieve(request)
+
+    @extend_schema(request=EmergencyInput)
+    @action(["post"], detail=True)
+    def emergency(self, request: Request, pk: str) -> Response:
+        """Override its gates, windows and automatic holds for a limited time."""
+        emergencies.declare_emergency(self.actor, self.get_object(), **self.parse(EmergencyInput))
+        return self.retrieve(request)
+
+    @emergency.mapping.delete
+    def end_emergency(self, request: Request, pk: str) -> Response:
+        emergencies.end_emergency(self.actor, self.get_object())
+        return Response(status=204)
+
+    @extend_schema(responses=RevisionSerializer(many=True))
+    @action(detail=True, filterset_class=None)
+    def snapshots(self, request: Request, pk: str) -> Response:
+        """Its past snapshots, newest first."""
+        return self.page_of(self.get_object().revisions.defer("data").order_by("-id"), RevisionSerializer)
+
+    @extend_schema(responses=RevisionDetail, parameters=[OpenApiParameter("snapshot", int, "path")])
+    @action(detail=True, url_path="snapshots/(?P<snapshot>[0-9]{1,18})")
+    def snapshot(self, request: Request, pk: str, snapshot: str) -> Response:
+        return Response(RevisionDetail(get_object_or_404(self.get_object().revisions, pk=snapshot)).data)
+
+    @extend_schema(responses=TransitionSerializer(many=True), parameters=[OpenApiParameter("node", str)])
+    @action(detail=True, filterset_class=None)
+    def transitions(self, request: Request, pk: str) -> Response:
+        """Each change of a node's phase or config, newest first."""
+        rows = self.get_object().transitions.order_by("-id")
+        if node := request.query_params.get("node"):
+            rows = rows.filter(node=node)
+        return self.page_of(rows, TransitionSerializer)

@@ -1,0 +1,68 @@
+import django_filters
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from api.views.base import IdField, Input, Reason, Resource, named
+from dashboard import access
+from dashboard.actions import holds
+from dashboard.models import Hold, Role, User
+from upgate.errors import BadInput
+
+
+class HoldSerializer(serializers.ModelSerializer[Hold]):
+    class Meta:
+        model = Hold
+        exclude = ["user"]
+
+
+class NewHold(Reason):
+    scope = serializers.ChoiceField(Hold.Scope.values)
+    cluster = IdField(required=False, help_text="With scope `cluster`.")
+    step = IdField(required=False, help_text="With scope `step`.")
+
+
+class Release(Input):
+    evidence = serializers.CharField(required=False, max_length=200, help_text="The step's, for a hold on a step.")
+
+
+class HoldFilter(django_filters.FilterSet):  # type: ignore[misc]
+    active = django_filters.BooleanFilter("released_at", lookup_expr="isnull")
+
+    class Meta:
+        model = Hold
+        fields = ["scope", "cluster"]
+
+
+class Holds(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Hold]):
+    serializer_class = HoldSerializer
+    filterset_class = HoldFilter
+    roles = dict.fromkeys(["create", "release"], Role.OPERATOR)
+
+    def visible(self, user: User) -> QuerySet[Hold]:
+        return access.holds(user).order_by("-id")
+
+    @extend_schema(request=NewHold)
+    def create(self, request: Request) -> Response:
+        body = self.parse(NewHold)
+        scope, reason = body.pop("scope"), body.pop("reason")
+        if body.keys() != {scope} - {Hold.Scope.FLEET}:
+            needs = "nothing more" if scope == Hold.Scope.FLEET else f"the id in `{scope}`, and no other"
+            raise BadInput(f"A hold with scope {scope} takes a reason and {needs}.")
+        if scope == Hold.Scope.STEP:
+            hold = holds.hold_step(self.actor, named(access.steps(self.user), scope, body[scope]), reason)
+        elif scope == Hold.Scope.CLUSTER:
+            hold = holds.hold_cluster(self.actor, named(access.clusters(self.user), scope, body[scope]), reason)
+        else:
+            hold = holds.hold_fleet(self.actor, reason)
+        return Response(HoldSerializer(hold).data, 201)
+
+    @extend_schema(request=Release)
+    @action(["post"], detail=True)
+    def release(self, request: Request, pk: str) -> Response:
+        """Each step that it covered resumes on its standing approval, if its gates show nothing new."""
+        holds.release_hold(self.actor, self.get_object(), **self.parse(Release))
+        return self.retrieve(request)

@@ -1,0 +1,146 @@
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from api.schema import StructField
+from api.views.base import Input, Reason, Resource
+from api.views.holds import HoldSerializer
+from dashboard import access, standing
+from dashboard.actions import holds, steps
+from dashboard.models import Approval, Operation, Role, Step, User, Waiver
+from dashboard.standing import StepView
+from upgate.gate import GateResult
+from upgate.kube.writes import Write
+from upgate.lifecycle import State
+from upgate.plan import StepKind
+
+
+class ApprovalSerializer(serializers.ModelSerializer[Approval]):
+    evidence = serializers.CharField(source="digest")
+
+    class Meta:
+        model = Approval
+        fields = ["id", "actor", "created_at", "evidence", "not_before", "expires_at", "lapsed_at", "lapse_reason"]
+
+
+class WaiverSerializer(serializers.ModelSerializer[Waiver]):
+    class Meta:
+        model = Waiver
+        fields = ["id", "actor", "created_at", "gate", "reason", "expires_at"]
+
+
+class OperationSerializer(serializers.ModelSerializer[Operation]):
+    id = serializers.UUIDField(source="uid")
+    write = StructField(Write)
+
+    class Meta:
+        model = Operation
+        fields = ["id", "purpose", "state", "write", "approval", "error", "claimed_at", "finished_at"]
+
+
+class StepSerializer(serializers.Serializer[StepView]):
+    id = serializers.IntegerField(source="row.pk")
+    upgrade = serializers.IntegerField(source="row.upgrade_id")
+    cluster = serializers.IntegerField(source="row.upgrade.cluster_id")
+    kind = serializers.ChoiceField(list(map(str, StepKind)), source="status.situation.step.kind")
+    title = serializers.CharField(source="status.situation.step.title")
+    pool = serializers.CharField(source="status.situation.step.pool", allow_null=True)
+    from_version = serializers.CharField(source="status.situation.step.from_version", allow_null=True)
+    to_version = serializers.CharField(source="status.situation.step.to_version", allow_null=True)
+    irreversible = serializers.CharField(source="status.situation.step.irreversible", help_text="Why, if it is.")
+    state = serializers.ChoiceField(list(map(str, State)), source="status.state")
+    waiting_for = serializers.CharField()
+    reason = serializers.CharField(source="row.reason", help_text="Why it failed, or was skipped or cancelled.")
+    unapproved = serializers.BooleanField(help_text="It is running, and nobody approved that here.")
+    updated = serializers.IntegerField(source="status.script.updated")
+    total = serializers.IntegerField(source="status.script.total")
+    evidence = serializers.CharField(source="status.evidence.digest", help_text="Send this back to approve or release.")
+    observed_at = serializers.DateTimeField(source="row.upgrade.cluster.observed_at")
+    gates = StructField(list[GateResult], source="status.gates")
+    writes = StructField(list[Write])
+    hold_writes = StructField(list[Write], source="status.script.stop")
+    hold_effect = serializers.CharField(source="status.script.hold_effect")
+    in_flight = serializers.ListField(child=serializers.CharField(), source="status.script.in_flight")
+    holds = HoldSerializer(many=True)
+    approvals = ApprovalSerializer(many=True, source="row.approvals")
+    waivers = WaiverSerializer(many=True, source="row.waivers")
+    operations = OperationSerializer(many=True, source="row.operations")
+    started_at = serializers.DateTimeField(source="row.started_at", allow_null=True)
+    ended_at = serializers.DateTimeField(source="row.ended_at", allow_null=True)
+
+
+class Evidence(Input):
+    evidence = serializers.CharField(max_length=200)
+
+
+class Approve(Evidence):
+    not_before = serializers.DateTimeField(required=False, allow_null=True)
+
+
+class Waive(Reason):
+    gate = serializers.CharField(max_length=200)
+    expires_at = serializers.DateTimeField(required=False, allow_null=True)
+    evidence = serializers.CharField(required=False, max_length=200)
+
+
+class Steps(Resource[Step]):
+    serializer_class = StepSerializer  # type: ignore[assignment]
+    roles = dict.fromkeys(["approve", "hold", "release", "waive", "skip", "fail", "retry"], Role.OPERATOR)
+
+    def visible(self, user: User) -> QuerySet[Step]:
+        return access.steps(user).select_related("upgrade__cluster")
+
+    def retrieve(self, request: Request, pk: str) -> Response:
+        return Response(StepSerializer(standing.view_step(self.get_object())).data)
+
+    @extend_schema(request=Approve)
+    @action(["post"], detail=True)
+    def approve(self, request: Request, pk: str) -> Response:
+        """409 with code `stale_evidence` or `blocked` where it cannot. Repeating it acts once."""
+        steps.approve(self.actor, self.get_object(), **self.parse(Approve))
+        return self.retrieve(request, pk)
+
+    @extend_schema(request=Reason)
+    @action(["post"], detail=True)
+    def hold(self, request: Request, pk: str) -> Response:
+        """The state is `holding` until the cluster shows that nothing moves, and then `held`."""
+        holds.hold_step(self.actor, self.get_object(), **self.parse(Reason))
+        return self.retrieve(request, pk)
+
+    @extend_schema(request=Evidence)
+    @action(["post"], detail=True)
+    def release(self, request: Request, pk: str) -> Response:
+        """Checked like an approval. It resumes a step that was approved or under way, and starts no other."""
+        holds.release_step(self.actor, self.get_object(), **self.parse(Evidence))
+        return self.retrieve(request, pk)
+
+    @extend_schema(request=Waive)
+    @action(["post"], detail=True)
+    def waive(self, request: Request, pk: str) -> Response:
+        """Waive one gate for what fails now, until `expires_at` or for a day."""
+        steps.waive(self.actor, self.get_object(), **self.parse(Waive))
+        return self.retrieve(request, pk)
+
+    @extend_schema(request=Reason)
+    @action(["post"], detail=True)
+    def skip(self, request: Request, pk: str) -> Response:
+        """Stop what can be stopped of it, and give the turn to the next step."""
+        steps.skip(self.actor, self.get_object(), **self.parse(Reason))
+        return self.retrieve(request, pk)
+
+    @extend_schema(request=Reason)
+    @action(["post"], detail=True)
+    def fail(self, request: Request, pk: str) -> Response:
+        """Give it up. Later steps wait until it is retried or skipped."""
+        steps.give_up(self.actor, self.get_object(), **self.parse(Reason))
+        return self.retrieve(request, pk)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def retry(self, request: Request, pk: str) -> Response:
+        """Put a failed step back before its gates and a new approval."""
+        steps.retry(self.actor, self.get_object())
+        return self.retrieve(request, pk)

@@ -1,0 +1,107 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from msgspec.structs import replace
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from api.views.base import IdField, Input, Reason, Resource, VersionField, named
+from api.views.steps import StepSerializer
+from dashboard import access, standing
+from dashboard.actions import upgrades
+from dashboard.models import Role, Upgrade, User
+from dashboard.standing import UpgradeView
+from upgate.plan import Mode, PlanRequest
+
+
+class UpgradeSummary(serializers.ModelSerializer[Upgrade]):
+    state = serializers.SerializerMethodField(help_text="Its outcome, or else the state of the step whose turn it is.")
+    target_version = serializers.SerializerMethodField()
+    notes = serializers.ListField(child=serializers.CharField())
+
+    class Meta:
+        model = Upgrade
+        fields = [
+            *("id", "cluster", "state", "target_version", "mode", "notes"),
+            *("created_by", "created_at", "ended_at", "reason", "settled"),
+        ]
+
+    def get_state(self, upgrade: Upgrade) -> str:
+        step = upgrade.cluster.step
+        return upgrade.outcome or (step.state if step else "")
+
+    def get_target_version(self, upgrade: Upgrade) -> str | None:
+        return upgrade.target_version or None
+
+
+class UpgradeSerializer(UpgradeSummary):
+    steps = StepSerializer(many=True, source="view.steps")
+
+    class Meta(UpgradeSummary.Meta):
+        fields = [*UpgradeSummary.Meta.fields, "steps"]
+
+    def to_representation(self, upgrade: Any) -> dict[str, Any]:
+        upgrade.view = standing.view(upgrade)
+        return super().to_representation(upgrade)
+
+    def get_state(self, upgrade: Any) -> str:
+        view: UpgradeView = upgrade.view
+        return view.state
+
+
+class Amendment(Input):
+    via = serializers.ListField(child=VersionField(), required=False, max_length=20)
+    pool_order = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="The pools to go first."
+    )
+    options = serializers.DictField(required=False, help_text="Choices of one platform, which its manual page lists.")
+
+
+class NewUpgrade(Amendment):
+    cluster = IdField()
+    target_version = VersionField(required=False, allow_null=True, help_text="Without it, a config change is gated.")
+    mode = serializers.ChoiceField([(mode, mode.value) for mode in Mode], required=False, allow_null=True)
+    release_pool = serializers.CharField(required=False, help_text="Plan only the lifting of this pool's pause.")
+    supersede = serializers.BooleanField(default=False, help_text="Take the place of the cluster's open plan.")
+
+
+class Upgrades(Resource[Upgrade]):
+    serializer_class = UpgradeSerializer
+    filterset_fields = ["cluster", "settled"]
+    roles = dict.fromkeys(["create", "amend", "cancel"], Role.OPERATOR)
+
+    def visible(self, user: User) -> QuerySet[Upgrade]:
+        return access.upgrades(user).select_related("cluster__step").order_by("-id")
+
+    @extend_schema(responses=UpgradeSummary(many=True))
+    def list(self, request: Request) -> Response:
+        return self.page_of(self.filter_queryset(self.get_queryset()), UpgradeSummary)
+
+    def retrieve(self, request: Request, pk: str) -> Response:
+        return Response(UpgradeSerializer(self.get_object()).data)
+
+    @extend_schema(request=NewUpgrade)
+    def create(self, request: Request) -> Response:
+        """Make a plan. This writes nothing to the cluster."""
+        body = self.parse(NewUpgrade)
+        cluster, supersede = named(access.clusters(self.user), "cluster", body.pop("cluster")), body.pop("supersede")
+        upgrade = upgrades.plan_upgrade(self.actor, cluster, PlanRequest(**body), supersede=supersede)
+        return Response(UpgradeSerializer(self.get_queryset().get(pk=upgrade.pk)).data, 201)
+
+    @extend_schema(request=Amendment)
+    @action(["post"], detail=True)
+    def amend(self, request: Request, pk: str) -> Response:
+        """Plan the steps that have not begun again, from the cluster as it is now."""
+        upgrade = self.get_object()
+        upgrades.amend_upgrade(self.actor, upgrade, replace(upgrade.plan_request, **self.parse(Amendment)))
+        return self.retrieve(request, pk)
+
+    @extend_schema(request=Reason)
+    @action(["post"], detail=True)
+    def cancel(self, request: Request, pk: str) -> Response:
+        """Stop what can be stopped, and lift no pause. `settled` turns true once the cluster shows that."""
+        upgrades.cancel_upgrade(self.actor, self.get_object(), **self.parse(Reason))
+        return self.retrieve(request, pk)

@@ -1,0 +1,92 @@
+"""What all actions share: actors, locks and the audit trail."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+
+from dashboard import clock
+from dashboard.live.announce import announce, cluster_topic
+from dashboard.models import AuditEntry, Cluster, Fleet, Step, Upgrade, User
+from dashboard.standing import in_emergency
+from upgate.errors import BadInput
+from upgate.lifecycle import Status
+
+MAX_REASON = 2000
+
+
+@dataclass(frozen=True)
+class Actor:
+    name: str
+    user: User | None = None
+
+    @classmethod
+    def of(cls, user: User) -> "Actor":
+        return cls(user.username, user)
+
+    def signature(self) -> dict[str, Any]:
+        """The columns that every decision has."""
+        return {"actor": self.name, "user": self.user, "created_at": clock.now()}
+
+
+# A username cannot hold a space or a bracket, so nobody can pass for these.
+UPGATE = Actor("(Upgate)")
+SHELL = Actor("(server shell)")
+
+
+def lock_fleet() -> None:
+    """Take this before any cluster's lock, never after."""
+    Fleet.objects.select_for_update().get_or_create(pk=1)
+
+
+@contextmanager
+def locked(cluster_id: int, *, fleet: bool = False) -> Iterator[Cluster]:
+    """A transaction that holds the cluster's row, freshly read."""
+    with transaction.atomic():
+        if fleet:
+            lock_fleet()
+        yield Cluster.objects.select_for_update(no_key=True).get(pk=cluster_id)
+
+
+def stated(reason: str) -> str:
+    if not reason.strip():
+        raise BadInput("Give a reason. The next person on call will need it.")
+    if len(reason) > MAX_REASON:
+        raise BadInput(f"The reason is longer than {MAX_REASON:,} characters. Shorten it, or link to the details.")
+    return reason.strip()
+
+
+def audit(
+    actor: Actor,
+    action: str,
+    summary: str,
+    about: Cluster | Upgrade | Step | None = None,
+    *,
+    reason: str = "",
+    seeing: Status | None = None,
+    **detail: Any,
+) -> AuditEntry:
+    step = about if isinstance(about, Step) else None
+    upgrade = step.upgrade if step else about if isinstance(about, Upgrade) else None
+    cluster = upgrade.cluster if upgrade else about if isinstance(about, Cluster) else None
+    now = clock.now()
+    if seeing:
+        detail |= {"step": seeing.situation.step, "gates": seeing.gates, "writes": seeing.script.start}
+    if cluster:
+        announce(cluster_topic(cluster.pk))
+    return AuditEntry.objects.create(
+        at=now,
+        actor=actor.name,
+        action=action,
+        summary=summary,
+        reason=reason,
+        evidence=seeing.evidence.digest if seeing else "",
+        detail=detail,
+        emergency=bool(cluster and in_emergency(cluster, now)),
+        cluster_name=cluster.name if cluster else "",
+        cluster=cluster,
+        upgrade=upgrade,
+        step=step,
+    )

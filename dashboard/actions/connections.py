@@ -1,0 +1,95 @@
+"""Registering API servers, and saying which clusters they belong to."""
+
+import re
+
+from django.db import IntegrityError, transaction
+
+from dashboard import clock, jobs
+from dashboard.actions.advance import changing, update
+from dashboard.actions.base import Actor, audit
+from dashboard.live.announce import FLEET, announce
+from dashboard.models import Cluster, Connection, Upgrade
+from upgate.errors import BadInput, NotPossible
+from upgate.kube.credentials import Credentials
+
+_NAME = re.compile(r"[^\x00-\x1f\x7f]{1,100}")
+_LABEL_KEY = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._/-]{0,98}[A-Za-z0-9])?")
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9._-]{0,63}")
+
+
+def add_connection(actor: Actor, name: str, credentials: Credentials) -> Connection:
+    if not _NAME.fullmatch(name := name.strip()):
+        raise BadInput("A connection's name is one line of at most 100 characters, such as prod-eu.")
+    connection = Connection(name=name, next_poll_at=clock.now())
+    connection.credentials = credentials
+    try:
+        with transaction.atomic():
+            connection.save()
+            audit(actor, "connection.added", f"Connected {name} at {connection.server}")
+            _poll_now(connection)
+    except IntegrityError:
+        raise BadInput(
+            f"A connection named {name} exists. Choose another name, or replace its credentials.", code="name_taken"
+        ) from None
+    return connection
+
+
+@transaction.atomic
+def replace_credentials(actor: Actor, connection: Connection, credentials: Credentials) -> None:
+    if credentials.server != connection.server and _unsettled(connection):
+        raise NotPossible(
+            f"This kubeconfig is for {credentials.server}, and an upgrade is open on {connection.server}. "
+            "Finish or cancel it before changing the address."
+        )
+    connection.credentials = credentials
+    connection.next_poll_at = clock.now()
+    connection.save(update_fields=["server", "sealed_credentials", "next_poll_at"])
+    audit(actor, "connection.changed", f"Replaced the credentials of {connection.name} at {connection.server}")
+    _poll_now(connection)
+
+
+@transaction.atomic
+def remove_connection(actor: Actor, connection: Connection) -> None:
+    """Its clusters go with it. Their audit trail stays, and so does any pause on the cluster itself."""
+    list(connection.clusters.select_for_update().order_by("id"))
+    if Upgrade.objects.filter(cluster__connection=connection, outcome="").exists():
+        raise NotPossible(f"An upgrade is open on {connection.name}. Finish or cancel it first.")
+    audit(actor, "connection.removed", f"Removed {connection.name} at {connection.server}")
+    connection.delete()
+    announce(FLEET)
+
+
+def set_labels(actor: Actor, cluster: Cluster, labels: dict[str, str]) -> None:
+    for key, value in labels.items():
+        if not (_LABEL_KEY.fullmatch(key) and _LABEL_VALUE.fullmatch(value)) or "__" in key or key.isdigit():
+            raise BadInput(f"{key}={value} is not a label. Use letters, digits, dots and dashes, as in env=prod.")
+    with changing(cluster.pk) as cluster:
+        before = cluster.labels
+        if update(cluster, labels=labels):
+            audit(actor, "cluster.labelled", f"Changed the labels of {cluster}", cluster, before=before, after=labels)
+            announce(FLEET)
+
+
+def link_guest(actor: Actor, cluster: Cluster, guest: Connection | None, *, read_secret: bool) -> None:
+    """Say how a managed cluster's own API server is reached: by a connection, by its kubeconfig Secret, or not."""
+    with changing(cluster.pk) as cluster:
+        if (guest or read_secret) and not cluster.key:
+            raise BadInput(f"{cluster} is already read through its own API server, and needs no second connection.")
+        if guest and guest != cluster.guest_connection:
+            if guest == cluster.connection or guest.clusters.exclude(key="").exists():
+                raise BadInput(f"{guest} is a management cluster. Choose the connection to {cluster}'s own API server.")
+            if Cluster.objects.filter(guest_connection=guest).exists() or _unsettled(guest):
+                raise NotPossible(f"{guest} is linked to another cluster, or has an upgrade of its own.")
+        if update(cluster, guest_connection=guest, read_guest_secret=read_secret):
+            how = f"through {guest}" if guest else "through its kubeconfig Secret" if read_secret else "no longer"
+            audit(actor, "cluster.linked", f"The API server of {cluster} is read {how}", cluster)
+            announce(FLEET)
+
+
+def _unsettled(connection: Connection) -> bool:
+    return Upgrade.objects.filter(cluster__connection=connection, settled=False).exists()
+
+
+def _poll_now(connection: Connection) -> None:
+    jobs.enqueue("poll", connection.pk)
+    announce(FLEET)

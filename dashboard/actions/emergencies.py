@@ -1,0 +1,33 @@
+"""An admin's override of one cluster's gates, windows and automatic holds, for a limited time."""
+
+from datetime import timedelta
+
+from dashboard import clock
+from dashboard.actions.advance import changing
+from dashboard.actions.base import Actor, audit, stated
+from dashboard.live.announce import EVERYONE, announce
+from dashboard.models import Cluster, Emergency
+from upgate.errors import BadInput
+
+LONGEST_MINUTES = 12 * 60
+
+
+def declare_emergency(actor: Actor, cluster: Cluster, reason: str, minutes: int) -> Emergency:
+    if not 1 <= minutes <= LONGEST_MINUTES:
+        raise BadInput(f"An emergency lasts from 1 to {LONGEST_MINUTES} minutes. It can be declared again.")
+    with changing(cluster.pk) as cluster:
+        emergency = cluster.emergencies.create(
+            reason=stated(reason), expires_at=clock.now() + timedelta(minutes=minutes), **actor.signature()
+        )
+        summary = f"Declared an emergency on {cluster} for {minutes} minutes"
+        audit(actor, "emergency.declared", summary, cluster, reason=emergency.reason)
+        announce(EVERYONE)
+        return emergency
+
+
+def end_emergency(actor: Actor, cluster: Cluster) -> None:
+    with changing(cluster.pk) as cluster:
+        now = clock.now()
+        if cluster.emergencies.filter(expires_at__gt=now).update(expires_at=now):
+            audit(actor, "emergency.ended", f"Ended the emergency on {cluster}", cluster)
+            announce(EVERYONE)

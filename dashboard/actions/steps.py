@@ -1,0 +1,123 @@
+"""Decisions about one step."""
+
+from datetime import datetime, timedelta
+
+from dashboard import clock
+from dashboard.actions.advance import changing_step, end_step, update
+from dashboard.actions.base import Actor, audit, stated
+from dashboard.models import Approval, Step, Waiver
+from dashboard.standing import StepView
+from upgate.authority import Concern
+from upgate.errors import BadInput, NotPossible
+from upgate.gate import Firmness
+from upgate.lifecycle import State
+
+WAIVER_LIFETIME = timedelta(days=1)
+LONGEST_WAIVER = timedelta(days=30)
+
+
+def approve(actor: Actor, step: Step, evidence: str, *, not_before: datetime | None = None) -> Approval:
+    """Repeating it acts once."""
+    with changing_step(step) as view:
+        if view.approval and view.approval.digest == evidence:
+            return view.approval
+        check_evidence(view, evidence)
+        if view.status.state is not State.READY:
+            check_gates(view)
+            raise NotPossible(
+                f"This step is {view.status.state}, so it cannot be approved. {_waits(view)}", code="blocked"
+            )
+        approval = grant(actor, view, not_before)
+        audit(actor, "step.approved", f"Approved: {view.row}", view.row, seeing=view.status, not_before=not_before)
+        return approval
+
+
+def check_evidence(view: StepView, evidence: str) -> None:
+    if evidence != view.status.evidence.digest:
+        raise NotPossible(
+            "The evidence has changed since you read it, so nothing was done. Read the step again.",
+            code="stale_evidence",
+        )
+
+
+def check_gates(view: StepView) -> None:
+    if blockers := view.status.blockers:
+        found = " ".join(f"{gate.name} ({gate.result}): {gate.message}" for gate in blockers)
+        raise NotPossible(f"A gate blocks this step, so nothing was done. {found}", code="blocked")
+
+
+def grant(actor: Actor, view: StepView, not_before: datetime | None = None) -> Approval:
+    """An approval of what the step now intends, in place of any earlier one. The caller has checked it."""
+    status, now = view.status, clock.now()
+    view.row.approvals.filter(lapsed_at=None).update(lapsed_at=now, lapse_reason="A newer approval took its place.")
+    return view.row.approvals.create(
+        digest=status.evidence.digest,
+        evidence=status.evidence,
+        not_before=not_before,
+        expires_at=max(now, not_before or now) + timedelta(minutes=status.situation.policy.approval_lifetime_minutes),
+        **actor.signature(),
+    )
+
+
+def waive(
+    actor: Actor, step: Step, gate: str, reason: str, *, expires_at: datetime | None = None, evidence: str = ""
+) -> Waiver:
+    """Covers only what is wrong now. Give `evidence` to be sure that this is what you read."""
+    with changing_step(step) as view:
+        now = clock.now()
+        expires_at = expires_at or now + WAIVER_LIFETIME
+        if not now < expires_at <= now + LONGEST_WAIVER:
+            raise BadInput(f"A waiver must expire in the future, and within {LONGEST_WAIVER.days} days.")
+        if evidence:
+            check_evidence(view, evidence)
+        gates = {each.name: each for each in view.status.gates}
+        if not gates:
+            raise NotPossible(f"This step is {view.status.state}, so no gate is checking it.")
+        if gate not in gates:
+            raise BadInput(f"This step has no gate named {gate!r}. Its gates: {', '.join(gates)}.")
+        result = gates[gate]
+        if result.firmness is Firmness.ABSOLUTE:
+            raise NotPossible(f"The gate {gate} cannot be waived. {result.remedy}", code="not_waivable")
+        if not (result.blocks or result.waived):
+            raise NotPossible(f"The gate {gate} does not block this step, so there is nothing to waive.")
+        waiver = view.row.waivers.create(
+            gate=gate, concern=Concern.of(result), reason=stated(reason), expires_at=expires_at, **actor.signature()
+        )
+        summary = f"Waived {gate} for: {view.row}"
+        audit(actor, "step.waived", summary, view.row, reason=waiver.reason, seeing=view.status, expires_at=expires_at)
+        return waiver
+
+
+def skip(actor: Actor, step: Step, reason: str) -> None:
+    """Stops what can be stopped of it, and gives the turn to the next step."""
+    _end(actor, step, State.SKIPPED, "Skipped", reason)
+
+
+def give_up(actor: Actor, step: Step, reason: str) -> None:
+    """Stops what can be stopped of it. Later steps wait until it is retried or skipped."""
+    _end(actor, step, State.FAILED, "Gave up", reason)
+
+
+def retry(actor: Actor, step: Step) -> None:
+    """Puts a failed step back before its gates and a new approval."""
+    with changing_step(step) as view:
+        if view.row.outcome != State.FAILED or view.row.upgrade.outcome:
+            raise NotPossible(
+                f"Only a failed step of an open plan can be retried, and this one is {view.status.state}."
+            )
+        update(view.row, outcome="", reason="", ended_at=None, settled=False)
+        audit(actor, "step.retried", f"Retrying: {view.row}", view.row)
+
+
+def _end(actor: Actor, step: Step, outcome: State, verb: str, reason: str) -> None:
+    with changing_step(step) as view:
+        if view.row.outcome == outcome:
+            return
+        if view.row.outcome not in ("", State.FAILED) or view.row.upgrade.outcome:
+            raise NotPossible(f"This step has ended: it is {view.status.state}.", code="ended")
+        end_step(view.row, outcome, stated(reason))
+        audit(actor, f"step.{outcome}", f"{verb}: {view.row}", view.row, reason=view.row.reason, seeing=view.status)
+
+
+def _waits(view: StepView) -> str:
+    return f"It waits for: {view.waiting_for}" if view.waiting_for else ""

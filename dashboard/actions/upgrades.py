@@ -1,0 +1,86 @@
+"""Making, amending and cancelling plans. None of these starts anything."""
+
+from dashboard import clock, snapshots
+from dashboard.actions.advance import changing, end_upgrade, update
+from dashboard.actions.base import Actor, audit, stated
+from dashboard.models import Cluster, Step, Upgrade
+from upgate import engine, plan
+from upgate.errors import BadInput, NotPossible
+
+
+def plan_upgrade(actor: Actor, cluster: Cluster, request: plan.PlanRequest, *, supersede: bool = False) -> Upgrade:
+    """With `supersede`, an open plan gives way to this one, which inherits its pauses."""
+    with changing(cluster.pk) as cluster:
+        made = engine.make_plan(snapshots.current(cluster), request)
+        if earlier := cluster.upgrades.filter(outcome="").first():
+            if not supersede:
+                raise NotPossible(
+                    f"{cluster} already has an open plan (upgrade {earlier.pk}). Cancel it, or supersede it.",
+                    code="upgrade_open",
+                )
+            end_upgrade(actor, earlier, Upgrade.Outcome.SUPERSEDED, "A new plan took its place.")
+        upgrade = cluster.upgrades.create(
+            request=request,
+            target_version=made.target_version or "",
+            mode=made.mode,
+            notes=made.notes,
+            planner=actor.user,
+            created_by=actor.name,
+            created_at=clock.now(),
+        )
+        Step.objects.bulk_create(
+            Step(upgrade=upgrade, position=at, definition=step) for at, step in enumerate(made.steps)
+        )
+        audit(actor, "upgrade.planned", f"Planned: {upgrade}", upgrade, plan=made)
+    return upgrade
+
+
+def amend_upgrade(actor: Actor, upgrade: Upgrade, request: plan.PlanRequest) -> None:
+    """Plan the rest again, from the cluster as it is now. Steps that have begun stay as they are."""
+    with changing(upgrade.cluster_id) as cluster:
+        upgrade = _open(cluster, upgrade)
+        made = engine.make_plan(snapshots.current(cluster), request)
+        if (made.target_version or "", made.mode) != (upgrade.target_version, upgrade.mode):
+            raise BadInput("An amendment keeps the target and the mode. To change them, supersede this plan.")
+
+        rows = {_identity(row.spec): row for row in upgrade.steps.all()}
+        wanted = {_identity(step): step for step in made.steps}
+        kept = []
+        for identity, row in rows.items():
+            if row.outcome or (row.started_at and identity not in wanted):
+                kept.append(row)
+            elif identity not in wanted:
+                if row.holds.filter(released_at=None).exists():
+                    raise NotPossible(f"The step “{row}” is held, and this would remove it. Release it first.")
+                row.delete()
+        for identity, step in wanted.items():
+            row = rows.get(identity) or Step(upgrade=upgrade)
+            if not row.outcome:
+                row.definition = row.definition if row.started_at else step
+                kept.append(row)
+        for position, row in enumerate(kept):
+            row.position = position
+            row.save()
+        for row in kept:
+            if not row.started_at:
+                row.approvals.filter(lapsed_at=None).update(lapsed_at=clock.now(), lapse_reason="The plan was amended.")
+        update(upgrade, request=request, notes=made.notes)
+        audit(actor, "upgrade.amended", f"Amended: {upgrade}", upgrade, plan=made)
+
+
+def cancel_upgrade(actor: Actor, upgrade: Upgrade, reason: str) -> None:
+    """Stops what can be stopped, and lifts no pause."""
+    with changing(upgrade.cluster_id) as cluster:
+        if not cluster.upgrades.filter(pk=upgrade.pk, outcome=Upgrade.Outcome.CANCELLED).exists():
+            end_upgrade(actor, _open(cluster, upgrade), Upgrade.Outcome.CANCELLED, stated(reason))
+
+
+def _open(cluster: Cluster, upgrade: Upgrade) -> Upgrade:
+    upgrade = cluster.upgrades.get(pk=upgrade.pk)
+    if upgrade.outcome:
+        raise NotPossible(f"This upgrade has ended: it is {upgrade.outcome}.", code="ended")
+    return upgrade
+
+
+def _identity(step: plan.Step) -> tuple[object, ...]:
+    return step.driver, step.kind, step.pool, step.to_version, step.title

@@ -1,0 +1,72 @@
+"""Clients for stored connections, kept between polls so that TLS sessions and discovery are reused."""
+
+import base64
+import threading
+
+from cachetools import LRUCache, TTLCache, cached
+from django.conf import settings
+
+from dashboard import snapshots
+from dashboard.models import Cluster, Connection
+from upgate.errors import BadInput, NotPossible
+from upgate.kube import kubeconfig
+from upgate.kube.client import Client
+from upgate.kube.credentials import Credentials
+from upgate.kube.discovery import Discovery
+from upgate.kube.kinds import api_path
+from upgate.kube.live import LiveSource
+from upgate.kube.objects import Model
+from upgate.kube.writes import Target
+from upgate.snapshot import SecretKey
+
+GUEST_SECRET_SECONDS = 120
+
+
+class _Secret(Model):
+    data: dict[str, str] = {}
+
+
+def source(connection: Connection) -> LiveSource:
+    """A new look at the connection."""
+    return _source(connection.credentials)
+
+
+def guest_source(cluster: Cluster) -> LiveSource | None:
+    """A new look at the cluster's own API server, where that is a second one and we may reach it."""
+    if cluster.guest_connection:
+        return source(cluster.guest_connection)
+    if cluster.read_guest_secret and (secret := snapshots.current(cluster).guest_secret):
+        return _source(_guest_credentials(cluster.connection.credentials, secret))
+    return None
+
+
+def own_source(cluster: Cluster) -> LiveSource | None:
+    """The API server that has the cluster's nodes and workloads."""
+    return guest_source(cluster) if cluster.key else source(cluster.connection)
+
+
+def client_for(cluster: Cluster, target: Target) -> Client:
+    found = guest_source(cluster) if target.guest else source(cluster.connection)
+    if found is None:
+        raise NotPossible(f"{target} is on the cluster's own API server, which is not linked. Link it again.")
+    return found.client
+
+
+def _source(credentials: Credentials) -> LiveSource:
+    discovery = _discovery(credentials)
+    return LiveSource(discovery.client, discovery)
+
+
+@cached(LRUCache(4096), lock=threading.Lock())
+def _discovery(credentials: Credentials) -> Discovery:
+    return Discovery(Client(credentials, timeout=settings.CLUSTER_TIMEOUT_SECONDS))
+
+
+@cached(TTLCache(4096, GUEST_SECRET_SECONDS), lock=threading.Lock())
+def _guest_credentials(management: Credentials, secret: SecretKey) -> Credentials:
+    path = api_path("v1", "secrets", secret.namespace, secret.name)
+    try:
+        text = base64.b64decode(_discovery(management).client.get(path, _Secret).data[secret.key])
+    except (KeyError, ValueError):
+        raise BadInput(f"Secret {secret.namespace}/{secret.name} has no kubeconfig under `{secret.key}`.") from None
+    return kubeconfig.from_text(text)  # A cluster's text is trusted no more than a page's.

@@ -1,0 +1,53 @@
+"""Saying that something changed, from any thread or process. An announcement carries no data."""
+
+import asyncio
+import logging
+import threading
+from functools import cache
+
+from channels.layers import get_channel_layer
+from django.db import transaction
+
+logger = logging.getLogger(__name__)
+
+FLEET = "fleet"
+"""Any cluster's summary changed."""
+EVERYONE = "everyone"
+"""Something that every page shows changed."""
+
+_server_loop: asyncio.AbstractEventLoop | None = None
+
+
+def cluster_topic(cluster_id: int) -> str:
+    return f"cluster-{cluster_id}"
+
+
+def announce(*topics: str) -> None:
+    """Once the present transaction has committed."""
+
+    def send() -> None:
+        loop = _server_loop if _server_loop and _server_loop.is_running() else _own_loop()
+        asyncio.run_coroutine_threadsafe(_send(topics), loop)
+
+    transaction.on_commit(send)
+
+
+def send_through(loop: asyncio.AbstractEventLoop) -> None:
+    """The in-memory channel layer may be used only from the loop that listens on it."""
+    global _server_loop
+    _server_loop = loop
+
+
+@cache
+def _own_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="announcer", daemon=True).start()
+    return loop
+
+
+async def _send(topics: tuple[str, ...]) -> None:
+    try:
+        for topic in topics:
+            await get_channel_layer().group_send(topic, {"type": "changed"})
+    except Exception as error:
+        logger.warning("An announcement was lost (%s). Open pages will catch up.", type(error).__name__)

@@ -1,0 +1,71 @@
+"""One browser tab's websocket: `/live/?page=PATH`. It only ever receives; decisions go by HTTP."""
+
+import asyncio
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from channels.auth import get_user
+from channels.db import database_sync_to_async
+from channels.generic.websocket import AsyncWebsocketConsumer
+from django.conf import settings
+
+from dashboard.live import feeds
+from dashboard.models import User
+
+RECHECK_SECONDS = 3
+SIGNED_OUT, RELOAD = 4401, 4409
+
+
+class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
+    task: asyncio.Task[None] | None = None
+
+    async def connect(self) -> None:
+        user = self.scope["user"]
+        address = parse_qs(self.scope["query_string"].decode("latin-1")).get("page", [""])[0]
+        key = None
+        if user.is_authenticated and self.scope["path"] == "/live/" and self._same_origin():
+            key = await database_sync_to_async(feeds.key_for)(address, user)
+        if key is None:
+            await self.close()
+            return
+        await self.accept()
+        self.task = asyncio.create_task(self._stream(key, user))
+
+    async def disconnect(self, code: int) -> None:
+        if self.task:
+            self.task.cancel()
+
+    async def _stream(self, key: feeds.Key, user: User) -> None:
+        loop = asyncio.get_running_loop()
+        checked, sent = loop.time(), None
+        async with feeds.follow(key, user) as feed:
+            while True:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(feed.newer_than(sent), RECHECK_SECONDS)
+                if loop.time() - checked >= RECHECK_SECONDS:
+                    checked = loop.time()
+                    if code := await self._lost_right(key):
+                        await self.close(code)
+                        return
+                if feed.ended:
+                    await self.close(RELOAD)
+                    return
+                # An empty message says that all is well, and that nothing has changed.
+                text, sent = ("" if feed.html is sent else feed.html or ""), feed.html
+                await self.send(text_data=text)
+
+    async def _lost_right(self, key: feeds.Key) -> int | None:
+        session = import_module(settings.SESSION_ENGINE).SessionStore(self.scope["session"].session_key)
+        user: Any = await get_user({"session": session})
+        if not user.is_authenticated:
+            return SIGNED_OUT
+        return None if await database_sync_to_async(feeds.key_for)(key.address, user) == key else RELOAD
+
+    def _same_origin(self) -> bool:
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in self.scope["headers"]}
+        origin = headers.get("origin", "")
+        with suppress(ValueError):
+            return bool(origin) and (origin == settings.PUBLIC_URL or urlsplit(origin).netloc == headers.get("host"))
+        return False

@@ -1,0 +1,145 @@
+"""Rendering an open page again, once for all who may see the same thing."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from channels.db import database_sync_to_async
+from channels.layers import get_channel_layer
+from django.http import HttpRequest, QueryDict
+from django.template.response import TemplateResponse
+from django.urls import Resolver404, resolve
+
+from dashboard import access
+from dashboard.live import announce
+from dashboard.models import User
+from dashboard.pages.base import Live
+
+logger = logging.getLogger(__name__)
+
+REFRESH_SECONDS = 3
+"""Evidence ages without any announcement, and announcements can be lost."""
+COALESCE_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Key:
+    address: str
+    audience: object
+
+
+def key_for(address: str, user: User) -> Key | None:
+    """None unless the address is a live page that this user's role may open."""
+    try:
+        view = resolve(urlsplit(address).path).func
+    except (Resolver404, ValueError):
+        return None
+    live, role = getattr(view, "live", None), getattr(view, "role", None)
+    if live is None or role is None or not user.has_role(role):
+        return None
+    return Key(address, (access.audience(user), user.pk if live is Live.PERSONAL else None))
+
+
+class Feed:
+    def __init__(self, key: Key, user: User) -> None:
+        self.key, self.user = key, user
+        self.html: str | None = None
+        self.ended = False
+        self._news = asyncio.Condition()
+        self._stale = asyncio.Event()
+        self.task = asyncio.create_task(self._run())
+
+    async def newer_than(self, html: str | None) -> None:
+        async with self._news:
+            await self._news.wait_for(lambda: self.ended or self.html is not html)
+
+    async def _run(self) -> None:
+        loop = asyncio.get_running_loop()
+        announce.send_through(loop)
+        try:
+            began, page = loop.time(), await self._render()
+            async with asyncio.TaskGroup() as tasks:
+                listener = tasks.create_task(self._listen(page[0] if page else announce.EVERYONE))
+                while page:
+                    if page[1] != self.html:
+                        await self._publish(page[1])
+                    await asyncio.sleep(max(COALESCE_SECONDS, loop.time() - began))
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(self._stale.wait(), REFRESH_SECONDS)
+                    self._stale.clear()
+                    began, page = loop.time(), await self._render()
+                listener.cancel()
+        except Exception:
+            logger.exception("The live page %s stopped", urlsplit(self.key.address).path)
+        self.ended = True
+        await self._publish(self.html)
+
+    async def _publish(self, html: str | None) -> None:
+        async with self._news:
+            self.html = html
+            self._news.notify_all()
+
+    async def _listen(self, topic: str) -> None:
+        layer = get_channel_layer()
+        channel = await layer.new_channel()
+        try:
+            while True:
+                try:
+                    for each in {topic, announce.EVERYONE}:
+                        await layer.group_add(each, channel)
+                    self._stale.set()  # Something may have changed before we were listening.
+                    while True:
+                        await layer.receive(channel)
+                        self._stale.set()
+                except Exception as error:
+                    logger.warning("The channel layer failed (%s). Live pages refresh slowly.", type(error).__name__)
+                    await asyncio.sleep(REFRESH_SECONDS)
+        finally:
+            with suppress(Exception):
+                for each in {topic, announce.EVERYONE}:
+                    await layer.group_discard(each, channel)
+
+    async def _render(self) -> tuple[str, str] | None:
+        page: tuple[str, str] | None = await database_sync_to_async(_render, thread_sensitive=False)(
+            self.key, self.user
+        )
+        return page
+
+
+_feeds: dict[Key, Feed] = {}
+_followers: Counter[Feed] = Counter()
+
+
+@asynccontextmanager
+async def follow(key: Key, user: User) -> AsyncIterator[Feed]:
+    if key not in _feeds or _feeds[key].ended:
+        _feeds[key] = Feed(key, user)
+    feed = _feeds[key]
+    _followers[feed] += 1
+    try:
+        yield feed
+    finally:
+        _followers[feed] -= 1
+        if not _followers[feed]:
+            del _followers[feed]
+            feed.task.cancel()
+            if _feeds.get(key) is feed:
+                del _feeds[key]
+
+
+def _render(key: Key, user: User) -> tuple[str, str] | None:
+    """The page's topic and its live part, through the very view that served it. None once it cannot be shown."""
+    url = urlsplit(key.address)
+    request = HttpRequest()
+    request.method, request.path, request.user = "GET", url.path, user
+    request.GET = QueryDict(url.query)
+    request.resolver_match = match = resolve(url.path)
+    response = match.func(request, *match.args, **match.kwargs)
+    if not isinstance(response, TemplateResponse) or response.status_code != 200 or response.context_data is None:
+        return None
+    response.context_data |= {"frame": "frame/live.html", "csrf_token": "-"}  # Each browser supplies its own.
+    return response.context_data.get("topic", announce.FLEET), response.rendered_content

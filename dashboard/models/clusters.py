@@ -1,0 +1,93 @@
+import msgspec
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from dashboard import vault
+from dashboard.models.fields import ClusterText
+from upgate.kube.credentials import Credentials
+
+
+class Connection(models.Model):
+    """One API server, and the credentials for it."""
+
+    name = models.CharField(max_length=100, unique=True)
+    server = models.TextField()
+    sealed_credentials = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    observed_at = models.DateTimeField(null=True, blank=True)
+    error = ClusterText(blank=True)
+    error_code = models.CharField(max_length=50, blank=True)
+    failures = models.PositiveIntegerField(default=0, help_text="Polls that have failed in a row.")
+    next_poll_at = models.DateTimeField(default=timezone.now, db_index=True)
+    polling_until = models.DateTimeField(null=True, blank=True, help_text="A worker's lease on the poll.")
+    viewed_until = models.DateTimeField(null=True, blank=True, help_text="Someone has one of its clusters open.")
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("connection", args=[self.pk])
+
+    @property
+    def credentials(self) -> Credentials:
+        return msgspec.json.decode(vault.decrypt(self.sealed_credentials), type=Credentials)
+
+    @credentials.setter
+    def credentials(self, credentials: Credentials) -> None:
+        self.server = credentials.server
+        self.sealed_credentials = vault.encrypt(msgspec.json.encode(credentials))
+
+
+class Attention(models.IntegerChoices):
+    """Why a cluster deserves a look, most urgent first."""
+
+    PROBLEM = 0
+    READY = 1
+    HELD = 2
+    MOVING = 3
+    WARNING = 4
+    QUIET = 5
+
+
+class Cluster(models.Model):
+    """Something that gets upgraded. Its row is the lock for all that belongs to it."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="clusters")
+    key = models.CharField(max_length=400, blank=True, help_text="Empty for the API server's own cluster.")
+    name = models.CharField(max_length=400, db_index=True)
+    platform = models.CharField(max_length=30)
+    labels = models.JSONField(default=dict, blank=True)
+    guest_connection = models.OneToOneField(Connection, models.SET_NULL, null=True, blank=True, related_name="guest_of")
+    read_guest_secret = models.BooleanField(default=False)
+
+    observed_at = models.DateTimeField(help_text="When the read behind its snapshot began.")
+    snapshot_digest = models.CharField(max_length=32)
+    read_error = ClusterText(blank=True)
+    owes_work = models.BooleanField(default=False, db_index=True)
+    next_drive_at = models.DateTimeField(default=timezone.now)
+
+    # A summary for lists, which `dashboard.summary` keeps current.
+    version = ClusterText(blank=True)
+    target_version = ClusterText(blank=True)
+    attention = models.PositiveSmallIntegerField(choices=Attention, default=Attention.QUIET)
+    state = models.CharField(max_length=20, blank=True)
+    headline = ClusterText(blank=True)
+    step = models.ForeignKey("dashboard.Step", models.SET_NULL, null=True, blank=True, related_name="+")
+    moving = models.BooleanField(default=False)
+    percent = models.PositiveSmallIntegerField(null=True, blank=True)
+    remaining_seconds = models.IntegerField(null=True, blank=True)
+    nodes = models.PositiveIntegerField(default=0)
+    errors = models.PositiveIntegerField(default=0)
+    warnings = models.PositiveIntegerField(default=0)
+    pauses = models.PositiveIntegerField(default=0, help_text="Those that Upgate set.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["connection", "key"], name="one_cluster_per_key")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("cluster", args=[self.pk])

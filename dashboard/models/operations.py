@@ -1,0 +1,52 @@
+import uuid
+
+import msgspec
+from django.db import models
+
+from dashboard.models.authority import Approval
+from dashboard.models.clusters import Cluster
+from dashboard.models.fields import ClusterText, StructEncoder
+from dashboard.models.upgrades import Step
+from upgate.kube.writes import Basis, Write
+
+
+class Operation(models.Model):
+    """One attempt at one write. It is committed before the write is sent, so that no write goes unrecorded."""
+
+    class State(models.TextChoices):
+        SENDING = "sending"
+        LANDED = "landed"
+        FENCED = "fenced"
+        """It did not land, and now cannot."""
+        REFUSED = "refused"
+
+    uid = models.UUIDField(default=uuid.uuid4, help_text="Sent with the write, as an annotation.")
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="operations")
+    step = models.ForeignKey(Step, models.CASCADE, related_name="operations")
+    approval = models.ForeignKey(Approval, models.CASCADE, null=True, blank=True, related_name="operations")
+    purpose = models.CharField(max_length=10)
+    key = models.TextField()
+    body = models.JSONField(encoder=StructEncoder)
+    object_uid = models.TextField()
+    resource_version = models.TextField()
+
+    state = models.CharField(max_length=10, choices=State, default=State.SENDING)
+    error = ClusterText(blank=True)
+    claimed_at = models.DateTimeField()
+    lease_until = models.DateTimeField()
+    finished_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["id"]
+        indexes = [models.Index(fields=["cluster", "state"])]
+
+    def __str__(self) -> str:
+        return self.write.summary
+
+    @property
+    def write(self) -> Write:
+        return msgspec.convert(msgspec.to_builtins(self.body), Write)
+
+    @property
+    def basis(self) -> Basis:
+        return Basis(self.object_uid, self.resource_version)

@@ -1,0 +1,81 @@
+import uuid
+
+import msgspec
+from django.db import models
+from django.urls import reverse
+
+from dashboard.models.clusters import Cluster
+from dashboard.models.fields import ClusterText, StructEncoder
+from dashboard.models.users import User
+from upgate import plan
+
+
+class Upgrade(models.Model):
+    """One cluster's plan."""
+
+    class Outcome(models.TextChoices):
+        DONE = "done"
+        CANCELLED = "cancelled"
+        SUPERSEDED = "superseded"
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="upgrades")
+    request = models.JSONField(encoder=StructEncoder)
+    target_version = models.TextField(blank=True)
+    mode = models.CharField(max_length=10)
+    notes = models.JSONField(default=list, encoder=StructEncoder)
+    planner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    created_by = models.CharField(max_length=200)
+    created_at = models.DateTimeField()
+
+    outcome = models.CharField(max_length=20, choices=Outcome, blank=True)
+    reason = models.TextField(blank=True)
+    ended_at = models.DateTimeField(null=True, blank=True)
+    settled = models.BooleanField(default=False, help_text="It has ended, and owes the cluster no more writes.")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["cluster"], condition=models.Q(outcome=""), name="one_open_upgrade")
+        ]
+
+    def __str__(self) -> str:
+        return f"Upgrade to {self.target_version}" if self.target_version else "Change with no new version"
+
+    def get_absolute_url(self) -> str:
+        return reverse("upgrade", args=[self.pk])
+
+    @property
+    def plan_request(self) -> plan.PlanRequest:
+        return msgspec.convert(msgspec.to_builtins(self.request), plan.PlanRequest)
+
+
+class Step(models.Model):
+    """Holds only progress. `upgate.lifecycle` derives the state from this, approvals, holds and the snapshot."""
+
+    upgrade = models.ForeignKey(Upgrade, models.CASCADE, related_name="steps")
+    position = models.PositiveIntegerField()
+    uid = models.UUIDField(default=uuid.uuid4, help_text="Names it in the marks that it leaves on a cluster.")
+    definition = models.JSONField(encoder=StructEncoder)
+
+    started_at = models.DateTimeField(null=True, blank=True)
+    outcome = models.CharField(max_length=20, blank=True)
+    reason = ClusterText(blank=True)
+    ended_at = models.DateTimeField(null=True, blank=True)
+    settled = models.BooleanField(default=False)
+
+    # As last derived, for lists and for noticing a change. Decisions never read these.
+    state = models.CharField(max_length=20, blank=True, db_index=True)
+    state_since = models.DateTimeField(null=True, blank=True)
+    waiting_for = ClusterText(blank=True)
+
+    class Meta:
+        ordering = ["position"]
+
+    def __str__(self) -> str:
+        return self.spec.title
+
+    def get_absolute_url(self) -> str:
+        return reverse("step", args=[self.pk])
+
+    @property
+    def spec(self) -> plan.Step:
+        return msgspec.convert(msgspec.to_builtins(self.definition), plan.Step)

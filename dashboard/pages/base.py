@@ -1,0 +1,124 @@
+"""The two kinds of view: a page, and a button that acts and then returns to its page."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import Enum, auto
+from functools import wraps
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import ObjectDoesNotExist
+from django.core.paginator import Page, Paginator
+from django.forms import BaseForm
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from dashboard import access
+from dashboard.actions.base import Actor
+from dashboard.models import Role, User
+from upgate.errors import BadInput, NotAllowed, UpgateError
+
+View = Callable[..., HttpResponse]
+
+
+class Request(HttpRequest):
+    """One that has passed `page` or `button`."""
+
+    user: User
+    actor: Actor
+
+
+class Live(Enum):
+    SHARED = auto()
+    """Rendered once for all with the same rights, so it may not depend on who is asking."""
+    PERSONAL = auto()
+
+
+def status_of(error: UpgateError) -> int:
+    return 400 if isinstance(error, BadInput) else 403 if isinstance(error, NotAllowed) else 409
+
+
+def page(role: Role = Role.VIEWER, *, live: Live | None = None) -> Callable[[View], View]:
+    """A live page returns a TemplateResponse, with a `topic` in its context unless it follows the whole fleet."""
+
+    def decorate(view: View) -> View:
+        @never_cache
+        @wraps(view)
+        def guarded(request: Any, *arguments: Any, **named: Any) -> HttpResponse:
+            if not request.user.is_authenticated:
+                return redirect_to_login(request.get_full_path() if request.method == "GET" else _origin(request))
+            request.actor = Actor.of(request.user)
+            try:
+                access.require(request.user, role)
+                return view(request, *arguments, **named)
+            except (Http404, ObjectDoesNotExist):
+                return not_found(request)
+            except UpgateError as error:
+                return problem(request, status_of(error), error.message)
+
+        guarded.role, guarded.live = role, live  # type: ignore[attr-defined]
+        return guarded
+
+    return decorate
+
+
+def button(role: Role = Role.OPERATOR) -> Callable[[Callable[..., str | HttpResponse]], View]:
+    """The view returns what to tell the user. On an error, what they typed is put back in its form."""
+
+    def decorate(view: Callable[..., str | HttpResponse]) -> View:
+        @wraps(view)
+        def press(request: Request, *arguments: Any, **named: Any) -> HttpResponse:
+            try:
+                outcome = view(request, *arguments, **named)
+            except NotAllowed:
+                raise
+            except UpgateError as error:
+                messages.error(request, error.message)
+                request.session["typed"] = {"reason": text(request, "reason"), "action": request.path}
+                return redirect(_origin(request))
+            if isinstance(outcome, HttpResponse):
+                return outcome
+            messages.success(request, outcome)
+            return redirect(_origin(request))
+
+        return page(role)(require_POST(press))
+
+    return decorate
+
+
+@contextmanager
+def reporting(form: BaseForm) -> Iterator[None]:
+    """An action's refusal becomes the form's error, and the code after the block shows the form again."""
+    try:
+        yield
+    except NotAllowed:
+        raise
+    except UpgateError as error:
+        form.add_error(None, error.message)
+
+
+def text(request: HttpRequest, name: str) -> str:
+    """A field of the form or, for a GET, of the query."""
+    return (request.POST if request.method == "POST" else request.GET).get(name, "").replace("\0", "").strip()
+
+
+def paged(request: HttpRequest, rows: Any, size: int = 50) -> Page[Any]:
+    return Paginator(rows, size).get_page(request.GET.get("page"))
+
+
+def problem(request: HttpRequest, status: int, message: str) -> HttpResponse:
+    return render(request, "problem.html", {"status": status, "message": message}, status=status)
+
+
+def not_found(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
+    return problem(request, 404, "There is no such page, or you may not see it.")
+
+
+def _origin(request: HttpRequest) -> str:
+    """The page that the form was on."""
+    address = request.headers.get("Referer", "")
+    return address if url_has_allowed_host_and_scheme(address, {request.get_host()}) else "/"

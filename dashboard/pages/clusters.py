@@ -1,0 +1,113 @@
+"""One cluster as it is now, and its settings."""
+
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.template.response import TemplateResponse
+
+from dashboard import access, clock, queries, snapshots, standing
+from dashboard.actions import connections, emergencies
+from dashboard.live.announce import cluster_topic
+from dashboard.models import Cluster, Connection, Hold, Role
+from dashboard.pages import snapshot
+from dashboard.pages.base import Live, Request, button, page, reporting, text
+from upgate import engine
+from upgate.errors import BadInput
+
+VIEWING = timedelta(seconds=30)
+
+
+def heading(request: Request, pk: int) -> tuple[Cluster, dict[str, Any]]:
+    """The cluster, and what `cluster/base.html` needs."""
+    cluster = queries.fleet(request.user).select_related("connection").get(pk=pk)
+    holds = cluster.holds.filter(released_at=None).exclude(scope=Hold.Scope.STEP)
+    return cluster, {"cluster": cluster, "cluster_holds": holds, "topic": cluster_topic(pk)}
+
+
+def note_viewer(cluster: Cluster) -> None:
+    """A cluster that someone has open is read more often."""
+    now = clock.now()
+    unnoticed = Q(viewed_until=None) | Q(viewed_until__lt=now + VIEWING / 2)
+    Connection.objects.filter(unnoticed, pk=cluster.connection_id).update(viewed_until=now + VIEWING, next_poll_at=now)
+
+
+@page(live=Live.SHARED)
+def overview(request: Request, pk: int) -> HttpResponse:
+    cluster, context = heading(request, pk)
+    note_viewer(cluster)
+    current = snapshots.current(cluster)
+    upgrade = cluster.upgrades.order_by("-id").first()
+    context |= snapshot.context(request, cluster, current) | {
+        "last_upgrade": upgrade,
+        "upgrade": standing.view(upgrade) if upgrade and not upgrade.settled else None,
+        "can_plan": request.user.is_operator and not (upgrade and not upgrade.outcome),
+        "suggestions": engine.suggestions(current),
+    }
+    return TemplateResponse(request, "cluster/overview.html", context)
+
+
+class SettingsForm(forms.Form):
+    labels = forms.CharField(
+        required=False, help_text="Such as env=prod region=eu. Policies and rollouts select by them."
+    )
+    guest = forms.ModelChoiceField(
+        Connection.objects.none(),
+        required=False,
+        label="Its own API server",
+        empty_label="Not linked",
+        help_text="Add a connection to it first. Without one, its nodes and workloads cannot be seen.",
+    )
+    read_secret = forms.BooleanField(
+        required=False,
+        label="Or else, read its kubeconfig Secret from the management cluster",
+        help_text="That Secret holds admin credentials, and Upgate's role must be allowed to get it.",
+    )
+
+
+@page(Role.ADMIN)
+def settings(request: Request, pk: int) -> HttpResponse:
+    cluster, context = heading(request, pk)
+    labels = " ".join(f"{key}={value}" for key, value in cluster.labels.items())
+    initial = {"labels": labels, "guest": cluster.guest_connection, "read_secret": cluster.read_guest_secret}
+    form: Any = SettingsForm(request.POST or None, initial=initial)
+    form.fields["guest"].queryset = access.connections(request.user).exclude(pk=cluster.connection_id)
+    if not cluster.key:
+        del form.fields["guest"], form.fields["read_secret"]
+    if form.is_valid():
+        with reporting(form):
+            values = form.cleaned_data
+            connections.set_labels(request.actor, cluster, parse_labels(values["labels"]))
+            if cluster.key:
+                connections.link_guest(request.actor, cluster, values["guest"], read_secret=values["read_secret"])
+            messages.success(request, "Saved.")
+            return redirect("cluster-settings", pk)
+    return render(request, "cluster/settings.html", context | {"form": form})
+
+
+def parse_labels(typed: str) -> dict[str, str]:
+    pairs = [word.partition("=") for word in typed.replace(",", " ").split()]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise BadInput(f"{key} has no value. Write labels like env=prod.")
+    return {key: value for key, _, value in pairs}
+
+
+@button(Role.ADMIN)
+def declare_emergency(request: Request, pk: int) -> str:
+    minutes = text(request, "minutes")
+    cluster = access.clusters(request.user).get(pk=pk)
+    emergencies.declare_emergency(
+        request.actor, cluster, text(request, "reason"), int(minutes[:6]) if minutes.isdecimal() else 0
+    )
+    return f"An emergency stands on {cluster}."
+
+
+@button(Role.ADMIN)
+def end_emergency(request: Request, pk: int) -> str:
+    emergencies.end_emergency(request.actor, access.clusters(request.user).get(pk=pk))
+    return "The emergency has ended."

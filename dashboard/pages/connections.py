@@ -1,0 +1,91 @@
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.template.response import TemplateResponse
+from django.views.decorators.debug import sensitive_post_parameters
+
+from dashboard import access, queries
+from dashboard.actions import connections
+from dashboard.models import Role
+from dashboard.pages.base import Live, Request, button, page, paged, reporting, text
+from upgate.errors import BadInput
+from upgate.kube import kubeconfig
+from upgate.kube.credentials import Credentials
+
+MAX_KUBECONFIG_BYTES = 2**20
+
+
+class _Unechoed(forms.Textarea):
+    def format_value(self, value: Any) -> None:
+        """A credential is never sent back, not even to the form that it came from."""
+
+
+class CredentialsForm(forms.Form):
+    kubeconfig = forms.CharField(
+        required=False,
+        max_length=MAX_KUBECONFIG_BYTES,
+        widget=_Unechoed({"rows": 8, "class": "code", "spellcheck": "false", "autocomplete": "off"}),
+        help_text="With its token or certificate embedded. It is stored encrypted, and never shown again.",
+    )
+    file = forms.FileField(required=False, label="Or upload the file")
+    context = forms.CharField(required=False, help_text="Only if it is not the kubeconfig's current context.")
+
+    def credentials(self) -> Credentials:
+        values = self.cleaned_data
+        data = values["file"].read(MAX_KUBECONFIG_BYTES + 1) if values["file"] else values["kubeconfig"]
+        if not 0 < len(data) <= MAX_KUBECONFIG_BYTES:
+            raise BadInput("Paste or upload a kubeconfig, of at most 1 MiB.")
+        return kubeconfig.from_text(data, values["context"])
+
+
+class ConnectionForm(CredentialsForm):
+    name = forms.CharField(max_length=100, widget=forms.TextInput({"autofocus": True}), help_text="Such as prod-eu.")
+    field_order = ["name"]
+
+
+@page(live=Live.SHARED)
+def index(request: Request) -> HttpResponse:
+    rows = access.connections(request.user).filter(name__icontains=text(request, "q")).select_related("guest_of")
+    rows = rows.annotate(cluster_count=Count("clusters")).order_by("-failures", "name")
+    return TemplateResponse(request, "connections/index.html", {"connections": paged(request, rows)})
+
+
+@page(live=Live.SHARED)
+def detail(request: Request, pk: int) -> HttpResponse:
+    connection = access.connections(request.user).get(pk=pk)
+    clusters = paged(request, queries.fleet(request.user).filter(connection=connection))
+    return TemplateResponse(request, "connections/detail.html", {"connection": connection, "clusters": clusters})
+
+
+@page(Role.ADMIN)
+@sensitive_post_parameters()
+def add(request: Request) -> HttpResponse:
+    form = ConnectionForm(request.POST or None, request.FILES or None)
+    if form.is_valid():
+        with reporting(form):
+            return redirect(connections.add_connection(request.actor, form.cleaned_data["name"], form.credentials()))
+    return render(request, "connections/form.html", {"form": form})
+
+
+@page(Role.ADMIN)
+@sensitive_post_parameters()
+def replace(request: Request, pk: int) -> HttpResponse:
+    connection = access.connections(request.user).get(pk=pk)
+    form = CredentialsForm(request.POST or None, request.FILES or None)
+    if form.is_valid():
+        with reporting(form):
+            connections.replace_credentials(request.actor, connection, form.credentials())
+            messages.success(request, "The credentials are replaced.")
+            return redirect(connection)
+    return render(request, "connections/form.html", {"form": form, "connection": connection})
+
+
+@button(Role.ADMIN)
+def remove(request: Request, pk: int) -> HttpResponse:
+    connections.remove_connection(request.actor, access.connections(request.user).get(pk=pk))
+    messages.success(request, "Removed. Nothing on the cluster was changed.")
+    return redirect("connections")

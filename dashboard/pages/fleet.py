@@ -1,0 +1,52 @@
+"""The fleet, with what needs a person first."""
+
+from collections import Counter
+from typing import Any
+
+from django.db.models import Count, Q, QuerySet
+from django.http import HttpResponse
+from django.template.response import TemplateResponse
+
+from dashboard import access, queries
+from dashboard.models import Attention, Cluster
+from dashboard.pages.base import Live, Request, page, paged
+from upgate import registry, versions
+
+TILES = [
+    ("problem", "Problems", "bad"),
+    ("ready", "Awaiting approval", "ask"),
+    ("held", "Held", "warn"),
+    ("moving", "Upgrading", "active"),
+    ("warning", "Warnings", "warn"),
+    ("quiet", "Quiet", "good"),
+]
+SORTS = [("", "Most urgent first"), ("name", "Name"), ("version", "Oldest version"), ("-nodes", "Most nodes")]
+
+
+@page(live=Live.SHARED)
+def fleet(request: Request) -> HttpResponse:
+    clusters = queries.fleet(request.user)
+    urgencies = dict(clusters.order_by().values_list("urgency").annotate(Count("id")))  # type: ignore[misc]
+    unread = access.connections(request.user).filter(Q(clusters=None), guest_of=None).order_by("name")
+    context = {
+        "total": sum(urgencies.values()),
+        "tiles": [(key, label, tone, urgencies.get(Attention[key.upper()], 0)) for key, label, tone in TILES],
+        "clusters": paged(request, queries.ClusterFilter(request.GET, clusters).qs),
+        "chart": _versions(access.clusters(request.user)),
+        "unread": unread[:20],
+        "platforms": registry.PLATFORMS,
+        "sorts": SORTS,
+    }
+    return TemplateResponse(request, "fleet.html", context)
+
+
+def _versions(clusters: QuerySet[Cluster]) -> list[dict[str, Any]]:
+    """One bar for each minor release of each platform."""
+    counts: Counter[tuple[str, tuple[int, int]]] = Counter()
+    for platform, text, number in clusters.values_list("platform", "version").annotate(Count("id")):
+        if version := versions.try_parse(text):
+            counts[platform, version.series] += number
+    return [
+        {"platform": platform, "series": f"{major}.{minor}", "count": number, "most": max(counts.values())}
+        for (platform, (major, minor)), number in sorted(counts.items())
+    ]

@@ -1,0 +1,50 @@
+"""What surrounds every page: the navigation, and banners that nobody should miss."""
+
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest
+
+from dashboard import access, clock
+from dashboard.models import Emergency, Hold, Role, User
+
+# Label, route and the least role that sees it.
+NAVIGATION = [
+    ("Fleet", "fleet", Role.VIEWER),
+    ("Audit", "audit", Role.VIEWER),
+]
+MENU = [
+    ("Connections", "connections", Role.VIEWER),
+    ("API reference", "api:docs", Role.VIEWER),
+]
+CLUSTER_TABS = [
+    ("Overview", "cluster", Role.VIEWER),
+    ("Timeline", "timeline", Role.VIEWER),
+    ("History", "history", Role.VIEWER),
+    ("Settings", "cluster-settings", Role.ADMIN),
+]
+
+
+def context(request: HttpRequest) -> dict[str, Any]:
+    user = getattr(request, "user", None)
+    common = {"frame": "frame/page.html", "banner": settings.BANNER}
+    if not isinstance(user, User):
+        return common
+
+    def allowed(links: list[tuple[str, str, Role]]) -> list[tuple[str, str]]:
+        return [(label, route) for label, route, role in links if user.has_role(role)]
+
+    view = request.resolver_match.func if request.resolver_match else None
+    now = clock.now()
+    return common | {
+        "navigation": allowed(NAVIGATION),
+        "menu": allowed(MENU),
+        "cluster_tabs": allowed(CLUSTER_TABS),
+        "is_live": getattr(view, "live", None) and request.method == "GET",
+        "now": now,
+        "typed": request.session.pop("typed", None) if hasattr(request, "session") else None,
+        "fleet_holds": Hold.objects.filter(scope=Hold.Scope.FLEET, released_at=None),
+        "emergencies": Emergency.objects.filter(cluster__in=access.clusters(user), expires_at__gt=now).select_related(
+            "cluster"
+        ),
+    }

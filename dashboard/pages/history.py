@@ -1,0 +1,111 @@
+"""A cluster's past: the timeline of its nodes, one node's story, and earlier snapshots."""
+
+from datetime import timedelta
+
+from django.db.models import Max, Min, Q
+from django.http import Http404, HttpResponse
+from django.shortcuts import render
+from django.template.response import TemplateResponse
+
+from dashboard import clock, snapshots
+from dashboard.models import AuditEntry
+from dashboard.pages import snapshot as snapshot_page
+from dashboard.pages import timeline as drawing
+from dashboard.pages.base import Live, Request, page, paged, text
+from dashboard.pages.clusters import heading
+from upgate import changes
+from upgate.errors import BadInput
+
+WITHOUT_A_PLAN = timedelta(days=7)
+
+
+@page(live=Live.SHARED)
+def timeline(request: Request, pk: int) -> HttpResponse:
+    cluster, context = heading(request, pk)
+    upgrades = list(cluster.upgrades.order_by("-id")[:10])
+    chosen = text(request, "upgrade")
+    upgrade = next((each for each in upgrades if chosen == str(each.pk) or not chosen), None)
+    now = clock.now()
+    period = Q(at__range=(upgrade.created_at, upgrade.ended_at or now) if upgrade else (now - WITHOUT_A_PLAN, now))
+
+    transitions = cluster.transitions.filter(period)
+    decisions = list(
+        AuditEntry.objects.filter(period, Q(cluster=cluster) | Q(action__startswith="fleet.")).defer("detail")
+    )
+    movers = transitions.filter(phase__in=drawing.IN_FLIGHT).values("identity").annotate(first=Min("at"))
+    shown = paged(request, movers.order_by("-first", "identity"), 40)
+    bounds = transitions.filter(phase__in=drawing.IN_FLIGHT).aggregate(start=Min("at"))
+    marked = [mark.entry.at for mark in drawing.marks(decisions, drawing.Axis(now, now))]
+    last = now if cluster.moving else transitions.aggregate(end=Max("at"))["end"]
+    moments = [moment for moment in (bounds["start"], last, *marked) if moment] or [now]
+    axis = drawing.Axis(min(moments), max(moments) if not (upgrade and upgrade.ended_at) else upgrade.ended_at)
+    order = {row["identity"]: rank for rank, row in enumerate(shown)}
+    rows = sorted(transitions.filter(identity__in=order), key=lambda each: (order[each.identity], each.pk))
+    context |= {
+        "upgrades": upgrades,
+        "chosen": upgrade,
+        "axis": axis,
+        "shown": shown,
+        "lanes": drawing.lanes(rows, axis),
+        "marks": drawing.marks(decisions, axis),
+        "phases": [*drawing.IN_FLIGHT, "degraded"],
+    }
+    return TemplateResponse(request, "cluster/timeline.html", context)
+
+
+@page(live=Live.SHARED)
+def node(request: Request, pk: int) -> HttpResponse:
+    cluster, context = heading(request, pk)
+    name, current = text(request, "name"), snapshots.current(cluster)
+    pool, found = next(
+        ((pool, each) for pool in current.pools for each in pool.nodes if each.name == name), (None, None)
+    )
+    transitions = paged(request, cluster.transitions.filter(node=name).order_by("-id"))
+    if not (found or transitions):
+        raise Http404
+    context |= {
+        "name": name,
+        "pool": pool,
+        "node": found,
+        "transitions": transitions,
+        "findings": [finding for finding in current.findings if f"Node/{name}" in finding.objects],
+    }
+    return TemplateResponse(request, "cluster/node.html", context)
+
+
+@page()
+def index(request: Request, pk: int) -> HttpResponse:
+    cluster, context = heading(request, pk)
+    revisions = paged(request, cluster.revisions.defer("data").order_by("-id"))
+    return render(
+        request,
+        "cluster/history.html",
+        context | {"revisions": revisions, "upgrades": cluster.upgrades.order_by("-id")[:10]},
+    )
+
+
+@page()
+def snapshot(request: Request, pk: int, revision: int) -> HttpResponse:
+    cluster, context = heading(request, pk)
+    row = cluster.revisions.get(pk=revision)
+    context |= snapshot_page.context(request, cluster, snapshots.past(row)) | {
+        "revision": row,
+        "earlier": cluster.revisions.filter(pk__lt=revision).defer("data").order_by("-id").first(),
+        "later": cluster.revisions.filter(pk__gt=revision).defer("data").order_by("id").first(),
+    }
+    return render(request, "cluster/past.html", context)
+
+
+@page()
+def compare(request: Request, pk: int) -> HttpResponse:
+    """Two past snapshots or, given one, that and the latest."""
+    cluster, context = heading(request, pk)
+    ids = [int(each) for each in request.GET.getlist("snapshot") if each.isdecimal() and len(each) < 19]
+    rows = list(cluster.revisions.filter(pk__in=ids).order_by("id"))
+    if len(rows) == 1:
+        rows.append(cluster.revisions.latest("id"))
+    if len(rows) != 2:
+        raise BadInput("Go back and tick two snapshots, or one to compare with the latest.")
+    found = changes.compare(*map(snapshots.past, rows))
+    context |= {"before": rows[0], "after": rows[1], "changes": paged(request, found, 100)}
+    return render(request, "cluster/compare.html", context)

@@ -1,0 +1,121 @@
+"""Making, reading, amending and cancelling a plan."""
+
+from typing import Any
+
+import yaml
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.template.response import TemplateResponse
+
+from dashboard import access, snapshots, standing
+from dashboard.actions import upgrades
+from dashboard.models import Cluster, Role
+from dashboard.pages.base import Live, Request, button, page, paged, reporting, text
+from dashboard.pages.clusters import heading
+from upgate import engine
+from upgate.documents import parse_documents
+from upgate.errors import BadInput, NotPossible
+from upgate.plan import Mode, PlanRequest
+
+MODES = [("", "Detect"), (Mode.DRIVE, "Upgate sets the versions"), (Mode.GATE, "Git or another system sets them")]
+
+
+class PlanForm(forms.Form):
+    target_version = forms.CharField(
+        required=False,
+        widget=forms.TextInput({"list": "offers", "autocomplete": "off", "autofocus": True}),
+        help_text="Leave it empty to gate a configuration change.",
+    )
+    via = forms.CharField(
+        required=False, label="By way of", help_text="One release of each minor on the way, oldest first."
+    )
+    pool_order = forms.CharField(required=False, help_text="The worker pools, in the order that they roll.")
+    mode = forms.ChoiceField(choices=MODES, required=False, label="Who sets the versions")
+    options = forms.CharField(
+        required=False, widget=forms.Textarea({"rows": 3, "class": "code"}), label="Options, in YAML"
+    )
+
+    def plan_request(self) -> PlanRequest:
+        values = self.cleaned_data
+        options: Any = next(iter(parse_documents(values["options"], "Options", numbers_as_text=True)), {})
+        if not isinstance(options, dict):
+            raise BadInput("Write each option as `name: value`.")
+        return PlanRequest(
+            target_version=values["target_version"] or None,
+            via=values["via"].replace(",", " ").split(),
+            pool_order=values["pool_order"].replace(",", " ").split(),
+            mode=Mode(values["mode"]) if values["mode"] else None,
+            options=options,
+        )
+
+
+@page(Role.OPERATOR)
+def new(request: Request, pk: int) -> HttpResponse:
+    cluster, context = heading(request, pk)
+    snapshot = snapshots.current(cluster)
+    pools = ", ".join(pool.name for pool in snapshot.workers if pool.object and pool.total)
+    initial = {"target_version": text(request, "to") or snapshot.target_version, "pool_order": pools}
+    form = PlanForm(request.POST or None, initial=initial)
+    if form.is_valid():
+        with reporting(form):
+            upgrades.plan_upgrade(
+                request.actor, cluster, form.plan_request(), supersede=bool(text(request, "supersede"))
+            )
+            return redirect(cluster)
+    return _form_page(
+        request, cluster, context | {"form": form, "open_upgrade": cluster.upgrades.filter(outcome="").first()}
+    )
+
+
+@page(Role.OPERATOR)
+def amend(request: Request, pk: int) -> HttpResponse:
+    upgrade = access.upgrades(request.user).get(pk=pk)
+    cluster, context = heading(request, upgrade.cluster_id)
+    asked = upgrade.plan_request
+    if asked.release_pool:
+        raise NotPossible("This plan only lifts one pause, so there is nothing to amend.")
+    initial = {
+        "target_version": asked.target_version,
+        "via": ", ".join(asked.via),
+        "pool_order": ", ".join(asked.pool_order),
+        "mode": upgrade.mode,
+        "options": yaml.safe_dump(asked.options) if asked.options else "",
+    }
+    form = PlanForm(request.POST or None, initial=initial)
+    form.fields["target_version"].disabled = form.fields["mode"].disabled = True
+    if form.is_valid():
+        with reporting(form):
+            upgrades.amend_upgrade(request.actor, upgrade, form.plan_request())
+            return redirect(cluster)
+    return _form_page(request, cluster, context | {"form": form, "amending": upgrade})
+
+
+@button()
+def suggested(request: Request, pk: int) -> HttpResponse:
+    cluster = access.clusters(request.user).get(pk=pk)
+    for suggestion in engine.suggestions(snapshots.current(cluster)):
+        if suggestion.title == text(request, "title"):
+            upgrade = upgrades.plan_upgrade(request.actor, cluster, suggestion.request)
+            return redirect(upgrade.steps.all()[0])
+    raise NotPossible("The cluster has changed, and that is no longer called for.")
+
+
+@page(live=Live.SHARED)
+def detail(request: Request, pk: int) -> HttpResponse:
+    upgrade = access.upgrades(request.user).get(pk=pk)
+    _, context = heading(request, upgrade.cluster_id)
+    context |= {"upgrade": standing.view(upgrade), "entries": paged(request, upgrade.audit.order_by("-id"))}
+    return TemplateResponse(request, "cluster/upgrade.html", context)
+
+
+@button()
+def cancel(request: Request, pk: int) -> str:
+    upgrades.cancel_upgrade(request.actor, access.upgrades(request.user).get(pk=pk), text(request, "reason"))
+    return "Cancelled. What can be stopped is being stopped, and every pause stays."
+
+
+def _form_page(request: Request, cluster: Cluster, context: dict[str, Any]) -> HttpResponse:
+    snapshot = snapshots.current(cluster)
+    options = {name: help_ for driver in engine.drivers(snapshot) for name, help_ in driver.plan_options.items()}
+    return render(request, "cluster/plan.html", context | {"snapshot": snapshot, "options": options})

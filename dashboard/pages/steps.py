@@ -1,0 +1,114 @@
+"""The decision: what a step changes, what its gates found, and its buttons."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from django.http import HttpResponse
+from django.template.response import TemplateResponse
+
+from dashboard import access, standing
+from dashboard.actions import holds, steps
+from dashboard.live.announce import cluster_topic
+from dashboard.models import Hold, Step
+from dashboard.pages.base import Live, Request, button, page, text
+from upgate.errors import BadInput, NotPossible
+from upgate.gate import Result
+from upgate.kube.preview import as_diff, as_json
+
+
+@page(live=Live.SHARED)
+def detail(request: Request, pk: int) -> HttpResponse:
+    row = _step(request, pk)
+    upgrade = standing.view(row.upgrade)
+    step = upgrade.step(pk)
+    status = step.status
+    gates = sorted(status.gates, key=lambda gate: (not gate.blocks, list(Result).index(gate.result)))
+    context = {
+        "topic": cluster_topic(row.upgrade.cluster_id),
+        "cluster": row.upgrade.cluster,
+        "upgrade": upgrade,
+        "step": step,
+        "status": status,
+        "spec": status.situation.step,
+        "script": status.script,
+        "concerns": [gate for gate in gates if gate.result is not Result.PASS],
+        "passes": [gate for gate in gates if gate.result is Result.PASS],
+        "writes": [(write, as_diff(write), as_json(write)) for write in step.writes],
+        "seen": json.dumps(status.evidence.lines),
+        "releasable": any(hold.scope == Hold.Scope.STEP for hold in step.holds),
+        "entries": row.audit.order_by("-id")[:30],
+    }
+    return TemplateResponse(request, "step/detail.html", context)
+
+
+@button()
+def approve(request: Request, pk: int) -> str:
+    step = _step(request, pk)
+    if step.spec.irreversible and not text(request, "confirm"):
+        raise BadInput("This step cannot be undone. Tick the box to confirm that you know, and approve again.")
+    with _explaining_changes(request, step):
+        steps.approve(request.actor, step, text(request, "evidence"))
+    return "Approved. The gates run once more, on a fresh read, before anything is written."
+
+
+@button()
+def hold(request: Request, pk: int) -> str:
+    holds.hold_step(request.actor, _step(request, pk), text(request, "reason"))
+    return "The hold is set. The step reads “held” once the cluster shows that nothing moves."
+
+
+@button()
+def release(request: Request, pk: int) -> str:
+    step = _step(request, pk)
+    with _explaining_changes(request, step):
+        holds.release_step(request.actor, step, text(request, "evidence"))
+    return "Released."
+
+
+@button()
+def waive(request: Request, pk: int) -> str:
+    step, gate = _step(request, pk), text(request, "gate")
+    with _explaining_changes(request, step):
+        steps.waive(request.actor, step, gate, text(request, "reason"), evidence=text(request, "evidence"))
+    return f"Waived {gate} for a day. It covers only what fails now."
+
+
+@button()
+def skip(request: Request, pk: int) -> str:
+    steps.skip(request.actor, _step(request, pk), text(request, "reason"))
+    return "Skipped."
+
+
+@button()
+def give_up(request: Request, pk: int) -> str:
+    steps.give_up(request.actor, _step(request, pk), text(request, "reason"))
+    return "Marked as failed. Retry it, skip it, or supersede the plan."
+
+
+@button()
+def retry(request: Request, pk: int) -> str:
+    steps.retry(request.actor, _step(request, pk))
+    return "The step is back before its gates, and needs a new approval."
+
+
+def _step(request: Request, pk: int) -> Step:
+    return access.steps(request.user).select_related("upgrade__cluster").get(pk=pk)
+
+
+@contextmanager
+def _explaining_changes(request: Request, step: Step) -> Iterator[None]:
+    """When the evidence has gone stale, say how it differs from what the form showed."""
+    try:
+        yield
+    except NotPossible as error:
+        seen: list[str] = []
+        with suppress(ValueError, TypeError, RecursionError):
+            seen = list(map(str, json.loads(text(request, "seen"))))
+        if error.code != "stale_evidence" or not seen:
+            raise
+        now = standing.view_step(_step(request, step.pk)).status.evidence.lines
+        changes = [f"New: {line}" for line in now if line not in seen] + [
+            f"Gone: {line}" for line in seen if line not in now
+        ]
+        raise NotPossible("\n".join([error.message, *changes[:10]])) from None

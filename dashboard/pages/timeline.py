@@ -1,0 +1,74 @@
+"""Node transitions and decisions, placed on one time axis."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from dashboard.models import AuditEntry, Transition
+from upgate.snapshot import Assessment, Phase
+
+IN_FLIGHT = [phase.value for phase in Phase if phase.in_flight]
+MARKS = {"approved": "good", "released": "good", "held": "warn", "cancelled": "bad", "failed": "bad"}
+
+
+@dataclass(frozen=True)
+class Axis:
+    start: datetime
+    end: datetime
+
+    def at(self, moment: datetime) -> float:
+        """As a percentage of the width."""
+        return min(100, max(0, 100 * (moment - self.start) / max(self.end - self.start, timedelta(seconds=1))))
+
+
+@dataclass(frozen=True)
+class Span:
+    look: str
+    x: str
+    width: str
+    length: timedelta
+    message: str
+
+
+@dataclass
+class Lane:
+    node: str
+    pool: str
+    outcome: str = ""
+    spans: list[Span] = field(default_factory=list)
+
+    @property
+    def length(self) -> timedelta:
+        return sum((span.length for span in self.spans), timedelta())
+
+
+@dataclass(frozen=True)
+class Mark:
+    entry: AuditEntry
+    x: str
+    tone: str
+
+
+def lanes(transitions: Iterable[Transition], axis: Axis) -> list[Lane]:
+    """One for each node or Machine, from its transitions in order of time."""
+    by_node: dict[str, list[Transition]] = {}
+    for transition in transitions:
+        by_node.setdefault(transition.identity, []).append(transition)
+    return [_lane(each, axis) for each in by_node.values()]
+
+
+def marks(entries: Iterable[AuditEntry], axis: Axis) -> list[Mark]:
+    tones = ((entry, MARKS.get(entry.action.rpartition(".")[2])) for entry in entries)
+    return [Mark(entry, f"{axis.at(entry.at):.2f}%", tone) for entry, tone in tones if tone]
+
+
+def _lane(transitions: list[Transition], axis: Axis) -> Lane:
+    last = transitions[-1]
+    lane = Lane(last.node, last.pool, last.assessment if last.assessment == Assessment.DEGRADED else last.phase)
+    for transition, end in zip(transitions, [*(each.at for each in transitions[1:]), axis.end], strict=True):
+        if transition.phase in IN_FLIGHT:
+            x = axis.at(transition.at)
+            look = transition.assessment if transition.assessment == Assessment.DEGRADED else transition.phase
+            width = max(0.3, axis.at(end) - x)
+            lane.spans.append(Span(look, f"{x:.2f}%", f"{width:.2f}%", end - transition.at, transition.message))
+    return lane

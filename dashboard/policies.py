@@ -1,0 +1,25 @@
+"""Which policy a cluster follows."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from django.db.models import Q
+
+from dashboard.models import Cluster, PolicyLayer
+from upgate import policy
+
+
+def layers_for(cluster: Cluster, among: Iterable[PolicyLayer] | None = None) -> list[PolicyLayer]:
+    """Widest first."""
+    if among is None:
+        among = PolicyLayer.objects.filter(Q(cluster=None) | Q(cluster=cluster))
+    return sorted((layer for layer in among if layer.covers(cluster)), key=lambda layer: layer.rank)
+
+
+def policy_for(cluster: Cluster, among: Iterable[PolicyLayer] | None = None) -> policy.Policy:
+    return _merged(tuple(layer.text for layer in layers_for(cluster, among)))
+
+
+@lru_cache(maxsize=1024)
+def _merged(texts: tuple[str, ...]) -> policy.Policy:
+    return policy.merge(map(policy.read_layer, texts))

@@ -1,0 +1,61 @@
+"""Reads that pages and the API share."""
+
+from datetime import timedelta
+from typing import Any
+
+import django_filters
+from django.db.models import Case, F, Q, QuerySet, TextField, Value, When
+from django.db.models.fields.json import KeyTextTransform
+from django.db.models.lookups import Exact
+
+from dashboard import access, clock
+from dashboard.models import Attention, Cluster, User
+from upgate.policy import Policy
+
+ATTENTION = {each.name.lower(): each for each in Attention}
+
+
+def fleet(user: User) -> QuerySet[Cluster]:
+    """Clusters with `urgency` and `shown_state`, which are right even when no worker is running to update them."""
+    limit = clock.now() - timedelta(seconds=Policy().max_evidence_age_seconds)
+    stale = Q(observed_at__lt=limit, read_error="")
+    clusters: QuerySet[Any] = access.clusters(user).annotate(
+        urgency=Case(When(stale, then=Value(Attention.PROBLEM.value)), default=F("attention") + 0),
+        shown_state=Case(When(stale, then=Value("stale")), default=F("state"), output_field=TextField()),
+    )
+    return clusters.order_by("urgency", "name", "id")
+
+
+def with_labels(clusters: QuerySet[Cluster], labels: dict[str, str]) -> QuerySet[Cluster]:
+    for key, value in labels.items():
+        clusters = clusters.filter(Exact(KeyTextTransform(key, "labels"), Value(value)))
+    return clusters
+
+
+class ClusterFilter(django_filters.FilterSet):  # type: ignore[misc]
+    q = django_filters.CharFilter(
+        method="search", label="Words of the name, version or status, and labels as key=value"
+    )
+    attention = django_filters.ChoiceFilter(method="needing", choices=[(name, name) for name in ATTENTION])
+    state = django_filters.CharFilter("shown_state")
+    sort = django_filters.OrderingFilter(
+        fields=[("name", "name"), ("version", "version"), ("nodes", "nodes"), ("observed_at", "observed_at")]
+    )
+
+    class Meta:
+        model = Cluster
+        fields = ["name", "platform", "version", "connection"]
+
+    def search(self, clusters: QuerySet[Cluster], name: str, text: str) -> QuerySet[Cluster]:
+        for word in text.split()[:10]:
+            key, equals, value = word.partition("=")
+            if equals and key and not key.lstrip("-").isdigit():
+                clusters = with_labels(clusters, {key: value})
+            else:
+                clusters = clusters.filter(
+                    Q(name__icontains=word) | Q(version__contains=word) | Q(headline__icontains=word)
+                )
+        return clusters
+
+    def needing(self, clusters: QuerySet[Any], name: str, attention: str) -> QuerySet[Any]:
+        return clusters.filter(urgency=ATTENTION[attention])

@@ -1,0 +1,176 @@
+"""An upgrade's rows as the engine's `Standing`, and the engine's answer beside those rows."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+from django.db.models import Q, QuerySet
+
+from dashboard import clock, snapshots
+from dashboard.models import Approval, Cluster, Hold, Operation, Step, Upgrade
+from upgate import authority
+from upgate.kube.writes import Write
+from upgate.lifecycle import Purpose, Record, Standing, State, Status, evaluate
+from upgate.plan import Mode, Plan
+from upgate.policy import Policy
+
+_PASSED = (State.DONE, State.SKIPPED)
+
+
+@dataclass(frozen=True)
+class StepView:
+    row: Step
+    status: Status
+    holds: list[Hold]
+    """All that cover it, of any scope."""
+
+    @property
+    def approval(self) -> Approval | None:
+        return _standing_approval(self.row)
+
+    @property
+    def lapsed_approval(self) -> Approval | None:
+        """The last one, if it lapsed and the step now needs another."""
+        waiting = self.status.state in (State.READY, State.BLOCKED)
+        return max(self.row.approvals.all(), key=lambda each: each.pk, default=None) if waiting else None
+
+    @property
+    def writes(self) -> list[Write]:
+        """What approving it sends or, once it has ended, what was sent."""
+        if not self.row.outcome:
+            return self.status.script.start
+        landed = (each for each in self.row.operations.all() if each.state == Operation.State.LANDED)
+        return [msgspec.structs.replace(each.write, applied=True) for each in landed if each.purpose == Purpose.START]
+
+    @property
+    def unapproved(self) -> bool:
+        """The cluster is working on it, and nobody approved that here."""
+        return self.status.state is State.RUNNING and self.approval is None
+
+    @property
+    def waiting_for(self) -> str:
+        last = max(self.row.operations.all(), key=lambda each: each.pk, default=None)
+        trouble = last.error if last and last.state != Operation.State.LANDED and self.status.owed else ""
+        return f"{self.status.waiting_for} The last attempt failed: {trouble}" if trouble else self.status.waiting_for
+
+
+@dataclass(frozen=True)
+class UpgradeView:
+    row: Upgrade
+    standing: Standing
+    steps: list[StepView]
+
+    @property
+    def current(self) -> StepView | None:
+        """The step whose turn it is."""
+        return (
+            None if self.row.outcome else next((each for each in self.steps if each.status.state not in _PASSED), None)
+        )
+
+    @property
+    def state(self) -> str:
+        return self.row.outcome or (self.current.status.state if self.current else State.DONE)
+
+    def step(self, step_id: int) -> StepView:
+        for each in self.steps:
+            if each.row.pk == step_id:
+                return each
+        raise Step.DoesNotExist
+
+
+def policy_for(cluster: Cluster) -> Policy:
+    return Policy()
+
+
+def in_emergency(cluster: Cluster, now: datetime) -> bool:
+    return cluster.emergencies.filter(expires_at__gt=now).exists()
+
+
+def holds_on(upgrade: Upgrade) -> QuerySet[Hold]:
+    wide = Q(scope=Hold.Scope.FLEET) | Q(scope=Hold.Scope.CLUSTER, cluster=upgrade.cluster_id)
+    return Hold.objects.filter(wide | Q(step__upgrade=upgrade), released_at=None).order_by("id")
+
+
+def view(upgrade: Upgrade) -> UpgradeView:
+    """Safe without a lock: holds are read before operations, so no write claimed before a hold is missed."""
+    cluster, now = upgrade.cluster, clock.now()
+    holds = {hold.pk: hold for hold in holds_on(upgrade)}
+    rows = list(upgrade.steps.prefetch_related("approvals", "waivers", "operations"))
+    standing = Standing(
+        plan=Plan(
+            target_version=upgrade.target_version or None,
+            mode=Mode(upgrade.mode),
+            steps=[row.spec for row in rows],
+            notes=upgrade.notes,
+        ),
+        records=[
+            _record(row, [_hold(hold) for hold in holds.values() if hold.step_id == row.pk], cluster) for row in rows
+        ],
+        snapshot=snapshots.current(cluster),
+        observed_at=cluster.observed_at,
+        now=now,
+        policy=policy_for(cluster),
+        read_error=cluster.read_error,
+        holds=[_hold(hold) for hold in holds.values() if not hold.step_id],
+        emergency=in_emergency(cluster, now),
+        delay=_delay(upgrade),
+    )
+    steps = [
+        StepView(row, status, [holds[hold.id] for hold in status.holds])
+        for row, status in zip(rows, evaluate(standing), strict=True)
+    ]
+    return UpgradeView(upgrade, standing, steps)
+
+
+def view_step(step: Step) -> StepView:
+    return view(step.upgrade).step(step.pk)
+
+
+def _delay(upgrade: Upgrade) -> str:
+    if upgrade.cluster.upgrades.filter(settled=False, pk__lt=upgrade.pk).exists():
+        return "The plan before this one to finish stopping."
+    return ""
+
+
+def _standing_approval(row: Step) -> Approval | None:
+    return next((approval for approval in row.approvals.all() if approval.lapsed_at is None), None)
+
+
+def _record(row: Step, holds: list[authority.Hold], cluster: Cluster) -> Record:
+    operations = list(row.operations.all())
+    landed = [each for each in operations if each.state == Operation.State.LANDED]
+    approval = _standing_approval(row)
+    unseen: dict[str, Purpose] = {}
+    for each in landed:
+        if each.finished_at and each.finished_at >= cluster.observed_at:
+            unseen.pop(each.key, None)
+            unseen[each.key] = Purpose(each.purpose)
+    return Record(
+        id=str(row.uid),
+        outcome=State(row.outcome) if row.outcome else None,
+        started_at=row.started_at,
+        ended_at=row.ended_at,
+        settled=row.settled,
+        approval=_approval(approval, landed) if approval else None,
+        holds=holds,
+        waivers=[
+            authority.Waiver(concern=msgspec.convert(each.concern, authority.Concern), expires_at=each.expires_at)
+            for each in row.waivers.all()
+        ],
+        sending=any(each.state == Operation.State.SENDING for each in operations),
+        unseen=unseen,
+    )
+
+
+def _approval(row: Approval, landed: list[Operation]) -> authority.Approval:
+    last_stop = max((each.pk for each in landed if each.purpose != Purpose.START), default=0)
+    return authority.Approval(
+        evidence=msgspec.convert(row.evidence, authority.Evidence),
+        expires_at=row.expires_at,
+        not_before=row.not_before,
+        sent=frozenset(each.key for each in landed if each.approval_id == row.pk and each.pk > last_stop),
+    )
+
+
+def _hold(row: Hold) -> authority.Hold:
+    return authority.Hold(id=row.pk, reason=row.reason, since=row.created_at, automatic=row.automatic)

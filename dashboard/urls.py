@@ -1,0 +1,56 @@
+from django.urls import include, path, register_converter
+from django.urls.converters import IntConverter
+
+from dashboard import probes
+from dashboard.pages import audit, clusters, connections, fleet, history, holds, plans, sign_in, steps
+
+
+class _Id(IntConverter):
+    regex = "[0-9]{1,18}"  # What fits a database's integer.
+
+
+register_converter(_Id, "id")
+handler404 = "dashboard.pages.base.not_found"
+
+urlpatterns = [
+    path("api/v1/", include("api.urls")),
+    path("healthz", probes.healthz),
+    path("sign-in/", sign_in.sign_in, name="sign-in"),
+    path("sign-in/link/", sign_in.by_link, name="sign-in-link"),
+    path("sign-out/", sign_in.sign_out, name="sign-out"),
+    path("", fleet.fleet, name="fleet"),
+    path("audit/", audit.audit, name="audit"),
+    path("audit/<id:pk>/", audit.entry, name="audit-entry"),
+    path("audit.csv", audit.export, name="audit-export"),
+    path("connections/", connections.index, name="connections"),
+    path("connections/new/", connections.add, name="add-connection"),
+    path("connections/<id:pk>/", connections.detail, name="connection"),
+    path("connections/<id:pk>/credentials/", connections.replace, name="replace-credentials"),
+    path("connections/<id:pk>/remove/", connections.remove, name="remove-connection"),
+    path("clusters/<id:pk>/", clusters.overview, name="cluster"),
+    path("clusters/<id:pk>/settings/", clusters.settings, name="cluster-settings"),
+    path("clusters/<id:pk>/emergency/", clusters.declare_emergency, name="declare-emergency"),
+    path("clusters/<id:pk>/emergency/end/", clusters.end_emergency, name="end-emergency"),
+    path("clusters/<id:pk>/timeline/", history.timeline, name="timeline"),
+    path("clusters/<id:pk>/node/", history.node, name="node"),
+    path("clusters/<id:pk>/history/", history.index, name="history"),
+    path("clusters/<id:pk>/history/compare/", history.compare, name="compare"),
+    path("clusters/<id:pk>/history/<id:revision>/", history.snapshot, name="past-snapshot"),
+    path("clusters/<id:pk>/plan/", plans.new, name="plan"),
+    path("clusters/<id:pk>/plan/suggested/", plans.suggested, name="suggested-plan"),
+    path("clusters/<id:pk>/hold/", holds.hold_cluster, name="hold-cluster"),
+    path("upgrades/<id:pk>/", plans.detail, name="upgrade"),
+    path("upgrades/<id:pk>/amend/", plans.amend, name="amend"),
+    path("upgrades/<id:pk>/cancel/", plans.cancel, name="cancel"),
+    path("steps/<id:pk>/", steps.detail, name="step"),
+    path("steps/<id:pk>/approve/", steps.approve, name="approve"),
+    path("steps/<id:pk>/hold/", steps.hold, name="hold"),
+    path("steps/<id:pk>/release/", steps.release, name="release"),
+    path("steps/<id:pk>/waive/", steps.waive, name="waive"),
+    path("steps/<id:pk>/skip/", steps.skip, name="skip"),
+    path("steps/<id:pk>/fail/", steps.give_up, name="give-up"),
+    path("steps/<id:pk>/retry/", steps.retry, name="retry"),
+    path("holds/fleet/", holds.hold_fleet, name="hold-fleet"),
+    path("holds/<id:pk>/", holds.detail, name="hold-detail"),
+    path("holds/<id:pk>/release/", holds.release, name="release-hold"),
+]

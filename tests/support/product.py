@@ -1,0 +1,143 @@
+"""The product in this process: its real API, pages, actions and tasks, with the test playing Celery's part."""
+
+import pytest
+from django.test import Client
+
+from dashboard.actions import users
+from dashboard.actions.base import SHELL
+from dashboard.models import Cluster, Connection, Role, User
+from workers.poll import poll
+from workers.write import drive
+
+
+class Api:
+    """The REST API as one user. Each call checks the status, and returns the JSON."""
+
+    def __init__(self, token):
+        self.client = Client(headers={"Authorization": f"Bearer {token}"})
+
+    def call(self, method, path, body=None):
+        reply = getattr(self.client, method)(f"/api/v1/{path}", body, content_type="application/json")
+        return reply.status_code, reply.json() if reply.content else None
+
+    def _expect(self, method, path, body, status):
+        got, reply = self.call(method, path, body)
+        assert got == status if status else 200 <= got < 300, (got, reply)
+        return reply
+
+    def get(self, path, *, status=None):
+        return self._expect("get", path, None, status)
+
+    def post(self, path, body=None, *, status=None):
+        return self._expect("post", path, body or {}, status)
+
+    def patch(self, path, body, *, status=None):
+        return self._expect("patch", path, body, status)
+
+    def delete(self, path, *, status=None):
+        return self._expect("delete", path, {}, status)
+
+
+class Journey:
+    """What an SRE does, through `self.api`. Clusters, upgrades and steps are the API's own JSON."""
+
+    def clusters(self):
+        return self.api.get("clusters/?page_size=1000")["results"]
+
+    def cluster(self, name):
+        (found,) = [each for each in self.clusters() if each["name"] == name]
+        return self.api.get(f"clusters/{found['id']}/")
+
+    def upgrade(self, upgrade):
+        return self.api.get(f"upgrades/{upgrade['id']}/")
+
+    def step(self, step):
+        return self.api.get(f"steps/{step['id']}/")
+
+    def state(self, step):
+        return self.step(step)["state"]
+
+    def gates(self, step):
+        return {gate["name"]: gate for gate in self.step(step)["gates"]}
+
+    def approve(self, step, *, status=None):
+        return self.api.post(f"steps/{step['id']}/approve/", {"evidence": self.step(step)["evidence"]}, status=status)
+
+    def hold(self, step, reason="Looking into it"):
+        return self.api.post(f"steps/{step['id']}/hold/", {"reason": reason})
+
+    def release(self, step, *, status=None):
+        return self.api.post(f"steps/{step['id']}/release/", {"evidence": self.step(step)["evidence"]}, status=status)
+
+    def waive(self, step, gate, reason="Accepted", *, status=None):
+        return self.api.post(f"steps/{step['id']}/waive/", {"gate": gate, "reason": reason}, status=status)
+
+
+class Product(Journey):
+    """Nothing runs in the background: `work` does one round of what the workers would."""
+
+    def __init__(self):
+        self.api = self.api_as("admin")
+
+    def user(self, name, role=None):
+        return User.objects.filter(username=name).first() or users.add_user(SHELL, name, Role(role or name))
+
+    def api_as(self, name, role=None):
+        return Api(users.create_token(SHELL, self.user(name, role)))
+
+    def pages_as(self, name="admin", role=None):
+        client = Client()
+        client.force_login(self.user(name, role), "django.contrib.auth.backends.ModelBackend")
+        return client
+
+    def connect(self, name, kubeconfig):
+        connection = self.api.post("connections/", {"name": name, "kubeconfig": kubeconfig}, status=201)
+        poll(connection["id"])
+        return self.api.get(f"connections/{connection['id']}/")
+
+    def plan(self, cluster_name, target_version=None, **more):
+        body = {"cluster": self.cluster(cluster_name)["id"], "target_version": target_version, **more}
+        upgrade = self.api.post("upgrades/", body, status=201)
+        self.work()
+        return self.upgrade(upgrade)
+
+    def look(self):
+        for connection_id in Connection.objects.filter(guest_of=None).values_list("id", flat=True):
+            poll(connection_id)
+
+    def work(self):
+        self.look()
+        for cluster_id in Cluster.objects.filter(owes_work=True).values_list("id", flat=True):
+            drive(cluster_id)
+
+    def run_until(self, condition, *controllers, ticks=1, limit=300):
+        """Alternate the workers with `ticks` ticks of the simulated controllers."""
+        for _ in range(limit):
+            self.work()
+            if found := condition():
+                return found
+            for controller in controllers * ticks:
+                controller.tick()
+        raise TimeoutError(f"Still waiting after {limit} rounds: {[each['headline'] for each in self.clusters()]}")
+
+    def run_to(self, step, state, *controllers, **options):
+        try:
+            self.run_until(lambda: self.state(step) == state, *controllers, **options)
+        except TimeoutError:
+            now = self.step(step)
+            pytest.fail(f"“{now['title']}” is {now['state']}, not {state}: {now['waiting_for']} {now['gates']}")
+
+    def finish(self, upgrade, *controllers, **options):
+        """Approve each step as it becomes ready, with no waiver."""
+        for step in upgrade["steps"]:
+            waiting = lambda step=step: self.state(step) in ("pending", "blocked")  # noqa: E731
+            self.run_until(lambda waiting=waiting: not waiting(), *controllers, **options)
+            if self.state(step) == "ready":
+                self.approve(step)
+            self.run_to(step, "done", *controllers, **options)
+        assert self.upgrade(upgrade)["state"] == "done"
+
+
+@pytest.fixture
+def product(transactional_db):
+    return Product()

@@ -1,0 +1,50 @@
+"""A write, for the person who is about to approve it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from upgate.kube.writes import Write, pointer_to
+
+Path = tuple[str, ...]
+
+
+def as_json(write: Write) -> str:
+    return json.dumps(write.patch if write.replacement is None else write.replacement, indent=2, ensure_ascii=False)
+
+
+def as_diff(write: Write) -> str:
+    """Each field that it sets, with the value that it expects to find there."""
+    if write.replacement is not None:
+        return "\n".join([f"- {write.target}", f"+ {write.target}", *_lines(_leaves(write.replacement), {})])
+    if isinstance(write.patch, list):
+        changes = (
+            (
+                tuple(part.replace("~1", "/").replace("~0", "~") for part in each["path"].split("/")[1:]),
+                each.get("value"),
+            )
+            for each in write.patch
+            if each["op"] != "test"
+        )
+        return "\n".join(_lines(changes, write.expect))
+    return "\n".join(_lines(_leaves(write.patch or {}), write.expect))
+
+
+def _leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from _leaves(item, (*path, key))
+    elif path:
+        yield path, value
+
+
+def _lines(changes: Iterator[tuple[Path, Any]], expect: dict[str, Any]) -> Iterator[str]:
+    for path, value in changes:
+        name = "".join(f".{part}" if part.isidentifier() else f"[{part}]" for part in path).lstrip(".")
+        before = expect.get(pointer_to(*path))
+        if before not in (None, ""):
+            yield f"- {name}: {json.dumps(before, ensure_ascii=False)}"
+        elif value is None:
+            yield f"- {name}"
+        if value is not None:
+            yield f"+ {name}: {json.dumps(value, ensure_ascii=False)}"

@@ -1,0 +1,28 @@
+"""Three OpenShift clusters: one that waits for approval, one that a gate blocks, and one in mid-upgrade."""
+
+from typing import Any
+
+from upgate.lab.demo.exhibit import Exhibit, Intent
+from upgate.lab.openshift import SimulatedOpenShift
+from upgate.lab.runner import tick_until
+from upgate.lab.standin import StandIn
+
+ADMIN_GATE = {
+    "ack-4.18-kube-1.32-api-removals-in-4.19": "Kubernetes 1.32 removes several APIs. Check that nothing uses them."
+}
+
+
+def build(server: StandIn) -> list[Exhibit]:
+    _, ready = exhibit(server, "prod-eu", "4.18.12", pools={"worker": 3, "infra": 2})
+    _, blocked = exhibit(server, "prod-us", "4.19.6", admin_gates=ADMIN_GATE)
+    cluster, moving = exhibit(server, "staging", "4.18.12", pools={"worker": 120})
+    cluster.request_update("4.18.12")
+    tick_until(lambda: cluster.history()[0] == ("4.18.12", "Completed"), cluster)
+    return [ready, blocked, moving]
+
+
+def exhibit(server: StandIn, name: str, target: str, **options: Any) -> tuple[SimulatedOpenShift, Exhibit]:
+    home = server.add_cluster(name)
+    cluster = SimulatedOpenShift(home.api, name=name, **options).install()
+    intent = Intent(labels={"env": name.partition("-")[0]}, plan={"target_version": target})
+    return cluster, Exhibit(name=name, kubeconfig=home.kubeconfig(), controllers=[cluster], intents=[intent])

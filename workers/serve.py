@@ -1,0 +1,66 @@
+"""`upgate serve`: the whole product in one process."""
+
+import os
+import signal
+import socket
+import sys
+from contextlib import nullcontext, suppress
+
+import click
+
+from dashboard import bootstrap
+from upgate.errors import UpgateError
+
+port_option = click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 picks a free one."
+)
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@port_option
+def serve(host: str, port: int) -> None:
+    """Run Upgate: pages, API and, unless UPGATE_REDIS_URL is set, the workers too.
+
+    \b
+    Examples:
+      upgate serve
+      UPGATE_PUBLIC_URL=https://upgate.example.com upgate serve --host 0.0.0.0
+    """
+    listener = listen(host, port)
+    bootstrap.start()
+    from django.conf import settings
+
+    from dashboard.models import User
+
+    click.echo(f"Upgate is at {settings.PUBLIC_URL}", err=True)
+    if not User.objects.exists():
+        click.echo("Nobody can sign in yet. In another terminal, run: upgate user add NAME --role admin", err=True)
+    run(listener)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Before Django starts, because its settings depend on the address."""
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise UpgateError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port."
+        ) from None
+    name = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    os.environ.setdefault("UPGATE_PUBLIC_URL", f"http://{name}:{listener.getsockname()[1]}")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Unwind as for Ctrl-C, so that work in hand can finish.
+    return listener
+
+
+def run(listener: socket.socket) -> None:
+    import uvicorn
+    from django.conf import settings
+
+    from dashboard.asgi import application
+    from workers import embedded
+
+    # No access log: a sign-in link would end up in it.
+    config = uvicorn.Config(application, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=3)
+    with suppress(KeyboardInterrupt), nullcontext() if settings.REDIS_URL else embedded.running():
+        uvicorn.Server(config).run(sockets=[listener])
