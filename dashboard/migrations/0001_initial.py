@@ -133,6 +133,15 @@ class Migration(migrations.Migration):
                 ("reason", dashboard.models.fields.ClusterText(blank=True)),
                 ("ended_at", models.DateTimeField(blank=True, null=True)),
                 ("settled", models.BooleanField(default=False)),
+                (
+                    "remembered",
+                    models.JSONField(
+                        blank=True,
+                        default=dict,
+                        encoder=dashboard.models.fields.StructEncoder,
+                        help_text="Its `vigil`.",
+                    ),
+                ),
                 ("state", models.CharField(blank=True, db_index=True, max_length=20)),
                 ("state_since", models.DateTimeField(blank=True, null=True)),
                 ("waiting_for", dashboard.models.fields.ClusterText(blank=True)),
@@ -236,6 +245,30 @@ class Migration(migrations.Migration):
             ],
             options={
                 "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="PolicyLayer",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=100, unique=True)),
+                ("labels", models.JSONField(blank=True, default=dict)),
+                ("text", dashboard.models.fields.ClusterText(blank=True, help_text="YAML, as its author wrote it.")),
+                ("changed_by", models.CharField(max_length=200)),
+                ("changed_at", models.DateTimeField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="policies",
+                        to="dashboard.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "policy",
             },
         ),
         migrations.CreateModel(
