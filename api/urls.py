@@ -4,7 +4,7 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 from rest_framework.routers import SimpleRouter
 
 from api.errors import no_such_route
-from api.views import audit, clusters, connections, holds, steps, upgrades
+from api.views import audit, clusters, connections, holds, policies, steps, upgrades
 
 app_name = "api"
 
@@ -13,6 +13,7 @@ router.register("audit", audit.Audit, "audit")
 router.register("clusters", clusters.Clusters, "cluster")
 router.register("connections", connections.Connections, "connection")
 router.register("holds", holds.Holds, "hold")
+router.register("policies", policies.Policies, "policy")
 router.register("steps", steps.Steps, "step")
 router.register("upgrades", upgrades.Upgrades, "upgrade")
 

@@ -2,7 +2,7 @@
 
 from django.db.models import Q, QuerySet
 
-from dashboard.models import AuditEntry, Cluster, Connection, Hold, Role, Step, Upgrade, User
+from dashboard.models import AuditEntry, Cluster, Connection, Hold, PolicyLayer, Role, Step, Upgrade, User
 from upgate.errors import NotAllowed
 
 
@@ -35,6 +35,10 @@ def steps(user: User) -> QuerySet[Step]:
 
 def holds(user: User) -> QuerySet[Hold]:
     return Hold.objects.filter(Q(cluster=None) | Q(cluster__in=clusters(user)))
+
+
+def policies(user: User) -> QuerySet[PolicyLayer]:
+    return PolicyLayer.objects.filter(Q(cluster=None) | Q(cluster__in=clusters(user)))
 
 
 def audit(user: User) -> QuerySet[AuditEntry]:

@@ -8,11 +8,11 @@ from django.db.models import Q, QuerySet
 
 from dashboard import clock, snapshots
 from dashboard.models import Approval, Cluster, Hold, Operation, Step, Upgrade
+from dashboard.policies import policy_for
 from upgate import authority
 from upgate.kube.writes import Write
 from upgate.lifecycle import Purpose, Record, Standing, State, Status, evaluate
 from upgate.plan import Mode, Plan
-from upgate.policy import Policy
 
 _PASSED = (State.DONE, State.SKIPPED)
 
@@ -76,10 +76,6 @@ class UpgradeView:
             if each.row.pk == step_id:
                 return each
         raise Step.DoesNotExist
-
-
-def policy_for(cluster: Cluster) -> Policy:
-    return Policy()
 
 
 def in_emergency(cluster: Cluster, now: datetime) -> bool:
@@ -159,6 +155,7 @@ def _record(row: Step, holds: list[authority.Hold], cluster: Cluster) -> Record:
         ],
         sending=any(each.state == Operation.State.SENDING for each in operations),
         unseen=unseen,
+        vigil=row.vigil,
     )
 
 

@@ -2,7 +2,19 @@ from django.urls import include, path, register_converter
 from django.urls.converters import IntConverter
 
 from dashboard import probes
-from dashboard.pages import audit, clusters, connections, fleet, history, holds, plans, sign_in, steps
+from dashboard.pages import (
+    audit,
+    clusters,
+    connections,
+    fleet,
+    history,
+    holds,
+    plans,
+    policies,
+    preflight,
+    sign_in,
+    steps,
+)
 
 
 class _Id(IntConverter):
@@ -27,10 +39,17 @@ urlpatterns = [
     path("connections/<id:pk>/", connections.detail, name="connection"),
     path("connections/<id:pk>/credentials/", connections.replace, name="replace-credentials"),
     path("connections/<id:pk>/remove/", connections.remove, name="remove-connection"),
+    path("policies/", policies.index, name="policies"),
+    path("policies/new/", policies.edit, name="add-policy"),
+    path("policies/<id:pk>/", policies.detail, name="policy"),
+    path("policies/<id:pk>/change/", policies.edit, name="edit-policy"),
+    path("policies/<id:pk>/remove/", policies.remove, name="remove-policy"),
     path("clusters/<id:pk>/", clusters.overview, name="cluster"),
     path("clusters/<id:pk>/settings/", clusters.settings, name="cluster-settings"),
     path("clusters/<id:pk>/emergency/", clusters.declare_emergency, name="declare-emergency"),
     path("clusters/<id:pk>/emergency/end/", clusters.end_emergency, name="end-emergency"),
+    path("clusters/<id:pk>/policy/", policies.of_cluster, name="cluster-policy"),
+    path("clusters/<id:pk>/preflight/", preflight.check, name="preflight"),
     path("clusters/<id:pk>/timeline/", history.timeline, name="timeline"),
     path("clusters/<id:pk>/node/", history.node, name="node"),
     path("clusters/<id:pk>/history/", history.index, name="history"),

@@ -6,10 +6,10 @@ from functools import cache
 
 from django.db.models import Q
 
-from dashboard import clients, clock, snapshots
+from dashboard import clients, clock
 from dashboard.actions import looks
-from dashboard.models import Cluster, Connection, Step
-from dashboard.standing import policy_for
+from dashboard.briefs import brief_for
+from dashboard.models import Cluster, Connection
 from upgate import engine
 from upgate.errors import UpgateError
 from upgate.look import Brief, Look
@@ -30,7 +30,7 @@ def look(connection: Connection, only: str | None = None) -> datetime | None:
                 source=clients.source(connection),
                 now=read_at,
                 name=connection.name,
-                brief=cache(lambda key: _brief(known[key]) if key in known else Brief()),
+                brief=cache(lambda key: brief_for(known[key]) if key in known else Brief()),
                 only=only,
             )
         )
@@ -48,19 +48,3 @@ def look(connection: Connection, only: str | None = None) -> datetime | None:
         looks.record_failure(Q(connection=connection, key__in=missing), GONE, read_at)
     looks.record_health(connection, read_at)
     return read_at
-
-
-def _brief(cluster: Cluster) -> Brief:
-    guest, guest_error = None, ""
-    try:
-        guest = clients.guest_source(cluster)
-    except UpgateError as error:
-        guest_error = error.message
-    steps = Step.objects.filter(upgrade__cluster=cluster, upgrade__outcome="", outcome__in=["", "failed"])
-    return Brief(
-        previous=snapshots.current(cluster),
-        policy=policy_for(cluster),
-        steps=[step.spec for step in steps],
-        guest=guest,
-        guest_error=guest_error,
-    )

@@ -10,10 +10,13 @@ from rest_framework.response import Response
 
 from api.schema import StructField
 from api.views.base import IdField, Input, Reason, Resource, named
-from dashboard import access, queries, snapshots
+from api.views.policies import ClusterPolicy
+from dashboard import access, preflight, queries, snapshots
 from dashboard.actions import connections, emergencies
 from dashboard.models import Attention, Cluster, Revision, Role, Transition, User
+from dashboard.policies import layers_for, policy_for
 from upgate import engine
+from upgate.gate import GateResult
 from upgate.panels import Panel
 from upgate.snapshot import Snapshot
 
@@ -63,6 +66,22 @@ class ClusterSettings(Input):
     labels = serializers.DictField(child=serializers.CharField(allow_blank=True), required=False)
     guest_connection = IdField(required=False, allow_null=True, help_text="The connection to its own API server.")
     read_guest_secret = serializers.BooleanField(required=False, help_text="Or else, read its kubeconfig Secret.")
+
+
+class PreflightQuery(serializers.Serializer[Any]):
+    to = serializers.CharField(max_length=200, help_text="The target version.")
+    via = serializers.ListField(child=serializers.CharField(max_length=200), default=list, max_length=20)
+
+
+class PreflightReport(serializers.Serializer[Any]):
+    cluster = serializers.CharField()
+    version = serializers.CharField(allow_null=True)
+    target_version = serializers.CharField(allow_null=True)
+    checked_at = serializers.DateTimeField()
+    blocked = serializers.BooleanField()
+    steps = StructField(list[str])
+    notes = StructField(list[str])
+    gates = StructField(list[GateResult])
 
 
 class EmergencyInput(Reason):
@@ -128,6 +147,23 @@ class Clusters(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Cluste
     def end_emergency(self, request: Request, pk: str) -> Response:
         emergencies.end_emergency(self.actor, self.get_object())
         return Response(status=204)
+
+    @extend_schema(parameters=[PreflightQuery], responses=PreflightReport)
+    @action(detail=True, filterset_class=None)
+    def preflight(self, request: Request, pk: str) -> Response:
+        """Could it go to this version today? Reads the cluster afresh, makes no plan and writes nothing."""
+        cluster, query = self.get_object(), PreflightQuery(data=request.query_params)
+        query.is_valid(raise_exception=True)
+        report = preflight.check(cluster, query.validated_data["to"], query.validated_data["via"])
+        return Response(PreflightReport(report).data)
+
+    @extend_schema(responses=ClusterPolicy)
+    @action(detail=True, filterset_class=None)
+    def policy(self, request: Request, pk: str) -> Response:
+        """The policies that cover it, and the rules that result."""
+        cluster = self.get_object()
+        layers = layers_for(cluster)
+        return Response(ClusterPolicy({"policies": layers, "rules": policy_for(cluster, layers)}).data)
 
     @extend_schema(responses=RevisionSerializer(many=True))
     @action(detail=True, filterset_class=None)

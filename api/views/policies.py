@@ -7,15 +7,16 @@ from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from api.schema import StructField
 from api.views.base import IdField, Input, Resource, named
 from dashboard import access
 from dashboard.actions import policies
 from dashboard.models import PolicyLayer, User
 from upgate.errors import BadInput
-from upgate.policy import read_layer
+from upgate.policy import Policy, read_layer
 
 
-class PolicySerializer(serializers.ModelSerializer[PolicyLayer]):
+class PolicyLayerSerializer(serializers.ModelSerializer[PolicyLayer]):
     labels = serializers.DictField(child=serializers.CharField(), read_only=True)
     rules = serializers.SerializerMethodField(help_text="Its text, parsed.")
 
@@ -25,6 +26,11 @@ class PolicySerializer(serializers.ModelSerializer[PolicyLayer]):
 
     def get_rules(self, layer: PolicyLayer) -> dict[str, Any]:
         return read_layer(layer.text)
+
+
+class ClusterPolicy(serializers.Serializer[Any]):
+    policies = PolicyLayerSerializer(many=True, read_only=True, help_text="Those that cover it, widest first.")
+    rules = StructField(Policy, help_text="The rules that result.")
 
 
 class PolicyChange(Input):
@@ -46,18 +52,18 @@ class NewPolicy(PolicyChange):
 class Policies(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[PolicyLayer]):
     """A change voids the pending approvals of each cluster whose rules it alters."""
 
-    serializer_class = PolicySerializer
+    serializer_class = PolicyLayerSerializer
 
     def visible(self, user: User) -> QuerySet[PolicyLayer]:
         return access.policies(user).order_by("name")
 
     @extend_schema(request=NewPolicy)
     def create(self, request: Request) -> Response:
-        return Response(PolicySerializer(self._save(None, self.parse(NewPolicy))).data, 201)
+        return Response(PolicyLayerSerializer(self._save(None, self.parse(NewPolicy))).data, 201)
 
     @extend_schema(request=PolicyChange)
     def partial_update(self, request: Request, pk: str) -> Response:
-        return Response(PolicySerializer(self._save(self.get_object(), self.parse(PolicyChange))).data)
+        return Response(PolicyLayerSerializer(self._save(self.get_object(), self.parse(PolicyChange))).data)
 
     def destroy(self, request: Request, pk: str) -> Response:
         policies.remove_policy(self.actor, self.get_object())

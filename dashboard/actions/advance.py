@@ -11,6 +11,7 @@ from django.db import models
 
 from dashboard import clock, jobs, snapshots, standing
 from dashboard.actions.base import UPGATE, Actor, audit, locked
+from dashboard.actions.watch import keep_watch
 from dashboard.live.announce import FLEET, announce, cluster_topic
 from dashboard.models import Approval, Cluster, Hold, Step, Upgrade
 from dashboard.standing import StepView, UpgradeView
@@ -88,6 +89,11 @@ def lapse(actor: Actor, approval: Approval, reason: str) -> None:
 
 
 def _catch_up(upgrade: Upgrade) -> UpgradeView:
+    view = _concluded(upgrade)
+    return _concluded(upgrade) if keep_watch(view) else view
+
+
+def _concluded(upgrade: Upgrade) -> UpgradeView:
     while True:
         view = standing.view(upgrade)
         if not (any([_conclude(step) for step in view.steps]) or _conclude_upgrade(view)):  # noqa: C419

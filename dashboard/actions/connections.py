@@ -6,15 +6,15 @@ from django.db import IntegrityError, transaction
 
 from dashboard import clock, jobs
 from dashboard.actions.advance import changing, update
-from dashboard.actions.base import Actor, audit
+from dashboard.actions.base import Actor, audit, check_labels
+from dashboard.actions.policies import void_approvals
 from dashboard.live.announce import FLEET, announce
 from dashboard.models import Cluster, Connection, Upgrade
+from dashboard.policies import policy_for
 from upgate.errors import BadInput, NotPossible
 from upgate.kube.credentials import Credentials
 
 _NAME = re.compile(r"[^\x00-\x1f\x7f]{1,100}")
-_LABEL_KEY = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._/-]{0,98}[A-Za-z0-9])?")
-_LABEL_VALUE = re.compile(r"[A-Za-z0-9._-]{0,63}")
 
 
 def add_connection(actor: Actor, name: str, credentials: Credentials) -> Connection:
@@ -60,13 +60,13 @@ def remove_connection(actor: Actor, connection: Connection) -> None:
 
 
 def set_labels(actor: Actor, cluster: Cluster, labels: dict[str, str]) -> None:
-    for key, value in labels.items():
-        if not (_LABEL_KEY.fullmatch(key) and _LABEL_VALUE.fullmatch(value)) or "__" in key or key.isdigit():
-            raise BadInput(f"{key}={value} is not a label. Use letters, digits, dots and dashes, as in env=prod.")
+    check_labels(labels)
     with changing(cluster.pk) as cluster:
-        before = cluster.labels
+        before, rules = cluster.labels, policy_for(cluster)
         if update(cluster, labels=labels):
             audit(actor, "cluster.labelled", f"Changed the labels of {cluster}", cluster, before=before, after=labels)
+            if policy_for(cluster) != rules:
+                void_approvals(actor, cluster, "The cluster's labels changed, and with them its policy.")
             announce(FLEET)
 
 

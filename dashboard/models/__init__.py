@@ -3,6 +3,7 @@ from dashboard.models.authority import Approval, Emergency, Fleet, Hold, Waiver
 from dashboard.models.clusters import Attention, Cluster, Connection
 from dashboard.models.history import CurrentSnapshot, Revision, Transition
 from dashboard.models.operations import Operation
+from dashboard.models.policies import PolicyLayer
 from dashboard.models.upgrades import Step, Upgrade
 from dashboard.models.users import Role, User
 
@@ -17,6 +18,7 @@ __all__ = [
     "Fleet",
     "Hold",
     "Operation",
+    "PolicyLayer",
     "Revision",
     "Role",
     "Step",

@@ -8,6 +8,7 @@ from dashboard.models.clusters import Cluster
 from dashboard.models.fields import ClusterText, StructEncoder
 from dashboard.models.users import User
 from upgate import plan
+from upgate.vigil import Vigil
 
 
 class Upgrade(models.Model):
@@ -61,6 +62,7 @@ class Step(models.Model):
     reason = ClusterText(blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
     settled = models.BooleanField(default=False)
+    remembered = models.JSONField(default=dict, blank=True, encoder=StructEncoder, help_text="Its `vigil`.")
 
     # As last derived, for lists and for noticing a change. Decisions never read these.
     state = models.CharField(max_length=20, blank=True, db_index=True)
@@ -79,3 +81,7 @@ class Step(models.Model):
     @property
     def spec(self) -> plan.Step:
         return msgspec.convert(msgspec.to_builtins(self.definition), plan.Step)
+
+    @property
+    def vigil(self) -> Vigil:
+        return msgspec.convert(msgspec.to_builtins(self.remembered), Vigil)

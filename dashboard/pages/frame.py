@@ -15,12 +15,15 @@ NAVIGATION = [
 ]
 MENU = [
     ("Connections", "connections", Role.VIEWER),
+    ("Policies", "policies", Role.VIEWER),
     ("API reference", "api:docs", Role.VIEWER),
 ]
 CLUSTER_TABS = [
     ("Overview", "cluster", Role.VIEWER),
+    ("Pre-flight", "preflight", Role.VIEWER),
     ("Timeline", "timeline", Role.VIEWER),
     ("History", "history", Role.VIEWER),
+    ("Policy", "cluster-policy", Role.VIEWER),
     ("Settings", "cluster-settings", Role.ADMIN),
 ]
 

@@ -56,6 +56,7 @@ def new(request: Request, pk: int) -> HttpResponse:
     snapshot = snapshots.current(cluster)
     pools = ", ".join(pool.name for pool in snapshot.workers if pool.object and pool.total)
     initial = {"target_version": text(request, "to") or snapshot.target_version, "pool_order": pools}
+    initial["via"] = text(request, "via")
     form = PlanForm(request.POST or None, initial=initial)
     if form.is_valid():
         with reporting(form):

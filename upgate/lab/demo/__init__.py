@@ -10,6 +10,7 @@ __all__ = ["Exhibit", "Intent", "build"]
 
 SCENARIOS = [
     "openshift",
+    "stuck_drain",
     "clusterapi",
     "hypershift",
 ]

@@ -1,0 +1,25 @@
+"""What the database knows of a cluster, as a look at it needs to be told."""
+
+from dashboard import clients, snapshots
+from dashboard.models import Cluster, Step
+from dashboard.policies import policy_for
+from upgate.errors import UpgateError
+from upgate.look import Brief
+
+
+def brief_for(cluster: Cluster) -> Brief:
+    guest, guest_error = None, ""
+    try:
+        guest = clients.guest_source(cluster)
+    except UpgateError as error:
+        guest_error = error.message
+    steps = Step.objects.filter(upgrade__cluster=cluster, upgrade__outcome="", outcome__in=["", "failed"])
+    overdue = [step for step in steps if not step.outcome and step.vigil.overdue]
+    return Brief(
+        previous=snapshots.current(cluster),
+        policy=policy_for(cluster),
+        steps=[step.spec for step in steps],
+        findings=[step.vigil.finding(str(step), step.waiting_for) for step in overdue],
+        guest=guest,
+        guest_error=guest_error,
+    )
