@@ -195,7 +195,8 @@ def _leaving(node: Node, machine: Machine) -> None:
     if not condition:
         old = ((each, stage) for type_, stage in _OLD_LEAVING.items() if (each := status.says(type_, "False")))
         condition, reason = next(old, (None, ""))
-    node.phase = Phase.DRAINING if reason == "DrainingNode" else Phase.DELETING
+    just_begun = status.node_ref.name and not (condition or status.condition("DrainingSucceeded"))
+    node.phase = Phase.DRAINING if reason == "DrainingNode" or just_begun else Phase.DELETING
     drain_start = status.deletion.node_drain_start_time if node.phase is Phase.DRAINING else None
     node.since = drain_start or machine.metadata.deletion_timestamp
     node.message = _told(_LEAVING.get(reason, "Being deleted"), condition)

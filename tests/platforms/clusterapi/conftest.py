@@ -1,0 +1,91 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from upgate import engine
+from upgate.kube import kubeconfig
+from upgate.kube.client import Client
+from upgate.kube.live import LiveSource
+from upgate.kube.writes import prepare, send
+from upgate.lab.clusterapi import Blueprint, SimulatedClusterApi
+from upgate.lab.runner import tick_until
+from upgate.lab.standin import StandIn
+from upgate.look import Brief, Look
+from upgate.plan import PlanRequest
+from upgate.script import Situation
+
+START, VIA, TARGET = "v1.33.4", "v1.34.2", "v1.35.1"
+PLANE = "control-plane"
+
+
+class Bench:
+    """A Cluster called `prod`, and the engine looking at it over HTTPS. `later` moves both their clocks."""
+
+    def __init__(self, server, *, api_version="v1beta2", release=(1, 14), **blueprint):
+        self.server, self.skew, self.previous, self.steps = server, timedelta(), None, []
+        self.client = Client(kubeconfig.from_text(server.kubeconfig()))
+        self.lab = SimulatedClusterApi(server.api, api_version=api_version, release=release, clock=self.now).install()
+        self.cluster = self.lab.add(Blueprint(**blueprint))
+        guest = blueprint.get("guest")
+        self.guest = guest and Client(kubeconfig.from_text(guest.kubeconfig()))
+
+    def now(self):
+        return datetime.now(UTC) + self.skew
+
+    def later(self, minutes):
+        self.skew += timedelta(minutes=minutes)
+
+    def tick_until(self, condition):
+        tick_until(condition, self.lab, limit=100)
+
+    def all(self, **look):
+        brief = Brief(previous=self.previous, steps=self.steps, guest=self.guest and LiveSource(self.guest))
+        briefs = lambda key: brief if key == self.cluster.key else Brief()  # noqa: E731
+        found = engine.observe(Look(source=LiveSource(self.client), now=self.now(), brief=briefs, **look))
+        return {snapshot.key: snapshot for snapshot in found if snapshot.platform == "clusterapi"}
+
+    def look(self):
+        self.previous = self.all()[self.cluster.key]
+        return self.previous
+
+    def findings(self):
+        return {finding.id: finding for finding in self.look().findings}
+
+    def plan(self, target=TARGET, via=(VIA,), **request):
+        return engine.make_plan(self.look(), PlanRequest(target_version=target, via=list(via), **request))
+
+    def situation(self, plan, position=0):
+        return Situation(snapshot=self.look(), plan=plan, position=position, now=self.now())
+
+    def gates(self, plan, position=0):
+        return {gate.name: gate for gate in engine.run_gates(self.situation(plan, position))}
+
+    def blockers(self, plan, position=0):
+        return {name: gate.result for name, gate in self.gates(plan, position).items() if gate.blocks}
+
+    def script(self, plan, position=0):
+        return engine.write_script(self.situation(plan, position))
+
+    def send(self, writes):
+        for write in writes:
+            if not write.applied:
+                send(self.client, write, write.key, prepare(self.client, write))
+
+    def start(self, plan, position=0):
+        self.send(self.script(plan, position).start)
+
+
+@pytest.fixture(scope="module")
+def listener():
+    with StandIn() as server:
+        yield server
+
+
+@pytest.fixture
+def bench(listener, request):
+    def build(*, linked=False, **options):
+        name = f"c{abs(hash(request.node.nodeid))}"
+        guest = listener.add_cluster(f"{name}-guest") if linked else None
+        return Bench(listener.add_cluster(name), guest=guest, **options)
+
+    return build

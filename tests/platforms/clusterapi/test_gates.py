@@ -1,0 +1,226 @@
+import pytest
+
+from tests.platforms.clusterapi.conftest import PLANE, START, TARGET, VIA
+from upgate.kube.writes import prepare
+from upgate.lab import nodes
+from upgate.lab.clusterapi import Fault, Workers
+from upgate.lab.clusterapi.dialect import TEMPLATE
+from upgate.lab.objects import condition, name_of, with_conditions
+
+OURS = {
+    *("control-plane", "etcd", "machines", "remediation"),
+    *("machineset-preflight", "version-skew", "other-rollouts", "machine-image"),
+}
+
+
+def say(b, obj, *conditions):
+    status = obj["status"]
+    b.server.api.set_status(obj, status | {"conditions": with_conditions(status["conditions"], *conditions)})
+
+
+def test_a_healthy_cluster_passes_every_gate(bench):
+    b = bench(linked=True)
+    gates = b.gates(b.plan(options={"templates": {VIA: b.cluster.add_template("new", VIA)}}))
+    assert {name: gates[name].result for name in OURS} == dict.fromkeys(OURS, "pass")
+
+
+@pytest.mark.parametrize(
+    ("resource", "gates"),
+    [
+        ("kubeadmcontrolplanes", {"control-plane", "etcd", "version-skew", "other-rollouts"}),
+        ("machines", {"machines", "remediation", "version-skew", "other-rollouts"}),
+        ("machinedeployments", {"version-skew", "other-rollouts"}),
+        ("machinesets", {"machineset-preflight"}),
+        ("machinepools", {"version-skew"}),
+        ("machinehealthchecks", {"remediation"}),
+    ],
+)
+def test_forbidden_evidence_is_unknown(bench, resource, gates):
+    b = bench()
+    plan = b.plan()
+    b.server.forbid(resource)
+    assert b.blockers(plan) == dict.fromkeys(gates, "unknown")
+
+
+def test_a_hold_cannot_be_confirmed_nor_a_step_end_without_machines(bench):
+    b = bench(control_plane=1)
+    plan = b.plan()
+    b.start(plan)
+    b.lab.settle()
+    assert b.script(plan).done
+    b.server.forbid("machines")
+    assert not b.script(plan).done
+    assert b.script(plan).in_flight
+
+
+@pytest.mark.parametrize(
+    ("part", "said", "blockers"),
+    [
+        (PLANE, condition("ControlPlaneComponentsHealthy", False, "NotHealthy"), {"control-plane": "fail"}),
+        (PLANE, condition("EtcdClusterHealthy", False, "NotHealthy"), {"etcd": "fail"}),
+        (PLANE, condition("EtcdClusterHealthy", None, "ConnectionDown"), {"etcd": "unknown"}),
+        ("cluster", condition("RemoteConnectionProbe", False, "ProbeFailed"), {"control-plane": "fail"}),
+        ("cluster", condition("TopologyReconciled", False, "ReconcileFailed"), {"control-plane": "fail"}),
+        ("cluster", condition("TopologyReconciled", False, "MachineDeploymentsUpgradeDeferred"), {}),
+    ],
+)
+def test_conditions(bench, part, said, blockers):
+    b = bench()
+    say(b, b.cluster.get(part), said)
+    assert b.blockers(b.plan()) == blockers
+
+
+def test_a_control_plane_that_says_nothing_is_unknown(bench):
+    b = bench()
+    b.server.api.set_status(b.cluster.get(PLANE), {"version": START})
+    assert b.blockers(b.plan()) == {"control-plane": "unknown", "etcd": "unknown"}
+    b.cluster.edit(PLANE, {"spec": {"kubeadmConfigSpec": {"clusterConfiguration": {"etcd": {"external": {"a": 1}}}}}})
+    assert "etcd" not in b.gates(b.plan())
+
+
+def test_a_dead_etcd_member_is_not_mistaken_for_churn(bench):
+    b = bench()
+    plan, old = b.plan(), name_of(b.cluster.machines(PLANE)[-1])
+    b.start(plan)
+    b.lab.tick()
+    assert b.blockers(plan) == {}
+    b.cluster.inject(Fault.ETCD_MEMBER_DOWN, old)
+    b.lab.tick()
+    assert b.gates(plan)["etcd"].objects == [f"Machine/default/{old}"]
+    assert b.blockers(plan) == {"etcd": "fail"}
+
+
+def test_a_paused_control_planes_word_is_not_passed_off_as_fresh(bench):
+    b = bench(flux=True)
+    plan = b.plan()
+    b.start(plan)
+    assert [b.gates(plan, 1)[name].result for name in ("control-plane", "etcd")] == ["warn", "warn"]
+
+
+def test_a_paused_group_is_excused_its_version_but_not_its_health(bench):
+    b = bench(control_plane=1)
+    plan = b.plan()
+    b.start(plan)
+    b.lab.settle()
+    assert b.blockers(plan, 1) == {}
+
+    b.cluster.inject(Fault.NODE_NOT_READY, "prod-md-0")
+    b.lab.tick()
+    assert b.blockers(plan, 1) == {"nodes": "fail", "machines": "fail"}
+    b.later(6)
+    b.lab.tick()
+    assert b.blockers(plan, 1)["remediation"] == "fail"
+
+
+def test_a_dead_machine_only_warns_the_step_that_replaces_it(bench):
+    b = bench(version=VIA, workers=[Workers(version=START)])
+    b.cluster.inject(Fault.NODE_NOT_READY, "prod-md-0")
+    b.lab.tick()
+    plan = b.plan(VIA, [])
+    assert b.blockers(plan) == {}
+    assert "replaces them" in b.gates(plan)["machines"].message
+
+
+def test_a_health_check_that_has_given_up_blocks(bench):
+    b = bench(workers=[Workers(replicas=2)])
+    b.cluster.inject(Fault.NODE_NOT_READY, "prod-md-0")
+    b.lab.tick()
+    gate = b.gates(b.plan())["remediation"]
+    assert (gate.result, gate.objects) == ("fail", ["MachineHealthCheck/default/prod"])
+
+
+def test_a_surge_that_trips_the_health_check_is_churn_until_it_sticks(bench):
+    b = bench(version=VIA, workers=[Workers(replicas=3, version=START, max_surge=3)])
+    plan = b.plan(VIA, [])
+    b.cluster.inject(Fault.NEVER_JOINS)
+    b.start(plan)
+    b.lab.settle()
+    assert b.blockers(plan) == {}
+    b.later(50)
+    assert b.blockers(plan) == {"machines": "fail"}
+
+
+def test_skew_is_judged_on_what_runs_now(bench):
+    b = bench(linked=True, workers=[Workers(version="v1.30.1")])
+    plan = b.plan()
+    assert [step.pool for step in plan.steps] == ["prod-md-0", None, None, "prod-md-0"]
+    assert b.gates(plan, 0)["version-skew"].result == "pass"
+    causes = [b.gates(plan, position)["version-skew"].causes for position in (1, 2, 3)]
+    assert causes == [["too-old"], ["skip", "too-old"], ["too-new"]]
+
+    b.cluster.blueprint.guest.api.create(nodes.build_node("hand-made", "v1.30.0"))
+    assert "Node/hand-made" in b.gates(plan, 1)["version-skew"].objects
+
+
+def test_an_unexpected_pause_elsewhere_blocks_and_is_not_lifted(bench):
+    b = bench()
+    b.cluster.annotate("md-0")
+    plan = b.plan()
+    assert b.blockers(plan) == {"other-pauses": "fail"}
+    b.start(plan)
+    assert b.cluster.annotated("md-0")
+
+
+def test_a_pause_set_after_the_look_is_not_lifted(bench):
+    b = bench()
+    version = b.script(b.plan()).start[-1]
+    b.cluster.annotate(PLANE)
+    assert prepare(b.client, version) is None
+
+
+def test_a_pause_is_not_sent_once_a_machine_has_begun_to_go(bench):
+    b = bench()
+    plan = b.plan()
+    b.start(plan)
+    b.lab.tick()
+    (pause,) = b.script(plan).stop
+    assert prepare(b.client, pause)
+    b.tick_until(lambda: b.cluster.leaving(PLANE))
+    assert prepare(b.client, pause) is None
+
+
+def test_git_asking_for_more_than_the_step_blocks(bench):
+    b = bench(flux=True)
+    plan = b.plan()
+    b.start(plan)
+    b.cluster.merge(TARGET)
+    b.lab.tick()
+    assert b.blockers(plan, 1) == {"declared-version": "fail"}
+
+
+def test_the_template_must_still_exist_and_one_unseen_warns(bench):
+    b = bench()
+    plan = b.plan(options={"templates": {VIA: b.cluster.add_template("new")}})
+    b.server.api.delete(TEMPLATE, "new", "default")
+    assert b.blockers(plan) == {"machine-image": "fail"}
+    b.server.forbid(TEMPLATE.plural)
+    assert b.gates(plan)["machine-image"].result == "warn"
+
+
+def test_on_delete_says_that_it_waits_for_a_person(bench):
+    b = bench(version=VIA, workers=[Workers(version=START, on_delete=True)])
+    plan = b.plan(VIA, [])
+    b.start(plan)
+    b.lab.settle()
+    assert b.script(plan).waiting_for == "Someone to delete 1 outdated Machine: the strategy is OnDelete."
+
+
+@pytest.mark.parametrize("linked", [True, False])
+def test_a_machine_pool_rolls_with_no_waiver(bench, linked):
+    b = bench(linked=linked, version=VIA, workers=[Workers("pool", 2, version=START, machine_pool=True)])
+    plan = b.plan(VIA, [])
+    b.start(plan)
+    for _ in range(2):
+        assert b.blockers(plan) == {}
+        assert b.script(plan).under_way
+        b.lab.tick()
+    assert b.script(plan).done
+
+
+def test_a_hosted_upgrade_cannot_be_held_once_asked_for(bench):
+    b = bench(provider="eks")
+    plan = b.plan()
+    assert b.script(plan).stoppable
+    b.start(plan)
+    assert b.cluster.get(PLANE)["spec"]["version"] == "1.34"
+    assert (b.script(plan).stoppable, b.script(plan).stop) == (False, [])
