@@ -16,34 +16,6 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="User",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("password", models.CharField(max_length=128, verbose_name="password")),
-                ("last_login", models.DateTimeField(blank=True, null=True, verbose_name="last login")),
-                (
-                    "username",
-                    models.CharField(
-                        max_length=150,
-                        unique=True,
-                        validators=[django.contrib.auth.validators.UnicodeUsernameValidator()],
-                    ),
-                ),
-                (
-                    "role",
-                    models.CharField(
-                        choices=[("viewer", "Viewer"), ("operator", "Operator"), ("admin", "Admin")],
-                        default="viewer",
-                        max_length=20,
-                    ),
-                ),
-                ("is_active", models.BooleanField(default=True)),
-            ],
-            options={
-                "abstract": False,
-            },
-        ),
-        migrations.CreateModel(
             name="Cluster",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -95,6 +67,19 @@ class Migration(migrations.Migration):
                 ("server", models.TextField()),
                 ("sealed_credentials", models.TextField()),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "expires_at",
+                    models.DateTimeField(
+                        blank=True, help_text="When its credentials stop working, if known.", null=True
+                    ),
+                ),
+                (
+                    "missing_rights",
+                    models.JSONField(blank=True, default=list, encoder=dashboard.models.fields.StructEncoder),
+                ),
+                ("rights_error", dashboard.models.fields.ClusterText(blank=True)),
+                ("rights_asked_at", models.DateTimeField(blank=True, null=True)),
+                ("rights_checked_at", models.DateTimeField(blank=True, null=True)),
                 ("observed_at", models.DateTimeField(blank=True, null=True)),
                 ("error", dashboard.models.fields.ClusterText(blank=True)),
                 ("error_code", models.CharField(blank=True, max_length=50)),
@@ -114,6 +99,15 @@ class Migration(migrations.Migration):
             name="Fleet",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="PasswordAttempt",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField(db_index=True)),
+                ("name_digest", models.CharField(help_text="People type passwords into the wrong box.", max_length=64)),
+                ("address", models.CharField(max_length=100)),
             ],
         ),
         migrations.CreateModel(
@@ -148,6 +142,48 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["position"],
+            },
+        ),
+        migrations.CreateModel(
+            name="User",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("password", models.CharField(max_length=128, verbose_name="password")),
+                ("last_login", models.DateTimeField(blank=True, null=True, verbose_name="last login")),
+                (
+                    "username",
+                    models.CharField(
+                        max_length=150,
+                        unique=True,
+                        validators=[django.contrib.auth.validators.UnicodeUsernameValidator()],
+                    ),
+                ),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[("viewer", "Viewer"), ("operator", "Operator"), ("admin", "Admin")],
+                        default="viewer",
+                        max_length=20,
+                    ),
+                ),
+                (
+                    "scope",
+                    models.JSONField(blank=True, default=list, help_text="See `labels.Scope`. An admin has none."),
+                ),
+                ("is_active", models.BooleanField(default=True)),
+                (
+                    "identity",
+                    models.TextField(blank=True, help_text="With single sign-on: the issuer, and its subject."),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("identity", ""), _negated=True),
+                        fields=("identity",),
+                        name="one_user_per_identity",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -332,6 +368,24 @@ class Migration(migrations.Migration):
                 related_name="+",
                 to="dashboard.step",
             ),
+        ),
+        migrations.CreateModel(
+            name="Token",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(blank=True, max_length=100)),
+                ("prefix", models.CharField(help_text="How it begins, to tell it from the others.", max_length=20)),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("expires_at", models.DateTimeField()),
+                ("used_at", models.DateTimeField(blank=True, help_text="To within a few minutes.", null=True)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="tokens", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Transition",
