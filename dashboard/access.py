@@ -1,8 +1,18 @@
-"""Who may see and do what. Pages, the API and the websocket all ask here."""
+"""Who may see and do what. Pages, the API and the websocket all ask here.
 
-from django.db.models import Q, QuerySet
+A role says what a user may do, and a scope on which clusters. An admin has no scope, since one who can change labels
+and users could not be held to it: so whatever takes the admin role is closed to every scoped user.
+"""
 
-from dashboard.models import AuditEntry, Cluster, Connection, Hold, PolicyLayer, Role, Step, Upgrade, User
+from functools import reduce
+from operator import or_
+
+from django.db.models import Q, QuerySet, Value
+from django.db.models.fields.json import KeyTextTransform
+from django.db.models.lookups import Exact
+
+from dashboard.labels import Labels
+from dashboard.models import AuditEntry, Cluster, Connection, Hold, PolicyLayer, Role, Step, Token, Upgrade, User
 from upgate.errors import NotAllowed
 
 
@@ -11,18 +21,36 @@ def require(user: User, role: Role) -> None:
         raise NotAllowed(f"This needs the {role} role, and you have the {user.role} role. Ask an admin for it.")
 
 
+def require_unscoped(user: User | None) -> None:
+    """For what reaches every cluster. None is Upgate itself, or the server's shell."""
+    if user and user.scope:
+        raise NotAllowed(f"This reaches the whole fleet, and your role covers only {user.scope_text}.")
+
+
+def may_operate(user: User, cluster: Cluster) -> bool:
+    return user.is_operator and (not user.scope or any(each.items() <= cluster.labels.items() for each in user.scope))
+
+
+def labelled(labels: Labels) -> Q:
+    """The clusters that have them all."""
+    return Q(*(Exact(KeyTextTransform(key, "labels"), Value(value)) for key, value in labels.items()))
+
+
 def audience(user: User) -> object:
     """Equal for users who see the same, so that a live page is rendered once for all of them."""
-    return user.role
+    return user.role, user.scope_text
 
 
 def clusters(user: User) -> QuerySet[Cluster]:
     # A connection that is linked as a guest shows as part of the cluster that it belongs to.
-    return Cluster.objects.filter(connection__guest_of=None)
+    return Cluster.objects.filter(reduce(or_, map(labelled, user.scope), Q()), connection__guest_of=None)
 
 
 def connections(user: User) -> QuerySet[Connection]:
-    return Connection.objects.all()
+    if not user.scope:
+        return Connection.objects.all()
+    own = clusters(user)
+    return Connection.objects.filter(Q(pk__in=own.values("connection")) | Q(pk__in=own.values("guest_connection")))
 
 
 def upgrades(user: User) -> QuerySet[Upgrade]:
@@ -42,4 +70,14 @@ def policies(user: User) -> QuerySet[PolicyLayer]:
 
 
 def audit(user: User) -> QuerySet[AuditEntry]:
-    return AuditEntry.objects.all()
+    if not user.scope:
+        return AuditEntry.objects.all()
+    return AuditEntry.objects.filter(Q(cluster__in=clusters(user)) | Q(action__startswith="fleet."))
+
+
+def users(user: User) -> QuerySet[User]:
+    return User.objects.all() if user.is_admin else User.objects.filter(pk=user.pk)
+
+
+def tokens(user: User) -> QuerySet[Token]:
+    return Token.objects.filter(user__in=users(user))

@@ -5,8 +5,6 @@ from typing import Any
 
 import django_filters
 from django.db.models import Case, F, Q, QuerySet, TextField, Value, When
-from django.db.models.fields.json import KeyTextTransform
-from django.db.models.lookups import Exact
 
 from dashboard import access, clock
 from dashboard.models import Attention, Cluster, User
@@ -27,9 +25,7 @@ def fleet(user: User) -> QuerySet[Cluster]:
 
 
 def with_labels(clusters: QuerySet[Cluster], labels: dict[str, str]) -> QuerySet[Cluster]:
-    for key, value in labels.items():
-        clusters = clusters.filter(Exact(KeyTextTransform(key, "labels"), Value(value)))
-    return clusters
+    return clusters.filter(access.labelled(labels))
 
 
 class ClusterFilter(django_filters.FilterSet):  # type: ignore[misc]

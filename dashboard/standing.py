@@ -29,6 +29,12 @@ class StepView:
         return _standing_approval(self.row)
 
     @property
+    def unspent_approval(self) -> Approval | None:
+        """The standing one, if something is still to be sent under it."""
+        all_sent = self.row.started_at and all(write.applied for write in self.status.script.start)
+        return self.approval if not self.row.outcome and (not all_sent or self.holds) else None
+
+    @property
     def lapsed_approval(self) -> Approval | None:
         """The last one, if it lapsed and the step now needs another."""
         waiting = self.status.state in (State.READY, State.BLOCKED)

@@ -9,7 +9,7 @@ from typing import Any
 
 from django.db import models
 
-from dashboard import clock, jobs, snapshots, standing
+from dashboard import access, clock, jobs, snapshots, standing
 from dashboard.actions.base import UPGATE, Actor, audit, locked
 from dashboard.actions.watch import keep_watch
 from dashboard.live.announce import FLEET, announce, cluster_topic
@@ -102,6 +102,10 @@ def _concluded(upgrade: Upgrade) -> UpgradeView:
 
 def _conclude(step: StepView) -> bool:
     row, status = step.row, step.status
+    approval = step.unspent_approval
+    if approval and approval.user and not access.may_operate(approval.user, row.upgrade.cluster):
+        lapse(UPGATE, approval, f"{approval.user} may no longer approve on this cluster.")
+        return True
     if status.begins:
         update(row, started_at=status.situation.now)
         how = "Started" if step.approval else "Under way with no approval in Upgate"

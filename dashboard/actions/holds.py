@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from django.db import transaction
 from django.db.models import QuerySet
 
-from dashboard import clock, jobs
+from dashboard import access, clock, jobs
 from dashboard.actions.advance import changing, changing_step, lapse, update
 from dashboard.actions.base import Actor, audit, lock_fleet, stated
 from dashboard.actions.steps import check_evidence, check_gates, grant
@@ -37,6 +37,7 @@ def hold_cluster(actor: Actor, cluster: Cluster, reason: str) -> Hold:
 
 @transaction.atomic
 def hold_fleet(actor: Actor, reason: str) -> Hold:
+    access.require_unscoped(actor.user)
     lock_fleet()
     hold, new = _hold(actor, Hold.Scope.FLEET, reason)
     if new:
@@ -82,6 +83,7 @@ def release_hold(actor: Actor, hold: Hold, evidence: str = "") -> None:
             if _release(actor, [hold]):
                 audit(actor, "cluster.released", f"Released the hold on {cluster}", cluster, held_for=hold.reason)
     else:
+        access.require_unscoped(actor.user)
         with transaction.atomic():
             lock_fleet()
             if _release(actor, [hold]):

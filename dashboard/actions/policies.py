@@ -70,9 +70,8 @@ def void_approvals(actor: Actor, cluster: Cluster, reason: str) -> None:
     """Those under which something is still to be sent. The caller holds the cluster's lock, and advances it."""
     for upgrade in cluster.upgrades.filter(outcome=""):
         for step in standing.view(upgrade).steps:
-            all_sent = step.row.started_at and all(write.applied for write in step.status.script.start)
-            if step.approval and not step.row.outcome and (not all_sent or step.holds):
-                lapse(actor, step.approval, reason)
+            if step.unspent_approval:
+                lapse(actor, step.unspent_approval, reason)
 
 
 @contextmanager

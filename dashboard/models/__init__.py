@@ -5,7 +5,7 @@ from dashboard.models.history import CurrentSnapshot, Revision, Transition
 from dashboard.models.operations import Operation
 from dashboard.models.policies import PolicyLayer
 from dashboard.models.upgrades import Step, Upgrade
-from dashboard.models.users import Role, User
+from dashboard.models.users import PasswordAttempt, Role, Token, User
 
 __all__ = [
     "Approval",
@@ -18,10 +18,12 @@ __all__ = [
     "Fleet",
     "Hold",
     "Operation",
+    "PasswordAttempt",
     "PolicyLayer",
     "Revision",
     "Role",
     "Step",
+    "Token",
     "Transition",
     "Upgrade",
     "User",

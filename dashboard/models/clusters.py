@@ -4,7 +4,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from dashboard import vault
-from dashboard.models.fields import ClusterText
+from dashboard.models.fields import ClusterText, StructEncoder
 from upgate.kube.credentials import Credentials
 
 
@@ -15,6 +15,11 @@ class Connection(models.Model):
     server = models.TextField()
     sealed_credentials = models.TextField()
     created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(null=True, blank=True, help_text="When its credentials stop working, if known.")
+    missing_rights = models.JSONField(default=list, blank=True, encoder=StructEncoder)
+    rights_error = ClusterText(blank=True)
+    rights_asked_at = models.DateTimeField(null=True, blank=True)
+    rights_checked_at = models.DateTimeField(null=True, blank=True)
 
     observed_at = models.DateTimeField(null=True, blank=True)
     error = ClusterText(blank=True)

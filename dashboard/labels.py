@@ -1,0 +1,51 @@
+"""Cluster labels as people type them, and scopes, which select clusters by label."""
+
+import re
+
+from upgate.errors import BadInput
+
+Labels = dict[str, str]
+Scope = list[Labels]
+"""A cluster is in it if it has all the labels of any one entry. With no entry, every cluster is."""
+
+MAX_SCOPE_LABELS = 100
+
+_KEY = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._/-]{0,98}[A-Za-z0-9])?")
+_VALUE = re.compile(r"[A-Za-z0-9._-]{0,63}")
+
+
+def check_labels(labels: Labels) -> None:
+    for key, value in labels.items():
+        if not (_KEY.fullmatch(key) and _VALUE.fullmatch(value)) or "__" in key or key.isdigit():
+            raise BadInput(f"{key}={value} is not a label. Use letters, digits, dots and dashes, as in env=prod.")
+
+
+def parse_labels(typed: str) -> Labels:
+    labels: Labels = {}
+    for word in typed.replace(",", " ").split():
+        key, equals, value = word.partition("=")
+        if not equals:
+            raise BadInput(f"{key} has no value. Write labels like env=prod.")
+        if labels.setdefault(key, value) != value:
+            raise BadInput(f"{key} is given twice, and a cluster has only one value for it.")
+    return labels
+
+
+def check_scope(scope: Scope) -> None:
+    if not all(scope):
+        raise BadInput("Each entry of a scope needs a label. For every cluster, leave the whole scope empty.")
+    if sum(map(len, scope)) > MAX_SCOPE_LABELS:
+        raise BadInput(f"A scope has at most {MAX_SCOPE_LABELS} labels. Give its clusters one that they share.")
+    for labels in scope:
+        check_labels(labels)
+
+
+def parse_scope(typed: str) -> Scope:
+    """As in `env=prod region=eu; env=dev`."""
+    scope = [parse_labels(part) for part in typed.split(";")] if typed.strip() else []
+    check_scope(scope)
+    return scope
+
+
+def scope_text(scope: Scope) -> str:
+    return "; ".join(" ".join(f"{key}={value}" for key, value in sorted(labels.items())) for labels in scope)
