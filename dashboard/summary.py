@@ -4,6 +4,7 @@ from typing import Any
 
 from dashboard.models import Attention, Cluster
 from dashboard.standing import StepView, UpgradeView
+from upgate.gates.soak import soak
 from upgate.lifecycle import State
 from upgate.snapshot import Level, Snapshot
 from upgate.words import one_line
@@ -46,6 +47,8 @@ def _verdict(cluster: Cluster, snapshot: Snapshot, step: StepView | None) -> tup
     error = worst.message if worst and worst.level is Level.ERROR else ""
     if step:
         state, blockers = step.status.state, step.status.blockers
+        if state is State.BLOCKED and _only_soaking(step) and not error:
+            return Attention.MOVING, "soaking", f"{step.row}: {blockers[0].message}"
         if state is State.BLOCKED and blockers:
             return Attention.PROBLEM, state, f"{step.row}: {blockers[0].message}"
         alarming = error or any(hold.automatic for hold in step.holds)
@@ -66,7 +69,14 @@ def _verdict(cluster: Cluster, snapshot: Snapshot, step: StepView | None) -> tup
     return Attention.QUIET, "idle", ""
 
 
+def _only_soaking(step: StepView) -> bool:
+    so_far = step.status.situation.soak
+    return [gate.name for gate in step.status.blockers] == [soak.name] and not (so_far and so_far.unwell)
+
+
 def _percent(snapshot: Snapshot, upgrade: UpgradeView | None) -> int | None:
+    if upgrade and not any(each.row.started_at or each.row.outcome for each in upgrade.steps):
+        return None
     if upgrade:
         shares = [1 if each.row.outcome in (State.DONE, State.SKIPPED) else _share(each) for each in upgrade.steps]
         return min(99, int(100 * sum(shares) / len(shares)))

@@ -20,7 +20,7 @@ _WORDS = {
     Tone.BAD: "error fail failed blocked degraded stalled unreachable rejected breaks_stored",
     Tone.WARN: "warning warn unknown slow unavailable holding held stale undecidable breaks_clients",
     Tone.ASK: "ready",
-    Tone.ACTIVE: "progressing running approved provisioning draining updating rebooting deleting sending",
+    Tone.ACTIVE: "progressing running soaking approved provisioning draining updating rebooting deleting sending",
     Tone.GOOD: "pass completed updated done landed safe",
 }
 _TONES = {word: each for each, words in _WORDS.items() for word in words.split()}
@@ -31,6 +31,6 @@ def tone(word: str) -> Tone:
     return _TONES.get(word, Tone.QUIET)
 
 
-def node_rank(node: Node) -> tuple[int, str]:
-    """A sort key that puts trouble first, then movement."""
-    return _RANKS[tone(node.assessment)], node.name
+def node_rank(node: Node) -> tuple[int, int, str]:
+    """A sort key that puts trouble first, then movement, and worker-2 before worker-10."""
+    return _RANKS[tone(node.assessment)], len(node.name), node.name

@@ -1,11 +1,12 @@
 """The design system's components, available in every template."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from hashlib import blake2b
 from typing import Any
 
 from django import template
-from django.utils.html import format_html, format_html_join
+from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
 from upgate import registry, tones, words
@@ -43,6 +44,12 @@ def duration(seconds: float | timedelta) -> str:
 @register.filter
 def platform(name: str) -> str:
     return registry.platform(name).title
+
+
+@register.filter
+def prose(text: object) -> SafeString:
+    """Escaped, with what stands between backticks set as code."""
+    return mark_safe(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
 
 
 @register.filter

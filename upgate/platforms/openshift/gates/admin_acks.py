@@ -19,5 +19,5 @@ def admin_acks(situation: Situation) -> Verdict | None:
         [ADMIN_ACKS.title],
         causes=facts.missing_acks,
         remedy="Upgate never acknowledges for you. Once you have checked, run: "
-        f"""oc -n openshift-config patch cm admin-acks --type=merge --patch '{{"data":{{{data}}}}}'""",
+        f"""`oc -n openshift-config patch cm admin-acks --type=merge --patch '{{"data":{{{data}}}}}'`""",
     )
