@@ -40,6 +40,8 @@ class Look:
     brief: Callable[[str], Brief] = lambda key: Brief()
     only: str | None = None
     """The key of the one cluster that the caller wants, if it does not want all."""
+    thorough: bool = False
+    """Someone has asked for a check now, so no costly evidence is reused from the look before."""
 
 
 @dataclass(frozen=True)

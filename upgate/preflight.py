@@ -32,7 +32,8 @@ def run(look: Look, snapshot: Snapshot, request: PlanRequest) -> Report:
     """Plans from `snapshot`, then looks again for the evidence that those steps need."""
     plan = rehearse(snapshot, request)
     brief = replace(look.brief(snapshot.key), steps=plan.steps)
-    again = replace(look, only=snapshot.key, brief=lambda key: brief if key == snapshot.key else look.brief(key))
+    briefs = {snapshot.key: brief}
+    again = replace(look, only=snapshot.key, thorough=True, brief=lambda key: briefs.get(key) or look.brief(key))
     try:
         for fresh in engine.observe(again):
             return judge(fresh, plan, brief.policy, look.now)

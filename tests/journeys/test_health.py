@@ -124,6 +124,7 @@ def test_the_next_step_waits_for_the_soak_unless_that_is_waived(product, openshi
     product.approve(control_plane)
     product.run_to(pool, "blocked", cluster, ticks=8)
     assert "in good health to go" in product.step(pool)["waiting_for"]
+    assert (product.cluster("prod")["state"], product.cluster("prod")["attention"]) == ("soaking", "moving")
     product.approve(pool, status=409)
     product.waive(pool, "soak")
     assert product.state(pool) == "ready"

@@ -12,6 +12,7 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 import urllib3
+from cachetools import TTLCache
 from urllib3 import exceptions
 
 from upgate.kube.client import pool_manager
@@ -19,6 +20,14 @@ from upgate.policy import Endpoint
 from upgate.snapshot import MissingEvidence
 
 T = TypeVar("T")
+
+# The clusters of one connection are read in turn, and must not each wait for the same silent server.
+_too_slow: TTLCache[object, str] = TTLCache(1024, ttl=15)
+_lock = threading.Lock()
+
+
+class TooSlow(MissingEvidence):
+    pass
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,7 +70,7 @@ def begin(work: Callable[[], T], seconds: float, what: str) -> Callable[[], T]:
         try:
             return future.result(max(0, deadline - time.monotonic()))
         except TimeoutError:
-            raise MissingEvidence(f"{what} gave no full answer within {seconds:g} s.") from None
+            raise TooSlow(f"{what} gave no full answer within {seconds:g} s.") from None
 
     threading.Thread(target=run, name="evidence", daemon=True).start()
     return finish
@@ -69,7 +78,15 @@ def begin(work: Callable[[], T], seconds: float, what: str) -> Callable[[], T]:
 
 def get(address: Address, seconds: float, limit: int) -> Reply:
     """Raises `MissingEvidence` unless a whole reply of at most `limit` bytes arrives in time."""
-    return begin(lambda: _get(address, seconds, limit), seconds, str(address))()
+    with _lock:
+        if said := _too_slow.get((address, seconds)):
+            raise TooSlow(said)
+    try:
+        return begin(lambda: _get(address, seconds, limit), seconds, str(address))()
+    except TooSlow as error:
+        with _lock:
+            _too_slow[address, seconds] = error.message
+        raise
 
 
 def _get(address: Address, seconds: float, limit: int) -> Reply:

@@ -64,9 +64,11 @@ def test_promql_with_no_prometheus_is_unknown(run):
     assert run(type="promql", query="up", min=1).result == "unknown"
 
 
-def test_a_slow_query_is_unknown(run, web):
+def test_a_slow_query_is_unknown_and_is_not_waited_for_twice_in_a_row(run, web):
     web.replies["/api/v1/query"] = lambda handler: web.closing.wait()
-    assert "no full answer" in run(web.url, type="promql", query="up", min=1, timeout_seconds=0.1).message
+    for _ in range(2):
+        assert "no full answer" in run(web.url, type="promql", query="up", min=1, timeout_seconds=0.3).message
+    assert sum(path.startswith("/api/v1/query") for path, _ in web.requests) <= 1
 
 
 @pytest.mark.parametrize(

@@ -20,10 +20,9 @@ class DrainGates(Extension):
         snapshot, source = sighting.snapshot, sighting.linked(look)
         if source is None:
             return
-        brief = look.brief(snapshot.key)
-        section = read(source, snapshot, brief, look.now)
+        section = read(source, snapshot, look)
         snapshot.keep(section)
-        snapshot.findings += blocked_drains(section, snapshot, brief.policy.drains, look.now)
+        snapshot.findings += blocked_drains(section, snapshot, look.brief(snapshot.key).policy.drains, look.now)
 
     def gates(self, situation: Situation) -> Iterable[Gate]:
         return (drains,)

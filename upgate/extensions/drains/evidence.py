@@ -12,7 +12,7 @@ from upgate.extensions.drains.objects import BUDGETS, PODS, TAINTED_NODES, Budge
 from upgate.kube.errors import ClusterError
 from upgate.kube.kinds import Kind
 from upgate.kube.source import Source
-from upgate.look import Brief, Reader
+from upgate.look import Look, Reader
 from upgate.snapshot import Node, Phase, Section, Snapshot
 
 CHEAP_QUERIES = 10
@@ -44,8 +44,11 @@ def draining(snapshot: Snapshot) -> list[Node]:
     ]
 
 
-def read(source: Source, snapshot: Snapshot, brief: Brief, now: datetime) -> Drains:
+def read(source: Source, snapshot: Snapshot, look: Look) -> Drains:
+    brief, now = look.brief(snapshot.key), look.now
     earlier = (brief.previous.find(Drains) if brief.previous else None) or Drains()
+    if look.thorough:
+        earlier.read_at = None
     nodes = draining(snapshot)
     section = Drains()
     try:

@@ -51,7 +51,7 @@ def read(sighting: Sighting, look: Look) -> RemovedApis | None:
         if source is None:
             return None
         rest = min(LONGEST_REST, timedelta(seconds=earlier.rest_seconds)) if near else SELDOM
-        if earlier.read_at and timedelta() <= now - earlier.read_at < rest:
+        if earlier.read_at and timedelta() <= now - earlier.read_at < rest and not look.thorough:
             return earlier
         began = time.monotonic()
         section = _read(source, earlier, now)
