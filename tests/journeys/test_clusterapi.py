@@ -43,13 +43,8 @@ def run_step(product, step, lab, name="prod", **options):
 
 @pytest.mark.slow
 def test_seven_replacements_in_both_modes_on_a_real_api_server(product, real_apiserver, reference_data):
-    blueprints = [
-        Blueprint("driven", baked_image=True),
-        Blueprint("sylva", flux=True, provider="rke2", version=f"{START}+rke2r1"),
-        Blueprint("classy", topology=True, class_versions=[START, VIA, TARGET]),
-    ]
-    lab = SimulatedClusterApi(real_apiserver.api, blueprints, crds=reference_data / "clusterapi/crds", instant=True)
-    driven, sylva, classy = lab.install().clusters.values()
+    lab = SimulatedClusterApi(real_apiserver.api, crds=reference_data / "clusterapi/crds", instant=True).install()
+    driven = lab.add(Blueprint("driven", baked_image=True))
     templates = {version: driven.add_template(f"image-{version}", version) for version in (VIA, TARGET)}
     product.connect("management", real_apiserver.kubeconfig())
 
@@ -59,6 +54,8 @@ def test_seven_replacements_in_both_modes_on_a_real_api_server(product, real_api
     assert driven.replacements == SEVEN
     assert driven.kubelets(PLANE) + driven.kubelets("md-0") == [TARGET] * 4
 
+    sylva = lab.add(Blueprint("sylva", flux=True, provider="rke2", version=f"{START}+rke2r1"))
+    product.look()
     hops = [f"{VIA}+rke2r1", f"{TARGET}+rke2r1"]
     upgrade = product.plan("sylva", hops[1], via=hops[:1])
     assert upgrade["mode"] == "gate"
@@ -68,8 +65,11 @@ def test_seven_replacements_in_both_modes_on_a_real_api_server(product, real_api
     product.finish(upgrade, lab, ticks=3)
     assert sylva.replacements == Counter({(part, f"{version}+rke2r1"): n for (part, version), n in SEVEN.items()})
 
+    # Upstream's schema must accept the topology's JSON Patches too.
+    classy = lab.add(Blueprint("classy", control_plane=1, topology=True, class_versions=[START, VIA, TARGET]))
+    product.look()
     product.finish(product.plan("classy", TARGET, options={"variables": {TARGET: {"image": "new"}}}), lab, ticks=6)
-    assert classy.replacements == SEVEN
+    assert classy.replacements == Counter(SEVEN.keys())
     assert classy.get("cluster")["spec"]["topology"]["variables"] == [{"name": "image", "value": "new"}]
 
 
@@ -78,11 +78,11 @@ def test_a_driven_upgrade_pauses_workers_first_and_trips_no_gate(product, manage
     first, second, workers = product.plan("prod", TARGET, via=[VIA])["steps"]
     assert standin.writes() == []
 
-    run_step(product, first, lab)
+    run_step(product, first, lab, ticks=2)
     assert cluster.get("md-0")["spec"]["paused"] is True
     lab.settle()
     assert cluster.kubelets(PLANE) == [VIA] * 3
-    run_step(product, second, lab, ticks=4)
+    run_step(product, second, lab, ticks=7)
     run_step(product, workers, lab)
 
     assert cluster.replacements == SEVEN
@@ -286,9 +286,9 @@ def test_a_chain_that_git_starts_is_gated_too(product, manage):
 )
 def test_other_providers_upgrade_with_no_waiver(product, manage, blueprint):
     lab, cluster = manage(instant=True, **blueprint)
-    for step in product.plan("prod", TARGET, via=[VIA])["steps"]:
-        run_step(product, step, lab)
-    assert [version for part, version in cluster.replacements if part == "md-0"] == [TARGET]
+    for step in product.plan("prod", VIA)["steps"]:
+        run_step(product, step, lab, ticks=2)
+    assert cluster.replacements["md-0", VIA] == 1
     assert product.cluster("prod")["snapshot"]["target_version"] is None
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from upgate.kube.writes import Target
 from upgate.platforms.clusterapi.objects import DEFER, HOLD_SEQUENCE
-from upgate.snapshot import MissingEvidence, PauseKind, Section
+from upgate.snapshot import MissingEvidence, PauseKind, Section, Snapshot
 
 DRIVER = "clusterapi"
 CONTROL_PLANE = "control-plane"
@@ -194,6 +194,11 @@ class HealthCheckFacts(Struct, frozen=True):
     healthy: int
     refusal: str
     """Why it has stopped remediating, if it has."""
+
+    def only_counts_churn(self, snapshot: Snapshot) -> bool:
+        """It takes a Machine that is joining or leaving for one that is not healthy."""
+        churn = sum(node.phase.in_flight for node in snapshot.nodes)
+        return churn > 0 and self.expected - self.healthy <= churn
 
 
 class Facts(Section, kw_only=True):

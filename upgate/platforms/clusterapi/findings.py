@@ -24,7 +24,7 @@ def find(snapshot: Snapshot, facts: Facts, brief: Brief, now: datetime) -> Itera
                 yield finding
         yield from _of_rollout(pool, group, facts, steps)
         yield from _of_pauses(pool, group, snapshot.owner, steps)
-    yield from _of_health(facts)
+    yield from _of_health(snapshot, facts)
     yield from _of_merging(facts, [step for step in steps if step.params.get("gated")])
 
 
@@ -105,17 +105,17 @@ def _of_pauses(pool: Pool, group: Group, owner: str | None, steps: list[Step]) -
         yield about("owner-waiting", Level.WARNING, message)
 
 
-def _of_health(facts: Facts) -> Iterator[Finding]:
+def _of_health(snapshot: Snapshot, facts: Facts) -> Iterator[Finding]:
     plane = facts.control_plane
     reports = [*facts.components, facts.etcd] if plane.converged or not plane.machines else []
     for report in (*facts.cluster_faults, *reports):
         if report and report.healthy is False:
             message = f"{report.object}: {report.message}."
             yield Finding(id="cluster-unhealthy", level=Level.ERROR, message=message, objects=[report.object])
-    for check in facts.health_checks:
+    for check in (each for each in facts.health_checks if not each.only_counts_churn(snapshot)):
         if check.refusal:
             message = f"{check.object} repairs no Machine: {check.refusal}."
-        elif check.healthy < check.expected and not any(group.outdated for group in facts.groups):
+        elif check.healthy < check.expected:
             message = f"{check.object} finds {check.healthy} of {check.expected} Machines healthy."
         else:
             continue

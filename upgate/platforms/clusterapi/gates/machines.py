@@ -44,11 +44,7 @@ def remediation(situation: Situation) -> Verdict | None:
     remedy = "Wait for the remediation to end, or repair the Machine by hand."
     verdicts = [each for group in groups for each in _judge(stage, group, group.suffering(Ailment.MARKED), remedy)]
 
-    # A MachineHealthCheck counts a Machine that is joining or leaving as not healthy.
-    churn = sum(len(pool.in_flight) for pool in situation.snapshot.pools)
-    for check in checks:
-        if churn and check.expected - check.healthy <= churn:
-            continue
+    for check in (each for each in checks if not each.only_counts_churn(situation.snapshot)):
         if check.refusal:
             message = f"{check.object} repairs no Machine: {check.refusal}."
             verdicts.append(failed(message, [check.object], remedy="Repair Machines by hand until it resumes."))
