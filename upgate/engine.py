@@ -6,6 +6,7 @@ from upgate import policy, registry
 from upgate.errors import BadInput, UpgateError
 from upgate.extension import Driver
 from upgate.gate import DECLARED, Firmness, GateResult
+from upgate.kube.errors import ClusterError, Reason
 from upgate.look import Look, Sighting
 from upgate.panels import Panel
 from upgate.plan import Plan, PlanRequest, Suggestion
@@ -21,9 +22,14 @@ def observe(look: Look) -> list[Snapshot]:
     for platform in registry.PLATFORMS:
         if platform is registry.PLATFORMS[-1] and "" in sightings:
             break
-        if platform.found_in(look.source):
-            for sighting in platform.observe(look):
+        try:
+            for sighting in platform.observe(look) if platform.found_in(look.source) else ():
                 sightings.setdefault(sighting.snapshot.key, sighting)
+        except ClusterError as error:
+            if error.reason is not Reason.FORBIDDEN or "" not in sightings:
+                raise
+            # Credentials for a management cluster's own upgrades need not cover the clusters that it manages.
+            sightings[""].snapshot.gaps[platform.name] = error.message
     if any(key and sighting.own is look.source for key, sighting in sightings.items()):
         sightings.pop("", None)  # Saved files can hold a guest's own objects beside those that manage it.
     return [_complete(sighting, look) for key, sighting in sorted(sightings.items()) if look.only in (None, key)]

@@ -14,7 +14,7 @@ from upgate.plan import PlanRequest
 from upgate.script import Situation
 
 SOURCE = "density"
-CONFIGURED = {"pools": {"workers": PoolSpec(2, config=(SOURCE,))}, "sources": {SOURCE: kubelet_config(300)}}
+CONFIGURED = {"pools": {"workers": PoolSpec(1, config=(SOURCE,))}, "sources": {SOURCE: kubelet_config(300)}}
 
 
 @pytest.fixture

@@ -39,7 +39,8 @@ def create(scene: Scene, deployment: Object, taken: set[str], *, ready: bool = F
     pool, template = name_of(deployment), deployment["spec"]["template"]["spec"]
     candidates = (f"{pool}-{digest(template)[:5]}-{index}" for index in range(len(taken) + 1))
     name = next(each for each in candidates if each not in taken)
-    machine = names.MACHINE.new(name, scene.home, labels={names.DEPLOYMENT_NAME: pool}, spec=template)
+    labels, annotations = {names.DEPLOYMENT_NAME: pool}, {names.POOL: f"{scene.namespace}/{pool}"}
+    machine = names.MACHINE.new(name, scene.home, labels=labels, annotations=annotations, spec=template)
     machine["metadata"]["finalizers"] = [FINALIZER]
     machine = scene.management.create(machine)
     if ready:

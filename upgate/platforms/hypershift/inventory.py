@@ -68,12 +68,7 @@ def take(look: Look) -> list[Hosted]:
     read = Reader(source, gaps)
     kinds = HOSTED_CLUSTERS.where(namespace=namespace), NODE_POOLS.where(namespace=namespace)
     source.prefetch(*kinds)
-    try:
-        clusters, pools = map(read.need, kinds)
-    except ClusterError as error:
-        if error.status != 403 or look.only:
-            raise
-        return []  # Credentials for the management cluster's own upgrades need not cover its tenants.
+    clusters, pools = map(read.need, kinds)
 
     found = {}
     for cluster in clusters:

@@ -49,10 +49,11 @@ class Members:
         node.troubles = node.troubles if item else _troubles(machine)
         new = metadata.creation_timestamp is not None and self.now - metadata.creation_timestamp < JOINING
         unready = any(trouble.condition in (node_health.NOT_READY, "NetworkUnavailable") for trouble in node.troubles)
+        joining = new and unready and self.pool.updating and not self.outdated(machine)
         if metadata.deletion_timestamp:
             node.phase = Phase.DRAINING if node.cordoned else Phase.DELETING
             node.since = metadata.deletion_timestamp
-        elif not machine.status.node_ref or (new and unready and not self.outdated(machine)):
+        elif not machine.status.node_ref or joining:
             node.phase, node.since = Phase.PROVISIONING, metadata.creation_timestamp
         else:
             node.phase = self._at_rest(version, current=not self.outdated(machine))

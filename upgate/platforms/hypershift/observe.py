@@ -200,6 +200,8 @@ def _time_disagreement(
 ) -> None:
     if not members or state.behind or state.paused or not state.updating:
         return
+    if state.status("UpdatingPlatformMachineTemplate") == "True":  # No Machine shows whether it has that change.
+        return
     before = earlier.pools.get(state.name) if earlier else None
     changes = [each.last_transition_time for each in state.having("True", "UpdatingVersion", "UpdatingConfig")]
     births = [machine.metadata.creation_timestamp for machine in hosted.machines.get(state.name, [])]
@@ -220,7 +222,7 @@ def _summary(pool: NodePool, state: PoolFacts, members: list[Node], cluster_vers
     summary = summarise_pool(pool.name, Role.WORKER, members)
     summary.object = state.object
     summary.version = summary.version or state.version
-    if state.in_place:
+    if state.in_place and members:
         summary.max_unavailable = nodes_allowed(pool.spec.management.in_place.max_unavailable, state.total)
     if not members and state.total:
         summary.total = state.total

@@ -46,7 +46,7 @@ class Tracer:
         for name in dict.fromkeys(each.name for each in pool.spec.config if each.name):
             chain, source = self._source(pool, name)
             contents[name] = source.data if source else None
-            if self.mirrors and (chain.kind or source is None):
+            if self.mirrors and (chain.kind or chain.problem):
                 self._follow(chain, source, mirror_name(name, pool.name), pool.name)
             if chain.links or chain.problem:
                 chains.append(chain)
@@ -83,7 +83,7 @@ class Tracer:
     def _follow(self, chain: Chain, source: Config | None, name: str, pool: str) -> None:
         listed = MIRRORS.where(namespace=self.scope)
         link, mirror = _link(Place.CONTROL_PLANE, self.management, listed, self.namespace, name, source, source, pool)
-        if source is None and mirror is None:
+        if mirror is None and not chain.kind:
             return
         chain.links.append(link)
         if chain.kind in (KUBELET, "") and self.reaches_guest:
@@ -91,8 +91,14 @@ class Tracer:
         _remember(chain, source)
 
     def _generated(self, pool: str) -> list[Chain]:
+        try:
+            heads = self.management.read(GENERATED.where(namespace=self.scope))
+        except ClusterError as error:
+            problem = f"Generated KubeletConfigs cannot be listed. {error.message}"
+            unseen = Chain(head=reference("Namespace", self.namespace), kind="", problem=problem, seen=False)
+            return [] if error.reason is Reason.NOT_SAVED else [unseen]
         chains = []
-        for head in _listed(self.management, GENERATED.where(namespace=self.scope)):
+        for head in heads:
             if head.metadata.namespace == self.namespace and head.metadata.labels.get(POOL_LABEL) == pool:
                 link = self._in_guest(head.name, head, head, pool)
                 chains.append(Chain(head=reference("ConfigMap", head.name, self.namespace), links=[link]))

@@ -1,0 +1,257 @@
+"""A change of `maxPods` from 300 to 500 that an immutable mirror holds up, and its repair."""
+
+import pytest
+from django.utils import timezone
+
+from dashboard.models import Operation
+from tests.support.hypershift import CONFIGURED, SOURCE, connect, findings, paused_until, shape
+from upgate.kube.client import Client
+from upgate.lab.apiserver import RealApiServer
+from upgate.lab.hypershift import PoolSpec, SimulatedHyperShift, kubelet_config, names
+from upgate.lab.kinds import CONFIG_MAP, NODE
+from upgate.lab.node_health_check import CHECK, SimulatedNodeHealthCheck
+from upgate.lab.objects import labels_of, name_of
+from upgate.lab.standin import Fault
+
+FAST = {"ticks": 20}
+NEW = {"config": kubelet_config(500)}
+GUEST_STUCK = CONFIGURED | {"guest_fix": False}
+BOTH_STUCK = GUEST_STUCK | {"control_plane_fix": False}
+
+
+class Killed(BaseException):
+    """The end of a worker: no handler of the product's runs."""
+
+
+def edit(product, cluster, max_pods=500):
+    cluster.edit_source(SOURCE, kubelet_config(max_pods))
+    cluster.tick()
+    cluster.tick()
+    product.work()
+
+
+def kill_between_delete_and_create(product, monkeypatch, controllers):
+    request = Client.request
+
+    def die_after_a_delete(client, method, *args, **options):
+        reply = request(client, method, *args, **options)
+        if method == "DELETE":
+            raise Killed
+        return reply
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Client, "request", die_after_a_delete)
+        with pytest.raises(Killed):
+            product.run_until(lambda: False, *controllers, limit=10)
+    Operation.objects.filter(state=Operation.State.SENDING).update(lease_until=timezone.now())
+
+
+@pytest.fixture(scope="module")
+def real_servers(reference_data):
+    with RealApiServer("hub") as management, RealApiServer("guest") as guest:
+        yield management, guest
+
+
+@pytest.fixture
+def on_real_servers(product, real_servers, reference_data):
+    """A hosted cluster and a NodeHealthCheck under upstream's CRDs, which leave the servers empty again."""
+    management, guest = real_servers
+    crds = reference_data / "hypershift" / "crds"
+
+    def install(**options):
+        cluster = SimulatedHyperShift(management.api, guest.api, crds=crds, **CONFIGURED, **options).install()
+        remediation = SimulatedNodeHealthCheck(guest.api, crds=crds).install()
+        connect(product, management, guest)
+        return cluster, remediation
+
+    yield install
+    for machine in management.api.list(names.MACHINE):
+        management.api.merge_patch(
+            names.MACHINE, name_of(machine), {"metadata": {"finalizers": None}}, "clusters-hosted"
+        )
+    for api, paths in (
+        (management.api, [kind.path(None, "clusters") for kind in (names.HOSTED_CLUSTER, names.NODE_POOL, CONFIG_MAP)]),
+        (management.api, [kind.path(None, "clusters-hosted") for kind in (names.CLUSTER, names.MACHINE, CONFIG_MAP)]),
+        (management.api, [names.MACHINE_DEPLOYMENT.path(None, "clusters-hosted")]),
+        (
+            guest.api,
+            [NODE.path(), CHECK.path(), names.CLUSTER_VERSION.path(), CONFIG_MAP.path(None, names.GUEST_NAMESPACE)],
+        ),
+    ):
+        for path in paths:
+            api.request("DELETE", path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("in_guest", "killed"), [(True, False), (False, False), (True, True)], ids=["guest", "control-plane", "killed"]
+)
+def test_a_stuck_mirror_blocks_until_its_approved_repair(product, on_real_servers, monkeypatch, in_guest, killed):
+    cluster, remediation = controllers = on_real_servers(guest_fix=not in_guest, control_plane_fix=in_guest)
+    cluster.request_release("4.18.11")
+    cluster.settle()
+    product.look()
+    upgrade = product.plan("hosted", "4.18.11")
+    (pool,) = upgrade["steps"]
+    assert pool["state"] == "ready"
+
+    edit(product, cluster)
+    frozen = cluster.mirror(SOURCE, guest=in_guest)
+    assert (frozen["immutable"], frozen["data"]) == (True, {"config": kubelet_config(300)})
+    assert "-    maxPods: 300\n+    maxPods: 500" in findings(product)["kubelet-mirror-stuck"]["detail"]
+    assert (product.state(pool), product.gates(pool)["kubelet-mirror"]["result"]) == ("blocked", "fail")
+    assert product.approve(pool, status=409)["code"] == "blocked"
+
+    upgrade = product.api.post(f"upgrades/{upgrade['id']}/amend/")
+    assert shape(upgrade) == [("repair", "workers"), ("pool", "workers")]
+    repair, pool = upgrade["steps"]
+    product.approve(repair)
+    if killed:
+        kill_between_delete_and_create(product, monkeypatch, controllers)
+        assert cluster.mirror(SOURCE, guest=in_guest) is None
+        product.work()  # No controller has ticked, so it is Upgate that brings the mirror back.
+    product.run_until(lambda: cluster.mirror(SOURCE, guest=in_guest)["data"] == NEW, *controllers)
+    repaired = cluster.mirror(SOURCE, guest=in_guest)
+    assert "immutable" not in repaired
+    assert labels_of(repaired) == labels_of(frozen)
+    assert paused_until(cluster.pool()) == "true"
+
+    product.run_to(pool, "ready", *controllers)
+    assert product.gates(pool)["kubelet-mirror"]["result"] == "pass"
+    product.finish(upgrade, *controllers, ticks=9)
+    product.work()
+    assert set(cluster.kubelets().values()) == {"v1.31.11"}
+    assert (cluster.mirror(SOURCE, guest=True)["data"], remediation.pause_requests()) == (NEW, [])
+
+
+def test_a_repair_pauses_first_and_mends_the_control_plane_before_the_guest(product, hosted, standin, guest):
+    cluster = hosted(**BOTH_STUCK)
+    edit(product, cluster)
+    before, frozen = cluster.kubelets(), cluster.mirror(SOURCE)["metadata"]
+    upgrade = product.plan("hosted")
+    assert shape(upgrade) == [("repair", "workers"), ("pool", "workers")]
+    repair, pool = upgrade["steps"]
+    product.approve(repair)
+    product.work()
+    sent = [(logged.request.method, logged.target.plural) for logged in standin.writes()]
+    assert sent == [("PATCH", "nodepools"), ("DELETE", "configmaps"), ("POST", "configmaps")]
+    preconditions = standin.writes()[1].request.body["preconditions"]
+    assert preconditions == {"uid": frozen["uid"], "resourceVersion": frozen["resourceVersion"]}
+    assert guest.writes() == []  # The pause is not confirmed yet.
+
+    product.run_to(pool, "ready", cluster)
+    cluster.settle()
+    assert cluster.mirror(SOURCE, guest=True)["data"] == NEW
+    assert cluster.kubelets() == before
+    product.finish(upgrade, cluster, **FAST)
+    assert not before.keys() & cluster.kubelets().keys()
+    assert "kubelet-mirror-stuck" not in findings(product)
+
+
+def test_a_plan_with_no_version_gates_an_edit_that_is_yet_to_be_made(product, hosted):
+    cluster = hosted(**BOTH_STUCK)
+    before = cluster.kubelets()
+    upgrade = product.plan("hosted")
+    assert shape(upgrade) == [("prepare", None), ("repair", "workers"), ("pool", "workers")]
+    pause, repair, pool = upgrade["steps"]
+    product.approve(pause)
+    product.run_to(repair, "blocked", cluster)
+    assert product.gates(repair)["change-staged"]["result"] == "fail"
+
+    edit(product, cluster)
+    product.approve(repair)
+    product.run_to(pool, "ready", cluster)
+    cluster.settle()
+    assert cluster.kubelets() == before
+    product.finish(upgrade, cluster, **FAST)
+    assert cluster.mirror(SOURCE, guest=True)["data"] == NEW
+    assert not before.keys() & cluster.kubelets().keys()
+
+
+def test_a_pool_that_has_rolled_without_its_guest_mirror_is_not_left_paused(product, hosted):
+    cluster = hosted(**GUEST_STUCK)
+    edit(product, cluster)
+    upgrade = product.plan("hosted")
+    cluster.settle()
+    product.work()
+    assert [product.state(step) for step in upgrade["steps"]] == ["ready", "pending"]
+    product.finish(upgrade, cluster)
+    assert (cluster.mirror(SOURCE, guest=True)["data"], paused_until(cluster.pool())) == (NEW, None)
+
+
+def test_a_second_edit_voids_the_approval_of_a_repair(product, hosted, guest):
+    cluster = hosted(**GUEST_STUCK)
+    edit(product, cluster)
+    repair = product.plan("hosted")["steps"][0]
+    product.approve(repair)
+    product.work()
+    edit(product, cluster, 900)
+    assert (product.state(repair), guest.writes()) == ("ready", [])
+
+
+def test_a_config_map_that_stops_being_a_mirror_is_never_deleted(product, hosted, guest):
+    cluster = hosted(**GUEST_STUCK)
+    edit(product, cluster)
+    repair = product.plan("hosted")["steps"][0]
+    product.approve(repair)
+    unlabelled = {"metadata": {"labels": {names.KUBELET: None}}}
+    guest.api.merge_patch(CONFIG_MAP, f"{SOURCE}-workers", unlabelled, names.GUEST_NAMESPACE)
+    product.run_to(repair, "blocked", cluster)
+    assert "not provably a mirror" in product.gates(repair)["mirror-repair"]["message"]
+    assert product.api.call("post", f"steps/{repair['id']}/waive/", {"gate": "mirror-repair", "reason": "Go"})[0] >= 400
+    assert guest.writes() == []
+
+
+def test_a_repair_that_a_fixed_controller_has_made_needless_ends_with_no_write(product, hosted, standin):
+    cluster = hosted(**BOTH_STUCK)
+    edit(product, cluster)
+    repair = product.plan("hosted")["steps"][0]
+    cluster.control_plane_fix = cluster.guest_fix = True
+    product.run_to(repair, "done", cluster)
+    assert standin.writes() == []
+
+
+def test_a_hold_on_a_pool_with_a_stuck_mirror_is_not_confirmed(product, hosted):
+    cluster = hosted(**BOTH_STUCK)
+    edit(product, cluster)
+    pool = product.plan("hosted")["steps"][1]
+    product.hold(pool)
+    product.work()
+    cluster.settle()
+    product.work()
+    assert (paused_until(cluster.pool()), product.state(pool)) == ("true", "holding")
+    assert "has not reached its machines" in findings(product)["pause-ineffective"]["message"]
+
+
+def test_report_an_immutable_mirror_blocks_both_pools_that_share_its_source(product, hosted):
+    """https://github.com/openshift/hypershift/pull/8543"""
+    pools = dict.fromkeys(("east", "west"), PoolSpec(1, config=(SOURCE,)))
+    cluster = hosted(**CONFIGURED | {"pools": pools, "control_plane_fix": False})
+    edit(product, cluster)
+    stuck = [each for each in product.cluster("hosted")["snapshot"]["findings"] if each["id"] == "kubelet-mirror-stuck"]
+    assert [each["objects"][0] for each in stuck] == [f"ConfigMap/clusters-hosted/{SOURCE}-{pool}" for pool in pools]
+
+    upgrade = product.plan("hosted", "4.18.11")
+    assert shape(upgrade) == [("control_plane", None), *((kind, pool) for pool in pools for kind in ("repair", "pool"))]
+    product.finish(upgrade, cluster, **FAST)
+    assert [cluster.mirror(SOURCE, pool, guest=True)["data"] for pool in pools] == [NEW, NEW]
+
+
+def test_report_a_repair_is_never_left_at_deleted(product, hosted, standin):
+    """https://github.com/openshift/hypershift/pull/8672: a missing mirror costs the guest its copy."""
+    cluster = hosted(**CONFIGURED, control_plane_fix=False)
+    edit(product, cluster)
+    copy = cluster.mirror(SOURCE, guest=True)["metadata"]["uid"]
+    repair = product.plan("hosted")["steps"][0]
+    product.approve(repair)
+    outage = standin.inject(Fault(status=503, verbs=["create"]))
+    product.work()
+    assert cluster.mirror(SOURCE) is None
+
+    product.api.post(f"upgrades/{repair['upgrade']}/cancel/", {"reason": "Too risky"})
+    outage.lift()
+    product.work()
+    assert cluster.mirror(SOURCE)["data"] == NEW
+    cluster.settle()
+    assert cluster.mirror(SOURCE, guest=True)["metadata"]["uid"] == copy
+    assert "recreate it, mutable" in str(product.api.get("audit/")["results"])
