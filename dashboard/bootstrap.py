@@ -6,8 +6,10 @@ import os
 def start(*, migrate: bool = True) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     import django
-    from django.core.management import call_command
 
     django.setup()
+    from dashboard import database
+
+    database.check()
     if migrate:
-        call_command("migrate", verbosity=0, skip_checks=True)
+        database.migrate()

@@ -1,6 +1,6 @@
 """What the database knows of a cluster, as a look at it needs to be told."""
 
-from dashboard import clients, snapshots
+from dashboard import clients, database, snapshots
 from dashboard.models import Cluster, Step
 from dashboard.policies import policy_for
 from upgate.errors import UpgateError
@@ -15,7 +15,7 @@ def brief_for(cluster: Cluster) -> Brief:
         guest_error = error.message
     steps = Step.objects.filter(upgrade__cluster=cluster, upgrade__outcome="", outcome__in=["", "failed"])
     overdue = [step for step in steps if not step.outcome and step.vigil.overdue]
-    return Brief(
+    brief = Brief(
         previous=snapshots.current(cluster),
         policy=policy_for(cluster),
         steps=[step.spec for step in steps],
@@ -23,3 +23,5 @@ def brief_for(cluster: Cluster) -> Brief:
         guest=guest,
         guest_error=guest_error,
     )
+    database.release()  # The look goes on to wait for the cluster.
+    return brief

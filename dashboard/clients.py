@@ -6,7 +6,7 @@ import threading
 from cachetools import LRUCache, TTLCache, cached
 from django.conf import settings
 
-from dashboard import snapshots
+from dashboard import database, snapshots
 from dashboard.models import Cluster, Connection
 from upgate.errors import BadInput, NotPossible
 from upgate.kube import kubeconfig
@@ -53,6 +53,7 @@ def client_for(cluster: Cluster, target: Target) -> Client:
 
 
 def _source(credentials: Credentials) -> LiveSource:
+    database.release()
     discovery = _discovery(credentials)
     return LiveSource(discovery.client, discovery)
 

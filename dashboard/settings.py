@@ -1,31 +1,33 @@
 """Every setting comes from an `UPGATE_*` environment variable, and has a default that suits one machine."""
 
 from pathlib import Path
-from secrets import token_urlsafe
 from typing import Any
 from urllib.parse import urlsplit
 
 import django_stubs_ext
-import environ
-from cryptography.fernet import Fernet
 
 from dashboard import environment
 
 django_stubs_ext.monkeypatch()  # Lets Django's and DRF's classes take type parameters.
-env = environ.Env()
+env = environment.Env()
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 # A wheel carries templates and static files inside this package, and a checkout has them beside it.
 ASSET_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR.parent
 
-SECRET_KEY = environment.secret("UPGATE_SECRET_KEY", lambda: token_urlsafe(50))
-ENCRYPTION_KEYS = environment.secret("UPGATE_ENCRYPTION_KEY", lambda: Fernet.generate_key().decode()).split(",")
-PUBLIC_URL = env.str("UPGATE_PUBLIC_URL", "http://127.0.0.1:8000").rstrip("/")
+SECRET_KEY = env.secret_key()
+ENCRYPTION_KEYS = env.encryption_keys()
+PUBLIC_URL = env.address(
+    "UPGATE_PUBLIC_URL", "http://127.0.0.1:8000", "http", "https", example="https://upgate.example.com", bare=True
+)
 BANNER = env.str("UPGATE_BANNER", "")
-CLUSTER_TIMEOUT_SECONDS = env.float("UPGATE_CLUSTER_TIMEOUT_SECONDS", 10)
-ACTIVE_POLL_SECONDS = env.float("UPGATE_ACTIVE_POLL_SECONDS", 1)
-IDLE_POLL_SECONDS = env.float("UPGATE_IDLE_POLL_SECONDS", 45)
-REDIS_URL = env.str("UPGATE_REDIS_URL", "")
+CLUSTER_TIMEOUT_SECONDS = env.number("UPGATE_CLUSTER_TIMEOUT_SECONDS", 10, least=0.1, most=600)
+ACTIVE_POLL_SECONDS = env.number("UPGATE_ACTIVE_POLL_SECONDS", 1, least=0.01)
+IDLE_POLL_SECONDS = env.number("UPGATE_IDLE_POLL_SECONDS", 45, least=0.01)
+REDIS_URL = env.redis_url()
+WORKER_THREADS = {"polls": env.count("UPGATE_POLL_THREADS", 48), "writes": env.count("UPGATE_WRITE_THREADS", 32)}
+HISTORY_DAYS = env.count("UPGATE_HISTORY_DAYS", 90, most=36_500)
+METRICS_TOKEN = env.str("UPGATE_METRICS_TOKEN", "")
 
 ALLOWED_HOSTS = [
     "127.0.0.1",
@@ -51,6 +53,7 @@ INSTALLED_APPS = [
     "dashboard",
 ]
 MIDDLEWARE = [
+    "dashboard.streaming.middleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -86,17 +89,7 @@ USE_I18N = False
 TIME_ZONE = "UTC"
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-DATABASES: dict[str, Any] = {
-    "default": env.db_url("UPGATE_DATABASE_URL")
-    if env.str("UPGATE_DATABASE_URL", "")
-    else {"ENGINE": "django.db.backends.sqlite3", "NAME": environment.data_dir() / "upgate.sqlite3"}
-}
-if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
-    DATABASES["default"]["OPTIONS"] = {
-        "transaction_mode": "IMMEDIATE",  # SQLite has no row locks, so each transaction takes the one write lock.
-        "timeout": 30,
-        "init_command": "PRAGMA journal_mode=WAL",
-    }
+DATABASES: dict[str, Any] = {"default": env.database()}
 
 AUTH_USER_MODEL = "dashboard.User"
 AUTH_PASSWORD_VALIDATORS = [
@@ -146,22 +139,40 @@ CHANNEL_LAYERS: dict[str, Any] = {
     else {"BACKEND": "channels.layers.InMemoryChannelLayer"}
 }
 
-CELERY_BROKER_URL = REDIS_URL or "memory://"
-CELERY_BROKER_TRANSPORT_OPTIONS = {} if REDIS_URL else {"polling_interval": 0.02}
-CELERY_WORKER_PREFETCH_MULTIPLIER = 1 if REDIS_URL else 0  # In memory, a prefetch limit stalls the worker for seconds.
+CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"  # With no Redis, `workers.embedded` runs the tasks.
+CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 2, "socket_timeout": 5, "max_retries": 0}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True  # None is acknowledged late, so none is cancelled.
+CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_IMPORTS = ["workers.tasks"]
 CELERY_TASK_DEFAULT_QUEUE = "polls"
-CELERY_TASK_ROUTES = {"drive": {"queue": "writes"}, "sweep": {"queue": "writes"}}
-CELERY_BEAT_SCHEDULE = {"sweep": {"task": "sweep", "schedule": 0.5, "options": {"expires": 5}}}
+CELERY_TASK_ROUTES = {"drive": {"queue": "writes"}, "sweep": {"queue": "writes"}, "heartbeat": {"queue": "writes"}}
+CELERY_BEAT_SCHEDULE = {
+    "heartbeat": {"task": "heartbeat", "schedule": 1},
+    "sweep": {"task": "sweep", "schedule": 0.5},
+}
 
+LOG_LEVEL = env.choice("UPGATE_LOG_LEVEL", "warning", "debug", "info", "error").upper()
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": env.str("UPGATE_LOG_LEVEL", "WARNING").upper()},
-    "loggers": {"django.request": {"level": "ERROR"}},
+    "formatters": {
+        "plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
+        "json": {"()": "dashboard.logs.JsonFormatter"},
+    },
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": env.choice("UPGATE_LOG_FORMAT", "plain", "json")}
+    },
+    "root": {"handlers": ["stderr"], "level": LOG_LEVEL},
+    "loggers": {
+        "django.request": {"level": "ERROR"},
+        # Below this they log every task and every connection.
+        **{name: {"level": "WARNING"} for name in ("celery", "kombu", "psycopg", "urllib3", "uvicorn", "asyncio")},
+    },
 }
+
+env.refuse_misspellings()

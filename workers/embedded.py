@@ -1,33 +1,83 @@
-"""Celery inside the web process, for an installation with no broker."""
+"""The Celery tasks and their schedule in this process, with no broker.
 
+One machine always runs this way. A worker falls back on it while sweeps stop arriving through Redis.
+"""
+
+import logging
+import queue
 import threading
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from celery.beat import Scheduler, Service
+from django.conf import settings
 
-from dashboard.jobs import make_app
+from dashboard import jobs
+from dashboard.jobs import Hint, app
+from workers import schedule, write
 
-THREADS = {"polls": 48, "writes": 16}
-"""Each queue has a worker of its own, so that hanging polls never delay a hold."""
-_ALONE = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
+logger = logging.getLogger(__name__)
+
+
+class Lane:
+    """One queue and its threads, which start as they are needed and never keep the process alive."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.limit = settings.WORKER_THREADS.get(name, 4)
+        self.threads = 0
+        self.unfinished = 0
+        self._queue: queue.SimpleQueue[Hint] = queue.SimpleQueue()
+        self._waiting: set[str] = set()
+        self._lock = threading.Lock()
+
+    def submit(self, hint: Hint) -> None:
+        with self._lock:
+            if repr(hint) in self._waiting:
+                return
+            self._waiting.add(repr(hint))
+            self.unfinished += 1
+            if self.threads < min(self.unfinished, self.limit):
+                self.threads += 1
+                threading.Thread(target=self._work, name=self.name, daemon=True).start()
+        self._queue.put(hint)
+
+    def _work(self) -> None:
+        while True:
+            task, arguments = hint = self._queue.get()
+            with self._lock:
+                self._waiting.discard(repr(hint))
+            try:
+                app.tasks[task].run(*arguments)
+            except Exception:
+                logger.exception("The task %s crashed", task)
+            with self._lock:
+                self.unfinished -= 1
 
 
 @contextmanager
-def running() -> Iterator[None]:
-    # An app consumes one set of queues, so each worker needs its own.
-    workers = [
-        make_app().WorkController(pool="threads", concurrency=threads, queues=[queue], hostname=queue, **_ALONE)
-        for queue, threads in THREADS.items()
-    ]
-    beat = Service(make_app(), max_interval=1, scheduler_cls=Scheduler)
-    for part in (*workers, beat):
-        threading.Thread(target=part.start, daemon=True).start()
+def running(needed: Callable[[], bool] = lambda: True) -> Iterator[None]:
+    """Whenever it is `needed`, keep the schedule here and run here all that this process enqueues."""
+    app.loader.import_default_modules()
+    routes = defaultdict(lambda: {"queue": app.conf.task_default_queue}, app.conf.task_routes)
+    # Each queue has threads of its own, so that hanging polls never delay a hold.
+    lanes = {name: Lane(name) for name in {app.conf.task_default_queue, *(each["queue"] for each in routes.values())}}
+    stopping = threading.Event()
+
+    def submit(hint: Hint) -> None:
+        lanes[routes[hint[0]]["queue"]].submit(hint)
+
+    def keep_schedule() -> None:
+        for due in schedule.ticks(stopping):
+            jobs.detour = submit if needed() else None
+            for hint in due if jobs.detour else ():
+                submit(hint)
+        jobs.detour = None
+
+    clock = threading.Thread(target=keep_schedule, name="schedule", daemon=True)
+    clock.start()
     try:
         yield
     finally:
-        beat.stop()
-        for worker in workers:
-            worker.consumer.cancel_task_queue(worker.hostname)
-        for worker in workers:
-            worker.pool.stop()
+        stopping.set()
+        write.wind_down()

@@ -1,15 +1,14 @@
 """`upgate serve`: the whole product in one process."""
 
 import os
-import signal
 import socket
-import sys
 from contextlib import nullcontext, suppress
 
 import click
 
 from dashboard import bootstrap
 from upgate.errors import UpgateError
+from workers import stopping
 
 port_option = click.option(
     "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 picks a free one."
@@ -34,6 +33,8 @@ def serve(host: str, port: int) -> None:
     from dashboard.models import User
 
     click.echo(f"Upgate is at {settings.PUBLIC_URL}", err=True)
+    if settings.REDIS_URL:
+        click.echo("With Redis, clusters are read and written by `upgate worker` and `upgate scheduler`.", err=True)
     if not User.objects.exists():
         click.echo("Nobody can sign in yet. In another terminal, run: upgate user add NAME --role admin", err=True)
     run(listener)
@@ -49,7 +50,7 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
     name = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     os.environ.setdefault("UPGATE_PUBLIC_URL", f"http://{name}:{listener.getsockname()[1]}")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Unwind as for Ctrl-C, so that work in hand can finish.
+    stopping.unwind_on_sigterm()
     return listener
 
 
@@ -61,6 +62,7 @@ def run(listener: socket.socket) -> None:
     from workers import embedded
 
     # No access log: a sign-in link would end up in it.
-    config = uvicorn.Config(application, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=3)
+    config = uvicorn.Config(application, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=2)
     with suppress(KeyboardInterrupt), nullcontext() if settings.REDIS_URL else embedded.running():
         uvicorn.Server(config).run(sockets=[listener])
+    stopping.leave_soon()

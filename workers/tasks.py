@@ -1,15 +1,20 @@
-"""The Celery tasks, which are the same in one process and in many: `celery -A workers.tasks worker`."""
+"""The Celery tasks, which are the same in one process and in many."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 
 from django.core.exceptions import ObjectDoesNotExist
 from django.db import close_old_connections
 
+from dashboard import database
 from dashboard.jobs import app
+from workers.lifeline import heartbeat
 from workers.poll import poll
 from workers.sweep import sweep
 from workers.write import drive
+
+logger = logging.getLogger(__name__)
 
 
 def _register(work: Callable[..., None]) -> None:
@@ -17,11 +22,13 @@ def _register(work: Callable[..., None]) -> None:
         try:
             with suppress(ObjectDoesNotExist):  # It was removed while its task waited.
                 work(*arguments)
+        except database.OUTAGES as error:
+            logger.warning("The database failed a %s task, which a sweep will find again: %s", work.__name__, error)
         finally:
             close_old_connections()
 
     app.task(task, name=work.__name__)
 
 
-for each in (drive, poll, sweep):
+for each in (drive, heartbeat, poll, sweep):
     _register(each)

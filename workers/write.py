@@ -1,9 +1,12 @@
 """The cluster's half of the write protocol: settle what is in doubt, stop what must stop, look, and only then start."""
 
 import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 
-from dashboard import clients, clock
+from dashboard import clients, clock, database
 from dashboard.actions import operations
 from dashboard.actions.operations import Owed
 from dashboard.models import Cluster, Operation
@@ -18,6 +21,11 @@ logger = logging.getLogger(__name__)
 MAX_ROUNDS = 50
 RETRY = timedelta(seconds=1)
 RETRY_UNREACHABLE = timedelta(seconds=5)
+GRACE_SECONDS = 1
+
+_closing = threading.Event()
+_in_hand: set[object] = set()
+_changed = threading.Condition()
 
 
 def drive(cluster_id: int) -> None:
@@ -35,6 +43,24 @@ def drive(cluster_id: int) -> None:
         Cluster.objects.filter(pk=cluster_id).update(next_drive_at=clock.now() + retry)
 
 
+def wind_down() -> None:
+    """Claim no more, and give what is claimed a moment. A write that is cut off waits for its lease to end."""
+    _closing.set()
+    with _changed:
+        _changed.wait_for(lambda: not _in_hand, GRACE_SECONDS)
+
+
+@contextmanager
+def _holding_the_exit() -> Iterator[None]:
+    _in_hand.add(ticket := object())
+    try:
+        yield
+    finally:
+        with _changed:
+            _in_hand.remove(ticket)
+            _changed.notify_all()
+
+
 def _work(cluster: Cluster, read_at: datetime | None) -> bool:
     """Whether anything happened that calls for another look."""
     work = operations.find_work(cluster.pk)
@@ -45,6 +71,7 @@ def _work(cluster: Cluster, read_at: datetime | None) -> bool:
     return any([_send(cluster, owed, read_at) for owed in due]) or settled  # noqa: C419
 
 
+@_holding_the_exit()
 def _send(cluster: Cluster, owed: Owed, read_at: datetime | None) -> bool:
     try:
         client = clients.client_for(cluster, owed.write.target)
@@ -52,9 +79,10 @@ def _send(cluster: Cluster, owed: Owed, read_at: datetime | None) -> bool:
     except UpgateError as error:
         logger.warning("%s: %s must wait. %s", cluster, owed.write.summary, error)
         return False
-    operation = basis and operations.claim(cluster.pk, owed, basis, read_at)
+    operation = None if basis is None or _closing.is_set() else operations.claim(cluster.pk, owed, basis, read_at)
     if not (basis and operation):
         return False
+    database.release()
     try:
         writes.send(client, owed.write, str(operation.uid), basis)
     except ClusterError as error:

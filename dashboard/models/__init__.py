@@ -1,6 +1,7 @@
 from dashboard.models.audit import AuditEntry
 from dashboard.models.authority import Approval, Emergency, Fleet, Hold, Waiver
 from dashboard.models.clusters import Attention, Cluster, Connection
+from dashboard.models.heartbeats import Heartbeat
 from dashboard.models.history import CurrentSnapshot, Revision, Transition
 from dashboard.models.operations import Operation
 from dashboard.models.policies import PolicyLayer
@@ -16,6 +17,7 @@ __all__ = [
     "CurrentSnapshot",
     "Emergency",
     "Fleet",
+    "Heartbeat",
     "Hold",
     "Operation",
     "PasswordAttempt",

@@ -11,11 +11,14 @@ COMMANDS = {
     "connection": "dashboard.commands:connection",
     "crd": "upgate.cli.crd:crd",
     "demo": "workers.demo:demo",
+    "migrate": "workers.commands:migrate",
     "preflight": "upgate.cli.preflight:preflight",
+    "scheduler": "workers.commands:scheduler",
     "serve": "workers.serve:serve",
     "status": "upgate.cli.status:status",
     "token": "dashboard.commands:token",
     "user": "dashboard.commands:user",
+    "worker": "workers.commands:worker",
 }
 
 

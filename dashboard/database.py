@@ -1,0 +1,62 @@
+"""Reaching the database, and letting go of it."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+from django.core.management import call_command
+from django.db import DatabaseError, InterfaceError, OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from dashboard import environment
+from upgate.errors import UpgateError
+from upgate.words import one_line
+
+OUTAGES = (OperationalError, InterfaceError)
+_MIGRATION_LOCK = int.from_bytes(b"upgate")
+
+
+def release() -> None:
+    """Hand this thread's connection back before waiting on a cluster, or hanging clusters would drain the pool."""
+    if connection.vendor == "postgresql" and not connection.in_atomic_block:
+        connection.close()
+
+
+def check() -> None:
+    """Raises with the database's own reason, which the pool would hide behind a timeout."""
+    try:
+        if connection.vendor == "postgresql":
+            psycopg.connect(**connection.get_connection_params()).close()
+        else:
+            connection.introspection.table_names()
+    except psycopg.Error as error:
+        reason = one_line(str(error).partition("\n")[0], 300)
+        raise UpgateError(f"UPGATE_DATABASE_URL: PostgreSQL cannot be used: {reason}") from None
+    except DatabaseError as error:
+        raise UpgateError(f"UPGATE_DATA_DIR: {connection.settings_dict['NAME']} cannot be used: {error}.") from None
+
+
+def migrate() -> None:
+    """Any number of processes may start at once: one migrates, and the others wait."""
+    if is_behind():
+        with _alone():
+            call_command("migrate", verbosity=0, skip_checks=True)
+    connection.close()
+
+
+def is_behind() -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    if connection.vendor == "postgresql":
+        with psycopg.connect(**connection.get_connection_params(), autocommit=True) as holder:
+            holder.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
+            yield
+    else:
+        with (environment.data_dir() / "migration.lock").open("w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield

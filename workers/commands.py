@@ -1,0 +1,100 @@
+"""The processes that run beside `upgate serve` once there is a Redis."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import click
+
+from dashboard import bootstrap
+from upgate.errors import BadInput, UpgateError
+from workers import stopping
+
+QUEUES = ("writes", "polls")
+_ALONE = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
+
+
+@click.command()
+def migrate() -> None:
+    """Create the database's tables, or bring them up to date. Several may run at once."""
+    bootstrap.start()
+    click.echo("The database is up to date.", err=True)
+
+
+@click.command()
+@click.option("--queue", "queues", type=click.Choice(QUEUES), multiple=True, default=QUEUES, help="Default: both.")
+def worker(queues: tuple[str, ...]) -> None:
+    """Read clusters and write to them. Run as many as you like.
+
+    \b
+    Examples:
+      upgate worker
+      upgate worker --queue writes
+    """
+    _start()
+    from django.conf import settings
+
+    from dashboard import jobs
+    from workers import embedded
+    from workers.lifeline import Lifeline
+
+    jobs.app.loader.import_default_modules()
+    # An app consumes one set of queues, and Celery's event loop serves one app in a process.
+    consumers = {
+        queue: jobs.make_app().WorkController(
+            pool="threads",
+            concurrency=settings.WORKER_THREADS[queue],
+            queues=[queue],
+            hostname=queue,
+            use_eventloop=False,
+            **_ALONE,
+        )
+        for queue in dict.fromkeys(queues)
+    }
+    click.echo(f"Upgate's worker takes {' and '.join(consumers)}.", err=True)
+    with embedded.running(Lifeline()):
+        _supervise(*(consumer.start for consumer in consumers.values()))
+
+
+@click.command()
+def scheduler() -> None:
+    """Tell the workers when to look for work. A second scheduler does no harm."""
+    _start()
+    from dashboard import jobs
+    from workers import schedule
+
+    def keep_schedule() -> None:
+        for due in schedule.ticks(threading.Event()):
+            for hint in due:
+                jobs.send(hint)
+
+    click.echo("Upgate's scheduler is running.", err=True)
+    _supervise(keep_schedule)
+
+
+def _start() -> None:
+    stopping.unwind_on_sigterm()
+    bootstrap.start()
+    from django.conf import settings
+
+    if not settings.REDIS_URL:
+        raise BadInput("UPGATE_REDIS_URL is not set. Without Redis, `upgate serve` does this work itself.")
+
+
+def _supervise(*parts: Callable[[], object]) -> None:
+    """Until a signal. If a part ends, so does the process, for its supervisor to start another."""
+    ended = threading.Event()
+
+    def run(part: Callable[[], object]) -> None:
+        try:
+            part()
+        finally:
+            ended.set()
+
+    for part in parts:
+        threading.Thread(target=run, args=[part], daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        ended.wait()
+    stopping.leave_soon(1 if ended.is_set() else 0)
+    if ended.is_set():
+        raise UpgateError("A part of this process stopped by itself. The log above says why.")
