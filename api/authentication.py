@@ -1,18 +1,23 @@
 from typing import Any
 
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
-from knox.auth import TokenAuthentication
+from rest_framework.authentication import TokenAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 
+from dashboard.models import Token, User
+from dashboard.security import tokens
 
-class BearerAuthentication(TokenAuthentication):  # type: ignore[misc]
-    def authenticate_credentials(self, token: bytes) -> Any:
-        try:
-            return super().authenticate_credentials(token)
-        except (AuthenticationFailed, UnicodeError):
+
+class BearerAuthentication(TokenAuthentication):
+    keyword = "Bearer"
+
+    def authenticate_credentials(self, key: str) -> tuple[User, Token]:
+        token = tokens.use(key)
+        if token is None:
             raise AuthenticationFailed(
                 "This token is unknown, expired or revoked. Make a new one on your account page."
-            ) from None
+            )
+        return token.user, token
 
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]

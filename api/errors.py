@@ -17,7 +17,9 @@ _CODES = {400: "bad_input", 401: "not_signed_in", 403: "not_allowed", 404: "not_
 
 def reply(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, UpgateError):
-        return Response({"code": error.code, "detail": error.message}, status_of(error))
+        return Response(
+            {"code": error.code, "detail": error.message}, status_of(error), headers=getattr(error, "headers", None)
+        )
     if isinstance(error, RequestDataTooBig):
         return Response({"code": "too_large", "detail": "The request is larger than this server accepts."}, 413)
     if isinstance(error, RecursionError):

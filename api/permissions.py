@@ -1,8 +1,10 @@
 from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
+from rest_framework.throttling import BaseThrottle
 
 from dashboard import access
 from dashboard.models import Role, User
+from dashboard.security import limits
 
 
 class HasRole(BasePermission):
@@ -13,4 +15,10 @@ class HasRole(BasePermission):
             return False
         default = Role.VIEWER if request.method in SAFE_METHODS else Role.ADMIN
         access.require(request.user, getattr(view, "roles", {}).get(getattr(view, "action", None), default))
+        return True
+
+
+class WithinRate(BaseThrottle):
+    def allow_request(self, request: Request, view: object) -> bool:
+        limits.count_request(request, request.user.pk)
         return True

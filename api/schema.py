@@ -15,6 +15,8 @@ _ERRORS = {
     "403": "Not allowed",
     "404": "Not found",
     "409": "Not possible in the present state",
+    "413": "Too large",
+    "429": "Too many requests",
 }
 _ERROR = {
     "type": "object",

@@ -4,7 +4,7 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 from rest_framework.routers import SimpleRouter
 
 from api.errors import no_such_route
-from api.views import audit, clusters, connections, holds, policies, steps, upgrades
+from api.views import audit, clusters, connections, holds, policies, steps, upgrades, users
 
 app_name = "api"
 
@@ -15,11 +15,17 @@ router.register("connections", connections.Connections, "connection")
 router.register("holds", holds.Holds, "hold")
 router.register("policies", policies.Policies, "policy")
 router.register("steps", steps.Steps, "step")
+router.register("tokens", users.Tokens, "token")
 router.register("upgrades", upgrades.Upgrades, "upgrade")
+router.register("users", users.Users, "user")
 
 urlpatterns = [
     *router.urls,
     path("schema/", SpectacularJSONAPIView.as_view(), name="schema"),
-    path("docs/", SpectacularSwaggerSplitView.as_view(url_name="api:schema"), name="docs"),
+    path(
+        "docs/",
+        SpectacularSwaggerSplitView.as_view(url_name="api:schema", template_name="api_reference.html"),
+        name="docs",
+    ),
     re_path("", csrf_exempt(no_such_route)),
 ]

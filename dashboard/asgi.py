@@ -1,12 +1,18 @@
 import os
+from typing import Any
 
 from channels.auth import AuthMiddlewareStack
 from channels.routing import ProtocolTypeRouter, URLRouter
+from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django.urls import re_path
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
+
+from dashboard.security.limits import limit_size
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
-http = get_asgi_application()
+http: Any = get_asgi_application()
+http = ProxyHeadersMiddleware(limit_size(http), trusted_hosts=settings.TRUSTED_PROXIES)
 
 from dashboard.live.consumer import PageConsumer  # noqa: E402 - needs the models loaded
 

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 
 from dashboard import environment
+from dashboard.security import provider
 
 django_stubs_ext.monkeypatch()  # Lets Django's and DRF's classes take type parameters.
 env = environment.Env()
@@ -24,8 +25,9 @@ BANNER = env.str("UPGATE_BANNER", "")
 CLUSTER_TIMEOUT_SECONDS = env.number("UPGATE_CLUSTER_TIMEOUT_SECONDS", 10, least=0.1, most=600)
 ACTIVE_POLL_SECONDS = env.number("UPGATE_ACTIVE_POLL_SECONDS", 1, least=0.01)
 IDLE_POLL_SECONDS = env.number("UPGATE_IDLE_POLL_SECONDS", 45, least=0.01)
+WATCHED_CONNECTIONS = env.count("UPGATE_WATCHED_CONNECTIONS", 100, least=0)
 REDIS_URL = env.redis_url()
-WORKER_THREADS = {"polls": env.count("UPGATE_POLL_THREADS", 48), "writes": env.count("UPGATE_WRITE_THREADS", 32)}
+WORKER_THREADS = {"polls": env.count("UPGATE_POLL_THREADS", 16), "writes": env.count("UPGATE_WRITE_THREADS", 32)}
 HISTORY_DAYS = env.count("UPGATE_HISTORY_DAYS", 90, most=36_500)
 METRICS_TOKEN = env.str("UPGATE_METRICS_TOKEN", "")
 
@@ -37,6 +39,18 @@ ALLOWED_HOSTS = [
     *env.list("UPGATE_ALLOWED_HOSTS", default=[]),
 ]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+TRUSTED_PROXIES = env.list("UPGATE_TRUSTED_PROXIES", default=[])
+REQUESTS_PER_MINUTE = env.count("UPGATE_REQUESTS_PER_MINUTE", 12_000, least=0)
+DATA_UPLOAD_MAX_MEMORY_SIZE = env.count("UPGATE_MAX_REQUEST_MIB", 32, most=512) * 2**20
+EXEC_PROFILES = env.str("UPGATE_EXEC_PROFILES", "")
+OIDC = provider.from_settings(lambda name: env.str(name, "").strip())
+if PUBLIC_URL.startswith("https:"):  # A proxy in front ends TLS, and says so in X-Forwarded-Proto.
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
+    SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -46,7 +60,6 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django.forms",
     "rest_framework",
-    "knox",
     "django_filters",
     "drf_spectacular",
     "drf_spectacular_sidecar",
@@ -54,12 +67,14 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "dashboard.streaming.middleware",
+    "dashboard.security.headers.Headers",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "dashboard.security.limits.LimitRate",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
@@ -100,13 +115,13 @@ LOGIN_URL = "sign-in"
 LOGIN_REDIRECT_URL = "fleet"
 LOGOUT_REDIRECT_URL = "sign-in"
 
-REST_KNOX = {"AUTH_HEADER_PREFIX": "Bearer"}
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
         "api.authentication.BearerAuthentication",
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["api.permissions.HasRole"],
+    "DEFAULT_THROTTLE_CLASSES": ["api.permissions.WithinRate"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],

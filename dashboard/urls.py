@@ -3,6 +3,7 @@ from django.urls.converters import IntConverter
 
 from dashboard import probes
 from dashboard.pages import (
+    account,
     audit,
     clusters,
     connections,
@@ -14,6 +15,7 @@ from dashboard.pages import (
     preflight,
     sign_in,
     steps,
+    users,
 )
 
 
@@ -29,6 +31,18 @@ urlpatterns = [
     path("healthz", probes.healthz),
     path("sign-in/", sign_in.sign_in, name="sign-in"),
     path("sign-in/link/", sign_in.by_link, name="sign-in-link"),
+    path("sign-in/sso/", sign_in.by_provider, name="sso"),
+    path("sign-in/sso/callback/", sign_in.from_provider, name="sso-callback"),
+    path("account/", account.account, name="account"),
+    path("account/password/", account.password, name="password"),
+    path("tokens/<id:pk>/revoke/", account.revoke_token, name="revoke-token"),
+    path("users/", users.index, name="users"),
+    path("users/new/", users.add, name="add-user"),
+    path("users/<id:pk>/", users.detail, name="user"),
+    path("users/<id:pk>/link/", users.link, name="user-link"),
+    path("users/<id:pk>/disable/", users.disable, name="disable-user"),
+    path("users/<id:pk>/enable/", users.enable, name="enable-user"),
+    path("users/<id:pk>/tokens/", account.create_token, name="create-token"),
     path("sign-out/", sign_in.sign_out, name="sign-out"),
     path("", fleet.fleet, name="fleet"),
     path("audit/", audit.audit, name="audit"),

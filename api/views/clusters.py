@@ -143,6 +143,7 @@ class Clusters(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Cluste
         emergencies.declare_emergency(self.actor, self.get_object(), **self.parse(EmergencyInput))
         return self.retrieve(request)
 
+    @extend_schema(responses={204: None})
     @emergency.mapping.delete
     def end_emergency(self, request: Request, pk: str) -> Response:
         emergencies.end_emergency(self.actor, self.get_object())

@@ -1,6 +1,5 @@
 """What all actions share: actors, locks and the audit trail."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,9 +15,6 @@ from upgate.errors import BadInput
 from upgate.lifecycle import Status
 
 MAX_REASON = 2000
-
-_LABEL_KEY = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._/-]{0,98}[A-Za-z0-9])?")
-_LABEL_VALUE = re.compile(r"[A-Za-z0-9._-]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -60,12 +56,6 @@ def stated(reason: str) -> str:
     if len(reason) > MAX_REASON:
         raise BadInput(f"The reason is longer than {MAX_REASON:,} characters. Shorten it, or link to the details.")
     return reason.strip()
-
-
-def check_labels(labels: dict[str, str]) -> None:
-    for key, value in labels.items():
-        if not (_LABEL_KEY.fullmatch(key) and _LABEL_VALUE.fullmatch(value)) or "__" in key or key.isdigit():
-            raise BadInput(f"{key}={value} is not a label. Use letters, digits, dots and dashes, as in env=prod.")
 
 
 def audit(

@@ -6,8 +6,9 @@ from django.db import IntegrityError, transaction
 
 from dashboard import clock, jobs
 from dashboard.actions.advance import changing, update
-from dashboard.actions.base import Actor, audit, check_labels
+from dashboard.actions.base import Actor, audit
 from dashboard.actions.policies import void_approvals
+from dashboard.labels import check_labels
 from dashboard.live.announce import FLEET, announce
 from dashboard.models import Cluster, Connection, Upgrade
 from dashboard.policies import policy_for

@@ -9,7 +9,8 @@ from django.db import transaction
 
 from dashboard import clock, jobs, standing
 from dashboard.actions.advance import advance, lapse
-from dashboard.actions.base import Actor, audit, check_labels, lock_fleet
+from dashboard.actions.base import Actor, audit, lock_fleet
+from dashboard.labels import check_labels
 from dashboard.live.announce import EVERYONE, announce
 from dashboard.models import Cluster, PolicyLayer
 from dashboard.policies import policy_for

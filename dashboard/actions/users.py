@@ -1,71 +1,179 @@
-"""Users, their API tokens, and links that sign them in."""
+"""Users, their rights and passwords, their API tokens, and links that sign them in."""
 
+import re
 from datetime import timedelta
+from itertools import count
 
-from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
-from django.core import signing
 from django.core.exceptions import ValidationError
-from django.db import transaction
-from django.urls import reverse
+from django.db import IntegrityError, transaction
 from django.utils import timezone
-from django.utils.crypto import salted_hmac
-from knox.models import AuthToken
 
+from dashboard.actions.advance import changing, update
 from dashboard.actions.base import Actor, audit
-from dashboard.models import Role, User
-from upgate.errors import BadInput
+from dashboard.labels import Scope, check_scope
+from dashboard.models import Approval, Role, Token, User
+from dashboard.security import links, tokens
+from upgate.errors import BadInput, NotAllowed, NotPossible
 
+PROVIDER = Actor("(single sign-on)")
 TOKEN_LIFETIME = timedelta(days=90)
-LINK_LIFETIME = timedelta(hours=1)
+LONGEST_TOKEN_DAYS = 366
+VOUCHED_FOR = timedelta(days=30)
+"""How long a token may outlast its user's last single sign-on, which is when their groups were last seen."""
 
 
-@transaction.atomic
-def add_user(actor: Actor, name: str, role: Role, password: str | None = None) -> User:
-    user = User(username=name, role=role)
-    user.set_password(password)
-    try:
-        user.full_clean()
-        if password is not None:
-            validate_password(password, user)
-    except ValidationError as error:
-        raise BadInput(" ".join(error.messages)) from None
-    user.save()
-    audit(actor, "user.added", f"Added {name} as {role}")
-    return user
+def add_user(actor: Actor, name: str, role: Role, password: str | None = None, *, scope: Scope | None = None) -> User:
+    return _add(actor, User(username=name, role=role, scope=scope or []), password)
 
 
 def find_user(name: str) -> User:
-    user = User.objects.filter(username=name, is_active=True).first()
+    user = User.objects.filter(username=name).first()
     if user is None:
         raise BadInput(f"There is no user named {name!r}. Add one with `upgate user add NAME --role ROLE`.")
     return user
 
 
+def change_user(
+    actor: Actor, user: User, *, role: Role | None = None, scope: Scope | None = None, is_active: bool | None = None
+) -> User:
+    """Their unspent approvals lapse wherever they may no longer approve."""
+    with transaction.atomic():
+        user = User.objects.select_for_update(no_key=True).get(pk=user.pk)
+        before = _rights(user)
+        asked = {"role": role, "scope": scope, "is_active": is_active}
+        after = before | {key: value for key, value in asked.items() if value is not None}
+        if after == before:
+            return user
+        if actor.user == user:
+            raise NotPossible("You cannot change your own rights, or lock yourself out. Ask another admin.")
+        if user.identity and actor is not PROVIDER and after | {"is_active": user.is_active} != before:
+            raise NotPossible(f"The role and scope of {user} come from their groups. Change those at the provider.")
+        update(user, **after)
+        _check_rights(user)
+        if not user.is_active:
+            user.tokens.all().delete()
+            user.set_unusable_password()  # Ends their sessions and links, even if they are let back in.
+            user.save(update_fields=["password"])
+        summary = f"{user} is now {_standing(user) if user.is_active else 'disabled'}"
+        audit(actor, "user.changed", summary, before=before, after=after)
+
+    approvals = Approval.objects.filter(user=user, lapsed_at=None, step__outcome="")
+    for cluster_id in set(approvals.values_list("step__upgrade__cluster", flat=True)):
+        with changing(cluster_id):
+            pass  # Advancing a cluster lapses them, here as before every write.
+    return user
+
+
+def admit(identity: str, name: str, rights: tuple[Role, Scope] | None) -> User:
+    """The user whom the provider has just vouched for, with the rights that their groups now give."""
+    user = User.objects.filter(identity=identity).first()
+    if rights is None:
+        if user:
+            change_user(PROVIDER, user, is_active=False)
+        raise NotAllowed("None of your groups has a role in Upgate. Ask an admin which group to join.")
+    role, scope = rights
+    if user is None:
+        return _add(PROVIDER, User(username=_free_name(name), role=role, scope=scope, identity=identity))
+    if not user.is_active:
+        raise NotAllowed("Your account is disabled. An admin can enable it on the Users page.")
+    return change_user(PROVIDER, user, role=role, scope=scope)
+
+
 @transaction.atomic
-def create_token(actor: Actor, user: User, lifetime: timedelta = TOKEN_LIFETIME) -> str:
-    """The token itself, which is stored only as a hash."""
-    token: str = AuthToken.objects.create(user, expiry=lifetime)[1]
-    audit(actor, "token.created", f"Created an API token for {user}")
-    return token
+def set_password(actor: Actor, user: User, password: str) -> None:
+    """Ends their other sessions, and their sign-in links."""
+    _require_local(user)
+    _set_password(user, password)
+    user.save(update_fields=["password"])
+    audit(actor, "user.password", f"Set the password of {user}")
 
 
-def sign_in_link(user: User, lifetime: timedelta = LINK_LIFETIME, *, once: bool = True) -> str:
-    ticket = [user.pk, once, (timezone.now() + lifetime).timestamp(), _seal(user, once)]
-    return f"{settings.PUBLIC_URL}{reverse('sign-in-link')}?ticket={signing.dumps(ticket, salt='sign-in')}"
+def issue_link(actor: Actor, user: User) -> str:
+    _require_local(user)
+    _require_active(user)
+    audit(actor, "user.link", f"Made a sign-in link for {user}")
+    return sign_in_link(user)
 
 
-def user_of_ticket(ticket: str) -> User | None:
+def sign_in_link(user: User, lifetime: timedelta = links.LIFETIME, *, once: bool = True) -> str:
+    return links.make(user, lifetime, once=once)
+
+
+@transaction.atomic
+def create_token(actor: Actor, user: User, lifetime: timedelta = TOKEN_LIFETIME, name: str = "") -> str:
+    """The token itself, which cannot be shown again."""
+    _require_active(user)
+    if len(name) > 100 or not name.isprintable():
+        raise BadInput("A token's name is one line of at most 100 characters, such as release-pipeline.")
+    now = timezone.now()
+    expires_at = now + lifetime
+    if user.identity:
+        expires_at = min(expires_at, (user.last_login or now) + VOUCHED_FOR)
+        if expires_at <= now:
+            raise NotPossible(f"{user} must sign in again first, so that the provider can confirm their groups.")
+    secret = tokens.new_secret()
+    token = user.tokens.create(name=name, prefix=secret[:12], digest=tokens.digest(secret), expires_at=expires_at)
+    audit(actor, "token.created", f"Created the API token {token} for {user}", expires_at=expires_at)
+    return secret
+
+
+@transaction.atomic
+def revoke_token(actor: Actor, token: Token) -> None:
+    if Token.objects.filter(pk=token.pk).delete()[0]:
+        audit(actor, "token.revoked", f"Revoked the API token {token} of {token.user}")
+
+
+def _add(actor: Actor, user: User, password: str | None = None) -> User:
+    if not re.fullmatch(r"[\w.@+-]{1,150}", user.username):
+        raise BadInput("A user's name has at most 150 letters, digits and @ . + - _ characters, and no space.")
+    user.username = User.normalize_username(user.username)[:150]  # As the sign-in form will.
+    _check_rights(user)
+    _set_password(user, password)
     try:
-        user_id, once, expires, seal = signing.loads(ticket, salt="sign-in")
-    except signing.BadSignature:
-        return None
-    user = User.objects.filter(pk=user_id, is_active=True).first()
-    return user if user and timezone.now().timestamp() < expires and seal == _seal(user, once) else None
+        with transaction.atomic():
+            user.save()
+            audit(actor, "user.added", f"Added {user} as {_standing(user)}")
+    except IntegrityError:
+        raise BadInput(f"A user named {user} exists. Choose another name.", code="name_taken") from None
+    return user
 
 
-def _seal(user: User, once: bool) -> str:
-    """Breaks when the password changes and, for a link that works once, at the next sign-in."""
-    return salted_hmac("sign-in", f"{user.password}{user.last_login if once else ''}", algorithm="sha256").hexdigest()[
-        :16
-    ]
+def _free_name(wanted: str) -> str:
+    """A name never joins two identities: someone at the provider could choose an admin's."""
+    stem = re.sub(r"[^\w.@+-]", "-", User.normalize_username(wanted))[:140] or "user"
+    names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+    return next(name for name in names if not User.objects.filter(username__iexact=name).exists())
+
+
+def _set_password(user: User, password: str | None) -> None:
+    try:
+        if password is not None:
+            validate_password(password, user)
+    except ValidationError as error:
+        raise BadInput(" ".join(error.messages)) from None
+    user.set_password(password)
+
+
+def _check_rights(user: User) -> None:
+    check_scope(user.scope)
+    if user.scope and user.role == Role.ADMIN:
+        raise BadInput("An admin can change labels and users, so no scope would bind them. Scope an operator instead.")
+
+
+def _require_local(user: User) -> None:
+    if user.identity:
+        raise NotPossible(f"{user} signs in through the provider, and so has no password or link here.")
+
+
+def _require_active(user: User) -> None:
+    if not user.is_active:
+        raise NotPossible(f"{user} is disabled. Enable them first.")
+
+
+def _rights(user: User) -> dict[str, object]:
+    return {"role": user.role, "scope": user.scope, "is_active": user.is_active}
+
+
+def _standing(user: User) -> str:
+    return f"{user.role} of {user.scope_text}" if user.scope else str(user.role)

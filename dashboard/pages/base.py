@@ -20,9 +20,12 @@ from django.views.decorators.http import require_POST
 from dashboard import access
 from dashboard.actions.base import Actor
 from dashboard.models import Role, User
+from dashboard.security.limits import TooMany
 from upgate.errors import BadInput, NotAllowed, UpgateError
 
 View = Callable[..., HttpResponse]
+
+_STATUSES = {BadInput: 400, NotAllowed: 403, TooMany: 429}
 
 
 class Request(HttpRequest):
@@ -39,7 +42,7 @@ class Live(Enum):
 
 
 def status_of(error: UpgateError) -> int:
-    return 400 if isinstance(error, BadInput) else 403 if isinstance(error, NotAllowed) else 409
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 409)
 
 
 def page(role: Role = Role.VIEWER, *, live: Live | None = None) -> Callable[[View], View]:

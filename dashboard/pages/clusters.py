@@ -12,12 +12,12 @@ from django.template.response import TemplateResponse
 
 from dashboard import access, clock, queries, snapshots, standing
 from dashboard.actions import connections, emergencies
+from dashboard.labels import parse_labels
 from dashboard.live.announce import cluster_topic
 from dashboard.models import Cluster, Connection, Hold, Role
 from dashboard.pages import snapshot
 from dashboard.pages.base import Live, Request, button, page, reporting, text
 from upgate import engine
-from upgate.errors import BadInput
 
 VIEWING = timedelta(seconds=30)
 
@@ -87,14 +87,6 @@ def settings(request: Request, pk: int) -> HttpResponse:
             messages.success(request, "Saved.")
             return redirect("cluster-settings", pk)
     return render(request, "cluster/settings.html", context | {"form": form})
-
-
-def parse_labels(typed: str) -> dict[str, str]:
-    pairs = [word.partition("=") for word in typed.replace(",", " ").split()]
-    for key, equals, _ in pairs:
-        if not equals:
-            raise BadInput(f"{key} has no value. Write labels like env=prod.")
-    return {key: value for key, _, value in pairs}
 
 
 @button(Role.ADMIN)

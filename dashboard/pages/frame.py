@@ -16,6 +16,8 @@ NAVIGATION = [
 MENU = [
     ("Connections", "connections", Role.VIEWER),
     ("Policies", "policies", Role.VIEWER),
+    ("Users", "users", Role.ADMIN),
+    ("Account and tokens", "account", Role.VIEWER),
     ("API reference", "api:docs", Role.VIEWER),
 ]
 CLUSTER_TABS = [

@@ -12,9 +12,10 @@ from django.shortcuts import redirect, render
 
 from dashboard import access
 from dashboard.actions import policies
+from dashboard.labels import parse_labels
 from dashboard.models import Cluster, PolicyLayer, Role
 from dashboard.pages.base import Request, button, page, paged, reporting, text
-from dashboard.pages.clusters import heading, parse_labels
+from dashboard.pages.clusters import heading
 from dashboard.policies import layers_for, policy_for
 from upgate.policy import Policy
 

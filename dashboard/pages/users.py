@@ -1,0 +1,85 @@
+"""Everyone's rights, for admins."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from dashboard import access
+from dashboard.actions import users
+from dashboard.labels import parse_scope
+from dashboard.models import Role, User
+from dashboard.pages.account import TokenForm
+from dashboard.pages.base import Request, button, page, paged, reporting, text
+
+
+class RightsForm(forms.Form):
+    role = forms.ChoiceField(
+        choices=Role.choices,
+        help_text="A viewer reads. An operator also plans, approves and holds. An admin also manages connections, "
+        "policies and users.",
+    )
+    scope = forms.CharField(
+        required=False,
+        label="Only on clusters labelled",
+        help_text="Such as team=payments, or env=prod region=eu; env=dev for either of two sets. Empty means all.",
+    )
+
+    def rights(self) -> dict[str, Any]:
+        return {"role": Role(self.cleaned_data["role"]), "scope": parse_scope(self.cleaned_data["scope"])}
+
+
+class NewUserForm(RightsForm):
+    name = forms.CharField(max_length=150, widget=forms.TextInput({"autofocus": True, "autocomplete": "off"}))
+    field_order = ["name"]
+
+
+@page(Role.ADMIN)
+def index(request: Request) -> HttpResponse:
+    rows = access.users(request.user).filter(username__icontains=text(request, "q")).order_by("-is_active", "username")
+    return render(request, "users/index.html", {"people": paged(request, rows)})
+
+
+@page(Role.ADMIN)
+def add(request: Request) -> HttpResponse:
+    form = NewUserForm(request.POST or None)
+    if form.is_valid():
+        with reporting(form):
+            return _show_link(request, users.add_user(request.actor, form.cleaned_data["name"], **form.rights()))
+    return render(request, "users/new.html", {"form": form})
+
+
+@page(Role.ADMIN)
+def detail(request: Request, pk: int) -> HttpResponse:
+    person = access.users(request.user).get(pk=pk)
+    form = RightsForm(request.POST or None, initial={"role": person.role, "scope": person.scope_text})
+    if form.is_valid():
+        with reporting(form):
+            users.change_user(request.actor, person, **form.rights())
+            messages.success(request, "Saved. It applies at once.")
+            return redirect(person)
+    context = {"person": person, "form": form, "tokens": person.tokens.order_by("-id"), "token_form": TokenForm()}
+    return render(request, "users/detail.html", context)
+
+
+@button(Role.ADMIN)
+def link(request: Request, pk: int) -> HttpResponse:
+    return _show_link(request, access.users(request.user).get(pk=pk))
+
+
+@button(Role.ADMIN)
+def disable(request: Request, pk: int) -> str:
+    person = users.change_user(request.actor, access.users(request.user).get(pk=pk), is_active=False)
+    return f"{person} is disabled. Their sessions, tokens, password and unspent approvals have ended."
+
+
+@button(Role.ADMIN)
+def enable(request: Request, pk: int) -> str:
+    person = users.change_user(request.actor, access.users(request.user).get(pk=pk), is_active=True)
+    return f"{person} is enabled." + ("" if person.identity else " Give them a sign-in link to set a new password.")
+
+
+def _show_link(request: Request, person: User) -> HttpResponse:
+    return render(request, "users/link.html", {"person": person, "link": users.issue_link(request.actor, person)})

@@ -1,0 +1,87 @@
+"""OpenID Connect's authorization code flow, with PKCE. Authlib checks the state, nonce, signature and claims."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from authlib.common.errors import AuthlibBaseError
+from authlib.integrations.django_client import OAuth
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from joserfc.errors import JoseError
+from requests import RequestException
+
+from dashboard.security.provider import Provider
+from upgate.errors import NotPossible
+
+logger = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Person:
+    identity: str
+    name: str
+    groups: list[str]
+
+
+def begin(provider: Provider, request: HttpRequest) -> HttpResponse:
+    with _client(provider) as client:
+        response: HttpResponse = client.authorize_redirect(request, settings.PUBLIC_URL + reverse("sso-callback"))
+        return response
+
+
+def finish(provider: Provider, request: HttpRequest) -> Person:
+    with _client(provider) as client:
+        token = client.authorize_access_token(request, claims_options={"aud": {"values": [provider.client_id]}})
+        claims = token.get("userinfo")
+        if not claims:
+            raise NotPossible("The provider sent no ID token. UPGATE_OIDC_SCOPES must include openid.")
+        groups = _groups(claims, provider.groups_claim)
+        if groups is None and client.server_metadata.get("userinfo_endpoint"):
+            groups = _groups(client.userinfo(token=token), provider.groups_claim)
+    if groups is None:  # Not the same as being in no group, which takes a person's rights away.
+        raise NotPossible(
+            f"The provider sent no `{provider.groups_claim}` claim. Either you are in no group, "
+            "or an admin must check UPGATE_OIDC_SCOPES and UPGATE_OIDC_GROUPS_CLAIM."
+        )
+    name = claims.get("preferred_username") or claims.get("email") or claims["sub"]
+    return Person(f"{claims['iss']} {claims['sub']}", str(name), groups)
+
+
+@contextmanager
+def _client(provider: Provider) -> Iterator[Any]:
+    """A new one for each request, so that the provider's present keys are used."""
+    issuer = provider.issuer.rstrip("/")
+    client = OAuth().register(
+        "oidc",
+        client_id=provider.client_id,
+        client_secret=provider.client_secret or None,
+        server_metadata_url=f"{issuer}/.well-known/openid-configuration",
+        client_kwargs={"scope": provider.scopes, "code_challenge_method": "S256", "default_timeout": TIMEOUT_SECONDS},
+    )
+    try:
+        if str(client.load_server_metadata().get("issuer")).rstrip("/") != issuer:
+            raise NotPossible("The provider gives another name for itself. An admin must check UPGATE_OIDC_ISSUER.")
+        yield client
+    except RequestException as error:
+        logger.warning("The provider at %s did not answer as expected (%s)", issuer, type(error).__name__)
+        raise NotPossible(
+            f"The provider at {issuer} cannot be reached. Try again, or ask an admin to check UPGATE_OIDC_ISSUER."
+        ) from None
+    except (AuthlibBaseError, JoseError) as error:
+        # The code can come from the address bar, so no more than a word of it is shown.
+        code = error.error if str(error.error).isidentifier() else "error"
+        raise NotPossible(f"Single sign-on did not succeed ({str(code)[:40]}). Try again.") from None
+
+
+def _groups(claims: Mapping[str, Any], name: str) -> list[str] | None:
+    """The claim of that name or else, for a dotted one such as `realm_access.roles`, the nested one."""
+    found: Any = claims
+    for key in [name] if name in claims else name.split("."):
+        found = found.get(key) if isinstance(found, Mapping) else None
+    return [str(each) for each in found] if isinstance(found, list) else [found] if isinstance(found, str) else None
