@@ -10,6 +10,7 @@ from upgate.kube.kinds import Kind
 from upgate.kube.source import Source
 from upgate.plan import Step
 from upgate.policy import Policy
+from upgate.shelf import Shelf
 from upgate.snapshot import Finding, MissingEvidence, Snapshot
 
 T = TypeVar("T")
@@ -23,6 +24,8 @@ class Brief:
     policy: Policy = field(default_factory=Policy)
     steps: list[Step] = field(default_factory=list)
     """The steps still to come, the next one first, so that costly evidence is read only where it is needed."""
+    starting: bool = False
+    """A write may follow this look, so it should reuse nothing that it would mark as `Reused`."""
     findings: list[Finding] = field(default_factory=list)
     """What only the caller can know, such as a step that is past its deadline."""
     guest: Source | None = None
@@ -40,6 +43,8 @@ class Look:
     brief: Callable[[str], Brief] = lambda key: Brief()
     only: str | None = None
     """The key of the one cluster that the caller wants, if it does not want all."""
+    shelf: Shelf | None = None
+    """Where the caller keeps large documents between looks, if it does."""
     thorough: bool = False
     """Someone has asked for a check now, so no costly evidence is reused from the look before."""
 

@@ -67,14 +67,14 @@ def rehearse(snapshot: Snapshot, request: PlanRequest) -> Plan:
 
 
 def judge(snapshot: Snapshot, plan: Plan, policy: Policy, now: datetime, stale: str = "") -> Report:
-    """A `prepare` step checks little, so the step that it prepares for is checked too."""
+    """`prepare` and `operator` steps only clear the way, so the step that they lead to is checked too."""
     gates: dict[str, GateResult] = {}
     for position, step in enumerate(plan.steps):
         situation = Situation(snapshot=snapshot, plan=plan, position=position, now=now, policy=policy, stale=stale)
         for gate in engine.run_gates(situation):
             if gate.name not in gates or not gates[gate.name].blocks:
                 gates[gate.name] = gate
-        if step.kind is not StepKind.PREPARE:
+        if step.kind not in (StepKind.PREPARE, StepKind.OPERATOR):
             break
     return Report(
         cluster=snapshot.name,

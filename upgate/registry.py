@@ -2,9 +2,11 @@
 
 from upgate.extension import Driver, Extension, Platform
 from upgate.extensions.alerts import AlertGates
+from upgate.extensions.crds import CrdInventory
 from upgate.extensions.custom import CustomGates
 from upgate.extensions.drains import DrainGates
 from upgate.extensions.node_health_check import NodeHealthChecks
+from upgate.extensions.olm import Operators
 from upgate.extensions.removed_apis import RemovedApiGates
 from upgate.gates.common import CommonGates
 from upgate.platforms.clusterapi import ClusterApi
@@ -25,6 +27,8 @@ EXTENSIONS: tuple[Extension, ...] = (
     NodeHealthChecks(),
     AlertGates(),
     RemovedApiGates(),
+    CrdInventory(),
+    Operators(),
     CustomGates(),
 )
 

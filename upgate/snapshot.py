@@ -184,6 +184,13 @@ class Section(Struct, kw_only=True):
     """It holds samples, counters or the time of a read, and so is kept in `Snapshot.readings`."""
 
 
+class Reused(Section):
+    """Marks a snapshot that carries costly evidence over from an earlier look. No step starts on such a one."""
+
+    key: ClassVar[str] = "reused"
+    drifts: ClassVar[bool] = True
+
+
 S = TypeVar("S", bound=Section)
 
 

@@ -38,6 +38,9 @@ class Harm(Struct, frozen=True):
     outcome: Outcome
     message: str
 
+    def __str__(self) -> str:
+        return f"{self.object}: {self.field or 'the object'} {self.message}"
+
 
 class Finding(Struct, kw_only=True):
     crd: str
@@ -57,6 +60,15 @@ class Finding(Struct, kw_only=True):
     blocking: bool
     from_version: str | None = None
     """Set when the finding is about objects of that version being read or stored as `version`."""
+
+    @property
+    def unsettled(self) -> bool:
+        """It blocks for want of evidence, and not because harm was shown."""
+        doubtful = self.effect is Effect.UNDECIDABLE or (self.effect is Effect.BREAKS_STORED and bool(self.evidence))
+        return self.blocking and doubtful and not self.harmed
+
+    def sentence(self) -> str:
+        return f"{' '.join(filter(None, (self.crd, self.version, self.path)))}: {self.message}"
 
 
 class Report(Struct):

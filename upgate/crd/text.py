@@ -45,7 +45,7 @@ def _group(findings: list[Finding], limit: int | None) -> Iterator[str]:
             yield f"    {_printable(line)}"
         harms = finding.harms[:limit]
         for harm in harms:
-            yield "      " + _printable(f"{harm.object}: {harm.field or 'the object'} {harm.message}")
+            yield "      " + _printable(str(harm))
         described = {harm.object for harm in harms}
         named = [] if limit else [name for name in finding.objects if name not in described]
         yield from (f"      {_printable(name)}" for name in named)

@@ -20,6 +20,7 @@ class Kind(Generic[T]):
     name: str = ""
     labels: tuple[tuple[str, str], ...] = ()
     fields: tuple[tuple[str, str], ...] = ()
+    without_label: str = ""
 
     def where(
         self,
@@ -45,8 +46,9 @@ class Kind(Generic[T]):
 
     @property
     def selectors(self) -> dict[str, str]:
+        absent = [f"!{self.without_label}"] if self.without_label else []
         return {
-            "labelSelector": ",".join(f"{key}={value}" for key, value in self.labels),
+            "labelSelector": ",".join([*(f"{key}={value}" for key, value in self.labels), *absent]),
             "fieldSelector": ",".join(f"{key}={value}" for key, value in self.fields),
         }
 

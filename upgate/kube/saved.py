@@ -87,6 +87,8 @@ def _selected(kind: Kind[Any], item: dict[str, Any]) -> bool:
         (key, value) for key, value in [("metadata.name", kind.name), ("metadata.namespace", kind.namespace)] if value
     ]
     labels = _field(item, "metadata.labels") or {}
+    if kind.without_label in labels:
+        return False
     return all(_field(item, key) == value for key, value in [*identity, *kind.fields]) and all(
         labels.get(key) == value for key, value in kind.labels
     )

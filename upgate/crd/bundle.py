@@ -1,0 +1,60 @@
+"""The CRDs of an operator's release, as someone uploads them and as they are kept."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from upgate.crd.checker import check
+from upgate.crd.definition import KIND, Crd, parse_crd
+from upgate.documents import parse_objects
+from upgate.errors import BadInput
+from upgate.shelf import Shelf
+from upgate.words import some
+
+MAX_BYTES = 16 * 2**20
+
+
+class Bundle(Struct):
+    manifests: list[dict[str, Any]]
+    versions: list[str]
+    """Of the ClusterServiceVersions that came with them."""
+
+    @classmethod
+    def read(cls, files: Iterable[tuple[str, bytes]]) -> "Bundle":
+        """From each file's name and content. Objects of other kinds are dropped, since they could be Secrets."""
+        manifests, crds, versions, names, size = {}, [], set(), [], 0
+        for name, data in files:
+            names.append(name)
+            if (size := size + len(data)) > MAX_BYTES:
+                raise BadInput(f"{name}: the bundle is larger than {MAX_BYTES >> 20} MiB. Give only its CRDs.")
+            for found in parse_objects(data, name):
+                spec = found.get("spec")
+                if found["kind"] == KIND:
+                    crds.append(crd := parse_crd(found, name))
+                    head = {"apiVersion": found["apiVersion"], "kind": KIND, "metadata": {"name": crd.name}}
+                    manifests[crd.name] = head | {"spec": spec}
+                elif found["kind"] == "ClusterServiceVersion" and isinstance(spec, dict) and spec.get("version"):
+                    versions.add(str(spec["version"]))
+        if not crds:
+            raise BadInput(f"{some(names) or 'The bundle'}: holds no {KIND}.")
+        check([], crds)  # Refuses a CRD that is defined in two ways.
+        return cls([manifests[name] for name in sorted(manifests)], sorted(versions))
+
+    @classmethod
+    def take(cls, shelf: Shelf | None, digest: str) -> "Bundle":
+        try:
+            return msgspec.json.decode((shelf.get(digest) if shelf else None) or b"", type=cls)
+        except msgspec.DecodeError:
+            raise BadInput(f"No uploaded bundle has the digest {digest}.") from None
+
+    def keep(self, shelf: Shelf) -> str:
+        return shelf.put(msgspec.json.encode(self, order="sorted"))
+
+    @property
+    def names(self) -> list[str]:
+        return [manifest["metadata"]["name"] for manifest in self.manifests]
+
+    def crds(self) -> list[Crd]:
+        return [parse_crd(manifest, "the bundle") for manifest in self.manifests]

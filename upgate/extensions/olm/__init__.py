@@ -1,0 +1,63 @@
+"""Operators under OLM v0 and v1, on any platform: their upgrades as steps, and their limits on OpenShift's."""
+
+from collections.abc import Iterable
+
+from upgate.extension import Extension, Right
+from upgate.extensions.crds.inventory import CRDS
+from upgate.extensions.olm import checks, gates, observe, planning, reporting, scripts
+from upgate.extensions.olm.facts import DRIVER, Facts
+from upgate.extensions.olm.objects import CONFIG_MAPS, EXTENSIONS, INSTALL_PLANS, RELEASES, SUBSCRIPTIONS
+from upgate.gate import Gate
+from upgate.look import Look, Sighting
+from upgate.panels import Panel
+from upgate.plan import Plan, PlanRequest, StepKind, Suggestion
+from upgate.script import Script, Situation
+from upgate.snapshot import Snapshot
+
+
+class Operators(Extension):
+    name = DRIVER
+    plan_options = {
+        planning.OPTION: "The operators to upgrade, in place of those chosen for you. "
+        "`operators: [logging, {name: mesh, after: 4.19.5}]`"
+    }
+    reads = (
+        *Right.to_read(SUBSCRIPTIONS, INSTALL_PLANS, RELEASES, EXTENSIONS, CRDS),
+        Right(CONFIG_MAPS.group, CONFIG_MAPS.plural, ("get",)),
+    )
+    writes = Right.to_write(INSTALL_PLANS, EXTENSIONS)
+
+    def observe(self, sighting: Sighting, look: Look) -> None:
+        snapshot, previous = sighting.snapshot, look.brief(sighting.snapshot.key).previous
+        source = sighting.linked(look)
+        if source is None:
+            return
+        facts = observe.read(source, (previous.find(Facts) if previous else None) or Facts(), snapshot.gaps)
+        if facts is None:
+            return
+        facts.guest = sighting.guest
+        snapshot.keep(facts)
+        snapshot.findings += reporting.findings(snapshot, facts)
+        checks.observe(snapshot, facts, source, look)
+
+    def plan_alone(self, snapshot: Snapshot, request: PlanRequest) -> Plan | None:
+        return planning.plan_alone(snapshot, request)
+
+    def amend(self, plan: Plan, snapshot: Snapshot, request: PlanRequest) -> Plan:
+        return planning.amend(plan, snapshot, request)
+
+    def gates(self, situation: Situation) -> Iterable[Gate]:
+        if situation.step.driver == DRIVER:
+            return gates.crd_safety, gates.operator_health
+        return (gates.max_openshift_version,) if situation.step.kind is StepKind.CONTROL_PLANE else ()
+
+    def script(self, situation: Situation) -> Script:
+        return scripts.script(situation)
+
+    def panels(self, snapshot: Snapshot) -> Iterable[Panel]:
+        return reporting.panels(snapshot)
+
+    def suggestions(self, snapshot: Snapshot) -> Iterable[Suggestion]:
+        for plan in (snapshot.find(Facts) or Facts()).waiting:
+            request = PlanRequest(options={planning.OPTION: [f"{plan.namespace}/{plan.name}"]})
+            yield Suggestion(planning.title_of(plan), request)

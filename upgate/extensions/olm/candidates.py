@@ -1,0 +1,101 @@
+"""The CRDs that an operator step would apply, and what they would do to the cluster. Imported only when needed."""
+
+import base64
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from upgate.crd import Crd, Report, check, parse_crd
+from upgate.crd.bundle import MAX_BYTES, Bundle
+from upgate.crd.live import check_live, installed_crd, live_objects
+from upgate.documents import parse_documents
+from upgate.errors import BadInput
+from upgate.extensions.crds.inventory import CRDS
+from upgate.extensions.olm.facts import InstallPlan, Pin, same_version
+from upgate.extensions.olm.objects import CONFIG_MAPS, INSTALL_PLANS, OWNER, ConfigMapObject, Resource
+from upgate.kube.client import Client
+from upgate.kube.incremental import metadata_of
+from upgate.kube.source import Source
+from upgate.shelf import Shelf
+from upgate.snapshot import MissingEvidence
+from upgate.words import some
+
+
+def check_plan(source: Source, plan: InstallPlan) -> Report:
+    found = source.get(INSTALL_PLANS.where(namespace=plan.namespace, name=plan.name))
+    if found is None:
+        raise MissingEvidence(f"{plan.object} has just been deleted.")
+    lookups = found.status.bundle_lookups or ()
+    pending = [each for lookup in lookups for each in lookup.conditions or () if each.status == "True"]
+    if pending or not found.status.plan:
+        why = some(each.message or each.type for each in pending)
+        raise MissingEvidence(f"OLM has not unpacked the bundles of {plan.object}. {why}".strip())
+    bundles: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    resources = [step.resource for step in found.status.plan if step.resource.kind == CRDS.kind]
+    return check_live(_client(source), [_crd_of(each, plan, source, bundles) for each in resources])
+
+
+def check_pin(source: Source, shelf: Shelf | None, pin: Pin) -> Report:
+    """OLM v1 deletes the CRDs that a new bundle drops, so all that the extension owns are compared."""
+    client, bundle = _client(source), Bundle.take(shelf, pin.bundle)
+    if bundle.versions and not any(same_version(version, pin.version) for version in bundle.versions):
+        raise BadInput(f"The uploaded bundle is of version {some(bundle.versions)}, and not of {pin.version}.")
+    owned = {each.name for each in metadata_of(source, CRDS) if each.labels.get(OWNER) == pin.extension}
+    old = [crd for name in sorted(owned.union(bundle.names)) if (crd := installed_crd(client, name))]
+    if (owned or {crd.name for crd in old}).isdisjoint(bundle.names):
+        raise BadInput(f"The uploaded bundle has none of the CRDs of {pin.extension}, but {some(bundle.names)}.")
+    return check(old, bundle.crds(), objects=partial(live_objects, client))
+
+
+def _client(source: Source) -> Client:
+    if source.client is None:
+        raise MissingEvidence("Saved files cannot show every object. Use `upgate crd check`, or a live cluster.")
+    return source.client
+
+
+def _crd_of(
+    resource: Resource, plan: InstallPlan, source: Source, bundles: dict[tuple[str, str], list[dict[str, Any]]]
+) -> Crd:
+    place = f"{plan.object}, step {resource.name}"
+    manifest = next(iter(parse_documents(resource.manifest, place)), None)
+    if not isinstance(manifest, dict):
+        raise MissingEvidence(f"{place}: it has no manifest.")
+    if manifest.get("kind") != CONFIG_MAPS.kind:
+        return parse_crd(manifest, place)
+    namespace, name = key = str(manifest.get("namespace")), str(manifest.get("name"))
+    place = f"ConfigMap/{namespace}/{name}"
+    if key not in bundles:
+        config_map = source.get(CONFIG_MAPS.where(namespace=namespace, name=name))
+        if config_map is None:
+            raise MissingEvidence(f"{place}, which held the bundle, is gone. Delete {plan.object} to get a new one.")
+        bundles[key] = list(_unpacked(config_map))
+    for found in bundles[key]:
+        metadata = found.get("metadata")
+        if found.get("kind") == CRDS.kind and isinstance(metadata, dict) and metadata.get("name") == resource.name:
+            return parse_crd(found, place)
+    raise MissingEvidence(f"{place} holds no readable CRD named {resource.name}.")
+
+
+def _unpacked(config_map: ConfigMapObject) -> Iterator[dict[str, Any]]:
+    """Like OLM, this skips files that do not parse."""
+    packed = config_map.metadata.annotations.get("olm.contentEncoding") == "gzip+base64"
+    room = MAX_BYTES
+    for name, text in (config_map.binary_data if packed else config_map.data).items():
+        data = b""
+        with suppress(ValueError, zlib.error):
+            # Once for the API's JSON, and once for OLM.
+            data = _gunzip(base64.b64decode(base64.b64decode(text)), room + 1) if packed else text.encode()
+        if (room := room - len(data)) < 0:
+            raise BadInput(f"The bundle in ConfigMap {config_map.name} unpacks to more than {MAX_BYTES >> 20} MiB.")
+        with suppress(BadInput):
+            yield from (each for each in parse_documents(data, name) if isinstance(each, dict))
+
+
+def _gunzip(data: bytes, most: int) -> bytes:
+    stream = zlib.decompressobj(wbits=31)
+    unpacked = stream.decompress(data, most)
+    if not stream.eof and len(unpacked) < most:  # The start of a CRD can parse, and would seem to lack fields.
+        raise zlib.error("cut short")
+    return unpacked

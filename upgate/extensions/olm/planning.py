@@ -1,0 +1,248 @@
+"""Operator steps: as a plan of their own, and among the steps of a cluster's plan."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from upgate import versions
+from upgate.errors import BadInput
+from upgate.extensions.olm import limits
+from upgate.extensions.olm.facts import (
+    DRIVER,
+    Aim,
+    CatchUp,
+    ClusterExtension,
+    Facts,
+    Install,
+    InstallPlan,
+    Pin,
+    Release,
+    Subscription,
+    aim_of,
+    same_version,
+)
+from upgate.extensions.olm.objects import EXTENSIONS, INSTALL_PLANS, RELEASES, SUBSCRIPTIONS
+from upgate.plan import Mode, Plan, PlanRequest, Step, StepKind
+from upgate.snapshot import Snapshot
+from upgate.words import some
+
+OPTION = "operators"
+
+_IRREVERSIBLE = "OLM cannot roll an operator back, and the new CRDs replace the old ones at once."
+_SEMVER = re.compile(r"[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}([-+][0-9A-Za-z.+-]{1,40})?")
+_DIGEST = re.compile(r"[0-9a-f]{32}")
+
+
+class Choice(Struct, forbid_unknown_fields=True):
+    name: str
+    version: str = ""
+    bundle: str = ""
+    after: str = ""
+
+
+class _Placed(NamedTuple):
+    position: int
+    """Among the platform's steps."""
+    step: Step
+
+
+def choices(request: PlanRequest) -> list[Choice] | None:
+    given = request.option(OPTION, list[str | Choice])
+    return None if given is None else [Choice(each) if isinstance(each, str) else each for each in given]
+
+
+def plan_alone(snapshot: Snapshot, request: PlanRequest) -> Plan | None:
+    """Operators stand alone where they are named, or where there is no pool whose configuration could be gated."""
+    if not _plain(request):
+        return None
+    chosen, facts = choices(request), snapshot.find(Facts)
+    gates_pools = any(pool.object and pool.total for pool in snapshot.workers)
+    if chosen or (chosen is None and facts and facts.waiting and not gates_pools):
+        return Plan(target_version=None, mode=request.mode or Mode.DRIVE, steps=[])
+    return None
+
+
+def amend(plan: Plan, snapshot: Snapshot, request: PlanRequest) -> Plan:
+    chosen, facts, notes = choices(request), snapshot.find(Facts) or Facts(), []
+    placed: list[_Placed] = []
+    if chosen is not None:
+        for choice in chosen:
+            if found := _chosen(choice, plan, snapshot, facts, request):
+                placed.append(found)
+            else:
+                notes.append(f"{choice.name} has no upgrade to wait for, so it has no step.")
+    elif request.target_version:
+        for waiting in facts.waiting:
+            if (position := _deadline(facts.replaced_by(waiting), plan, snapshot)) is not None:
+                placed.append(_Placed(position, _install(waiting, facts)))
+    elif _plain(request):
+        # A rollout that is under way cannot wait for its turn.
+        placed = [_Placed(len(plan.steps) if snapshot.moving else 0, _install(each, facts)) for each in facts.waiting]
+        if placed and plan.steps:
+            notes.append(
+                "This plan also holds the operator upgrades that wait for approval. Skip those that you do not want, "
+                "or name them in the option `operators`: `[]` plans the configuration change alone."
+            )
+
+    steps: list[Step] = []
+    for position in range(len(plan.steps) + 1):
+        for each in placed:
+            if each.position == position and each.step not in steps:
+                steps.append(each.step)
+        steps += plan.steps[position : position + 1]
+    if notes and not steps:
+        raise BadInput(f"There is nothing to plan. {' '.join(notes)}")
+    return replace(plan, steps=steps, notes=[*plan.notes, *notes, *_limit_notes(steps, snapshot, facts)])
+
+
+def upgrades(step: Step, release: Release, facts: Facts) -> bool:
+    """Whether this step replaces that release."""
+    aim = aim_of(step) if step.driver == DRIVER else None
+    if aim is None or isinstance(aim, Pin) or aim.namespace != release.namespace:
+        return False
+    ours = [each for each in facts.subscriptions if (each.namespace, each.installed) == (aim.namespace, release.name)]
+    if isinstance(aim, CatchUp):
+        return any(each.name == aim.subscription for each in ours)
+    return any(each.current in aim.releases and each.current != each.installed for each in ours)
+
+
+def _plain(request: PlanRequest) -> bool:
+    """It asks for no version, and for nothing that belongs to the platform."""
+    return not (request.target_version or request.release_pool or request.options.keys() - {OPTION})
+
+
+def _chosen(choice: Choice, plan: Plan, snapshot: Snapshot, facts: Facts, request: PlanRequest) -> _Placed | None:
+    found, position = _named(choice.name, snapshot, facts), _after(choice, plan)
+    if isinstance(found, ClusterExtension):
+        step = _pin(choice, found, drive=request.mode is not Mode.GATE)
+        return _Placed(position or 0, step) if step else None
+    if choice.version or choice.bundle:
+        raise BadInput(f"{choice.name} is managed by OLM v0, whose InstallPlan gives the version and the CRDs.")
+    if isinstance(found, InstallPlan):
+        waiting = found if found in facts.waiting else None
+        replaced = facts.replaced_by(found)
+    else:
+        waiting = next((each for each in facts.waiting if found in facts.moved_by(each)), None)
+        replaced = list(filter(None, [facts.release(found.namespace, found.installed)]))
+    if position is None:
+        position = _deadline(replaced, plan, snapshot)
+    elif isinstance(found, Subscription):  # By then the catalog may offer what it does not yet.
+        waiting = waiting if _deadline(replaced, plan, snapshot) is None else None
+    if waiting:
+        return _Placed(position or 0, _install(waiting, facts))
+    hop = next(filter(None, (limits.minor_hop(step, snapshot) for step in plan.steps[position:])), None)
+    if position is None or hop is None or not isinstance(found, Subscription):
+        return None
+    minor = "{}.{}".format(*versions.parse(hop).series)
+    title = f"Operator {found.package} in {found.namespace} to a release that runs on {minor}"
+    return _Placed(position, _step(title, CatchUp(found.namespace, found.name, minor)))
+
+
+def _named(name: str, snapshot: Snapshot, facts: Facts) -> Subscription | InstallPlan | ClusterExtension:
+    found: list[Subscription | InstallPlan | ClusterExtension] = [
+        *(each for each in facts.subscriptions if name in (each.name, each.package, f"{each.namespace}/{each.name}")),
+        *(each for each in facts.plans if name in (each.name, f"{each.namespace}/{each.name}")),
+    ]
+    found = [each for each in facts.extensions if each.name == name] or found
+    if len(found) > 1:
+        raise BadInput(f"More than one operator is called {name!r}. Write it as NAMESPACE/SUBSCRIPTION.")
+    if not found:
+        snapshot.require(DRIVER, SUBSCRIPTIONS.title, INSTALL_PLANS.title, EXTENSIONS.title)
+        known = [f"{each.namespace}/{each.name}" for each in facts.subscriptions] + [e.name for e in facts.extensions]
+        raise BadInput(f"{snapshot.name} has no operator called {name!r}. It has: {some(known, 20) or 'none'}.")
+    return found[0]
+
+
+def _after(choice: Choice, plan: Plan) -> int | None:
+    if not choice.after:
+        return None
+    hops = {step.to_version or "": at for at, step in enumerate(plan.steps) if step.kind is StepKind.CONTROL_PLANE}
+    for hop, position in hops.items():
+        if same_version(hop, choice.after):
+            return position + 1
+    raise BadInput(f"`after` must name a version that the control plane goes to: {', '.join(hops) or 'there is none'}.")
+
+
+def _deadline(releases: list[Release], plan: Plan, snapshot: Snapshot) -> int | None:
+    """Just after the last hop that these releases allow, if there is one that they do not."""
+    position = 0
+    for at, step in enumerate(plan.steps):
+        hop = limits.minor_hop(step, snapshot)
+        under_way = snapshot.moving and hop == snapshot.target_version
+        if hop and not under_way and not all(each.limit.allows(hop) for each in releases):
+            return position
+        if step.kind is StepKind.CONTROL_PLANE:
+            position = at + 1
+    return None
+
+
+def _install(plan: InstallPlan, facts: Facts) -> Step:
+    moved = [each for each in facts.moved_by(plan) if each.installed != each.current]
+    step = _step(title_of(plan), Install(plan.namespace, plan.releases))
+    if len(plan.releases) > 1:
+        return step
+    return replace(
+        step,
+        from_version=_version_in(moved[0].installed) if moved else None,
+        to_version=_version_in("".join(plan.releases)),
+    )
+
+
+def title_of(plan: InstallPlan) -> str:
+    return f"Operator{'s' * (len(plan.releases) > 1)} {some(plan.releases)} in {plan.namespace}"
+
+
+def _version_in(release: str) -> str | None:
+    match = _SEMVER.search(release)
+    return match[0] if match else None
+
+
+def _pin(choice: Choice, extension: ClusterExtension, *, drive: bool) -> Step | None:
+    version = choice.version.strip().removeprefix("v")
+    if not _SEMVER.fullmatch(version):
+        raise BadInput(f"Give the ClusterExtension {extension.name} one exact `version` to move to, such as 1.4.2.")
+    if choice.bundle and not _DIGEST.fullmatch(choice.bundle):
+        raise BadInput("`bundle` must be the digest that Upgate gave an uploaded bundle.")
+    if not extension.installed:
+        raise BadInput(f"The ClusterExtension {extension.name} has not been installed yet, so it cannot be upgraded.")
+    if same_version(extension.installed, version):
+        return None
+    ours, theirs = versions.try_parse(version), versions.try_parse(extension.installed)
+    if ours and theirs and ours.numbers < theirs.numbers:
+        raise BadInput(f"{extension.name} runs {extension.installed}, and OLM does not go back to {version}.")
+    step = _step(f"Extension {extension.name} to {version}", Pin(extension.name, version, choice.bundle, drive))
+    return replace(step, from_version=extension.installed, to_version=version)
+
+
+def _step(title: str, aim: Aim) -> Step:
+    params = msgspec.to_builtins(aim)
+    return Step(kind=StepKind.OPERATOR, driver=DRIVER, title=title, irreversible=_IRREVERSIBLE, params=params)
+
+
+def _limit_notes(steps: list[Step], snapshot: Snapshot, facts: Facts) -> Iterator[str]:
+    """Each operator that would stop the plan short of its final target, as far as can be known now."""
+    if RELEASES.title in snapshot.gaps:
+        return
+    for release in facts.installed:
+        name, limit = release.name, release.limit
+        for step in steps:
+            if upgrades(step, release, facts):
+                name, limit = _successor(aim_of(step), release, facts)
+            elif (hop := limits.minor_hop(step, snapshot)) and not limit.allows(hop):
+                yield (
+                    f"The step to {hop} will be blocked: {name} in {release.namespace} {limit}. "
+                    "Upgrade it before then; the option `operators` puts a step for that in the plan."
+                )
+                break
+
+
+def _successor(aim: Aim, release: Release, facts: Facts) -> tuple[str, limits.Limit]:
+    if isinstance(aim, Install) and (plan := facts.plan_for(aim)):
+        for each in facts.moved_by(plan):
+            if each.installed == release.name:
+                return each.current, plan.limits.get(each.current, limits.Limit())
+    return release.name, limits.Limit()

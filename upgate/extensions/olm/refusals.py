@@ -1,0 +1,59 @@
+"""Why OLM v1 will not install a bundle, from the message of the Progressing condition."""
+
+import re
+from typing import NamedTuple
+
+from upgate.extensions.olm.facts import ClusterExtension
+from upgate.words import count, one_line, some
+
+TRUNCATED = "... [message truncated]"
+
+_CRD = re.compile(r'validating upgrade for CRD "([^"]+)"(?: failed)?: ')
+_PLACED = re.compile(r"(?P<version>[^:\s]+(?: -> [^:\s]+)?): (?P<path>\^\S*): (?P<check>\w+): (?P<text>.*)")
+_WHOLE = re.compile(r"(?P<check>[A-Za-z]+): (?P<text>.*)")
+# OpenShift 4.18 and early 4.19.
+_OLD_CHECK = re.compile(r'CustomResourceDefinition \S+ failed upgrade safety validation\. "(\w+)" validation failed: ')
+_OLD_PLACED = re.compile(r'version "(?P<version>[^"]+)", field "(?P<path>[^"]+)":? (?P<text>.*)')
+_UNRESOLVED = re.compile(r"no bundles found|error upgrading from currently installed version")
+
+
+class Objection(NamedTuple):
+    crd: str
+    place: str
+    check: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{' '.join(filter(None, (self.crd, self.place)))}: {self.text} ({self.check})"
+
+
+def objections(message: str) -> list[Objection]:
+    """The findings of a failed preflight. Lines that carry on a finding, such as a dump of structures, are dropped."""
+    found = []
+    _, *parts = _CRD.split(message.removesuffix(TRUNCATED))
+    for crd, block in zip(parts[::2], parts[1::2], strict=True):
+        check = ""
+        for number, line in enumerate(block.splitlines()):
+            if old := _OLD_CHECK.match(line):
+                check, line = old[1], line[old.end() :]
+            match = _PLACED.fullmatch(line) or _OLD_PLACED.fullmatch(line) or (not old and _WHOLE.fullmatch(line))
+            if match or old or not number:
+                said = match.groupdict() if match else {"text": line}
+                place = f"{said.get('version', '')} {said.get('path', '')}".strip()
+                named = said.get("check") or check or "preflight"
+                text = "OLM cannot judge this change" if named == "unhandled" else one_line(said["text"], 300)
+                found.append(Objection(crd, place, named, text))
+    return list(dict.fromkeys(found))
+
+
+def refused(extension: ClusterExtension) -> bool:
+    """OLM stopped before it applied anything of the pinned version."""
+    return extension.troubled and bool(_CRD.search(extension.message) or _UNRESOLVED.search(extension.message))
+
+
+def explain(extension: ClusterExtension) -> str:
+    found = objections(extension.message)
+    if not found:
+        return f"{extension.reason}: {one_line(extension.message, 600).rstrip('.')}."
+    amount = ("at least " if extension.message.endswith(TRUNCATED) else "") + count(len(found), "finding")
+    return f"OLM's preflight check refuses it, with {amount}: {some(map(str, found), 3, '; ')}."

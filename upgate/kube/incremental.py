@@ -1,0 +1,48 @@
+"""Reading large objects only when they change: list their metadata, and fetch those that are new to us."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol, TypeVar
+
+from upgate.kube.kinds import Kind
+from upgate.kube.objects import Metadata, Object
+from upgate.kube.source import Source
+
+T = TypeVar("T")
+
+
+class Summary(Protocol):
+    name: str
+    namespace: str
+    resource_version: str
+
+
+S = TypeVar("S", bound=Summary)
+
+
+def metadata_of(source: Source, kind: Kind[Any]) -> list[Metadata]:
+    listed: list[Object] = source.read(replace(kind, model=Object, metadata_only=True))
+    return [each.metadata for each in listed]
+
+
+def fetch(source: Source, kind: Kind[T], wanted: Iterable[Metadata]) -> list[T]:
+    """Side by side. One that has been deleted meanwhile is left out."""
+    named = [replace(kind, namespace=each.namespace, name=each.name) for each in wanted]
+    source.prefetch(*named)
+    return [found for each in named for found in source.read(each)]
+
+
+def reread(source: Source, kind: Kind[T], known: Sequence[S], summarise: Callable[[T], S]) -> list[S]:
+    """A summary of each object, by namespace and name. `known` are those of the last look."""
+    if known:
+        by_version = {_version(each): each for each in known}
+        listed = metadata_of(source, kind)
+        summaries = [by_version[_version(each)] for each in listed if _version(each) in by_version]
+        changed = fetch(source, kind, (each for each in listed if _version(each) not in by_version))
+    else:
+        summaries, changed = [], source.read(kind)
+    return sorted([*summaries, *map(summarise, changed)], key=_version)
+
+
+def _version(item: Summary) -> tuple[str, str, str]:
+    return item.namespace, item.name, item.resource_version
