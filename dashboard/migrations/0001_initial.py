@@ -96,6 +96,33 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Destination",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=100, unique=True)),
+                ("service", models.CharField(max_length=50)),
+                ("sealed_url", models.TextField()),
+                ("sealed_secret", models.TextField(blank=True, help_text="Set for a signed webhook.")),
+                ("events", models.JSONField(default=list)),
+                (
+                    "labels",
+                    models.JSONField(
+                        blank=True, default=dict, help_text="It hears only of clusters that have them all."
+                    ),
+                ),
+                ("created_by", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField()),
+                ("error", dashboard.models.fields.ClusterText(blank=True, help_text="Why the latest attempt failed.")),
+                ("next_attempt_at", models.DateTimeField()),
+                (
+                    "sending_until",
+                    models.DateTimeField(
+                        help_text="A worker's lease, so that a dead endpoint takes one thread at most."
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Fleet",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -126,6 +153,25 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Rollout",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=50, unique=True)),
+                ("definition", models.JSONField(encoder=dashboard.models.fields.StructEncoder)),
+                ("created_by", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField()),
+                (
+                    "outcome",
+                    models.CharField(
+                        blank=True, choices=[("done", "Done"), ("cancelled", "Cancelled")], db_index=True, max_length=20
+                    ),
+                ),
+                ("reason", models.TextField(blank=True)),
+                ("ended_at", models.DateTimeField(blank=True, null=True)),
+                ("next_steer_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Step",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -142,6 +188,16 @@ class Migration(migrations.Migration):
                 ("reason", dashboard.models.fields.ClusterText(blank=True)),
                 ("ended_at", models.DateTimeField(blank=True, null=True)),
                 ("settled", models.BooleanField(default=False)),
+                (
+                    "errand",
+                    models.CharField(
+                        blank=True, help_text="Whether a manual step is taken, or reported on.", max_length=10
+                    ),
+                ),
+                (
+                    "size",
+                    models.PositiveIntegerField(default=0, help_text="How many things it updated, once it is done."),
+                ),
                 (
                     "remembered",
                     models.JSONField(
@@ -211,6 +267,21 @@ class Migration(migrations.Migration):
                 ("evidence", models.JSONField(encoder=dashboard.models.fields.StructEncoder)),
                 ("not_before", models.DateTimeField(blank=True, null=True)),
                 ("expires_at", models.DateTimeField()),
+                ("change_number", models.CharField(blank=True, max_length=100)),
+                (
+                    "awaits_second",
+                    models.BooleanField(
+                        default=False, help_text="It is the first of two signatures, and allows nothing."
+                    ),
+                ),
+                (
+                    "first_actor",
+                    models.CharField(blank=True, help_text="Who signed first, where two did.", max_length=200),
+                ),
+                (
+                    "emergency",
+                    models.BooleanField(default=False, help_text="It skipped a rule, and so ends with the emergency."),
+                ),
                 ("lapsed_at", models.DateTimeField(blank=True, null=True)),
                 ("lapse_reason", dashboard.models.fields.ClusterText(blank=True)),
                 (
@@ -299,6 +370,94 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Member",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("request", models.JSONField(encoder=dashboard.models.fields.StructEncoder)),
+                ("placed", models.BooleanField(default=False)),
+                ("stage", models.CharField(max_length=20)),
+                ("detail", dashboard.models.fields.ClusterText(blank=True)),
+                ("eager", models.BooleanField(default=False)),
+                ("begun", models.BooleanField(default=False)),
+                ("moving", models.BooleanField(default=False)),
+                ("unwell", dashboard.models.fields.ClusterText(blank=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="memberships", to="dashboard.cluster"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Note",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("actor", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField()),
+                ("text", models.TextField()),
+                ("closed_at", models.DateTimeField(blank=True, db_index=True, null=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="notes",
+                        to="dashboard.cluster",
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Notification",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("uid", models.UUIDField(default=uuid.uuid4)),
+                ("event", models.CharField(max_length=20)),
+                ("title", dashboard.models.fields.ClusterText()),
+                ("body", dashboard.models.fields.ClusterText(blank=True)),
+                ("path", models.TextField()),
+                ("subject", models.JSONField(default=dict, help_text="The ids of what it is about.")),
+                ("created_at", models.DateTimeField()),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[("pending", "Pending"), ("sent", "Sent"), ("failed", "Failed")],
+                        db_index=True,
+                        default="pending",
+                        max_length=10,
+                    ),
+                ),
+                ("attempts", models.PositiveIntegerField(default=0)),
+                ("sent_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "destination",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="notifications",
+                        to="dashboard.destination",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="PolicyLayer",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -320,57 +479,6 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name": "policy",
-            },
-        ),
-        migrations.CreateModel(
-            name="Hold",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("actor", models.CharField(max_length=200)),
-                ("created_at", models.DateTimeField()),
-                (
-                    "scope",
-                    models.CharField(
-                        choices=[("step", "Step"), ("cluster", "Cluster"), ("fleet", "Fleet")], max_length=10
-                    ),
-                ),
-                ("reason", dashboard.models.fields.ClusterText()),
-                ("automatic", models.BooleanField(default=False)),
-                ("released_at", models.DateTimeField(blank=True, db_index=True, null=True)),
-                ("released_by", models.CharField(blank=True, max_length=200)),
-                (
-                    "cluster",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="holds",
-                        to="dashboard.cluster",
-                    ),
-                ),
-                (
-                    "user",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="+",
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-                (
-                    "step",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="holds",
-                        to="dashboard.step",
-                    ),
-                ),
-            ],
-            options={
-                "abstract": False,
             },
         ),
         migrations.AddField(
@@ -448,9 +556,25 @@ class Migration(migrations.Migration):
                     models.BooleanField(default=False, help_text="It has ended, and owes the cluster no more writes."),
                 ),
                 (
+                    "told",
+                    models.JSONField(
+                        blank=True, default=list, help_text="Keys of the news that has been put in the outbox."
+                    ),
+                ),
+                (
                     "cluster",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE, related_name="upgrades", to="dashboard.cluster"
+                    ),
+                ),
+                (
+                    "member",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="upgrades",
+                        to="dashboard.member",
                     ),
                 ),
                 (
@@ -469,6 +593,17 @@ class Migration(migrations.Migration):
             name="upgrade",
             field=models.ForeignKey(
                 on_delete=django.db.models.deletion.CASCADE, related_name="steps", to="dashboard.upgrade"
+            ),
+        ),
+        migrations.AddField(
+            model_name="member",
+            name="upgrade",
+            field=models.ForeignKey(
+                help_text="Its latest plan.",
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="+",
+                to="dashboard.upgrade",
             ),
         ),
         migrations.CreateModel(
@@ -492,6 +627,16 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.SET_NULL,
                         related_name="audit",
                         to="dashboard.cluster",
+                    ),
+                ),
+                (
+                    "rollout",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="audit",
+                        to="dashboard.rollout",
                     ),
                 ),
                 (
@@ -546,6 +691,118 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.SET_NULL,
                         related_name="+",
                         to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Wave",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("position", models.PositiveIntegerField()),
+                ("name", models.CharField(max_length=50)),
+                ("estimated_seconds", models.PositiveBigIntegerField(help_text="As previewed, with its soak.")),
+                ("opened_at", models.DateTimeField(blank=True, null=True)),
+                ("ended_at", models.DateTimeField(blank=True, null=True)),
+                ("well_since", models.DateTimeField(blank=True, null=True)),
+                ("soaked_at", models.DateTimeField(blank=True, null=True)),
+                ("waiting_for", dashboard.models.fields.ClusterText(blank=True)),
+                (
+                    "rollout",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="waves", to="dashboard.rollout"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["position"],
+            },
+        ),
+        migrations.AddField(
+            model_name="member",
+            name="wave",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="members", to="dashboard.wave"
+            ),
+        ),
+        migrations.CreateModel(
+            name="Hold",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("actor", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField()),
+                (
+                    "scope",
+                    models.CharField(
+                        choices=[
+                            ("step", "Step"),
+                            ("cluster", "Cluster"),
+                            ("wave", "Wave"),
+                            ("rollout", "Rollout"),
+                            ("fleet", "Fleet"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
+                ("reason", dashboard.models.fields.ClusterText()),
+                ("automatic", models.BooleanField(default=False)),
+                (
+                    "until_window",
+                    models.BooleanField(default=False, help_text="Upgate releases it when the next window opens."),
+                ),
+                ("released_at", models.DateTimeField(blank=True, db_index=True, null=True)),
+                ("released_by", models.CharField(blank=True, max_length=200)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="holds",
+                        to="dashboard.cluster",
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "rollout",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="holds",
+                        to="dashboard.rollout",
+                    ),
+                ),
+                (
+                    "step",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="holds",
+                        to="dashboard.step",
+                    ),
+                ),
+                (
+                    "wave",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="holds",
+                        to="dashboard.wave",
                     ),
                 ),
             ],
