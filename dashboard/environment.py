@@ -104,7 +104,7 @@ class Env(environ.Env):  # type: ignore[misc]
             # A process that freezes with a cluster's row locked must not keep a hold out for ever.
             "options": "-c idle_in_transaction_session_timeout=15s",
             **config.get("OPTIONS", {}),
-            "pool": {"min_size": 1, "max_size": connections, "timeout": 20, "reconnect_timeout": 3},
+            "pool": {"min_size": 1, "max_size": connections, "timeout": 2, "reconnect_timeout": 2},
         }
         return config | {"ENGINE": "dashboard.postgres", "OPTIONS": options, "DISABLE_SERVER_SIDE_CURSORS": True}
 

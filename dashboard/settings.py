@@ -29,7 +29,6 @@ WATCHED_CONNECTIONS = env.count("UPGATE_WATCHED_CONNECTIONS", 100, least=0)
 REDIS_URL = env.redis_url()
 WORKER_THREADS = {"polls": env.count("UPGATE_POLL_THREADS", 16), "writes": env.count("UPGATE_WRITE_THREADS", 32)}
 HISTORY_DAYS = env.count("UPGATE_HISTORY_DAYS", 90, most=36_500)
-METRICS_TOKEN = env.str("UPGATE_METRICS_TOKEN", "")
 
 ALLOWED_HOSTS = [
     "127.0.0.1",
@@ -70,6 +69,7 @@ MIDDLEWARE = [
     "dashboard.security.headers.Headers",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "dashboard.outages.Outages",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

@@ -2,11 +2,9 @@
 
 import os
 import signal
-import threading
+import sys
 
 import click
-
-LAST_WAIT_SECONDS = 0.5
 
 
 def unwind_on_sigterm() -> None:
@@ -14,7 +12,10 @@ def unwind_on_sigterm() -> None:
 
 
 def leave_soon(status: int = 0) -> None:
-    """Once the command has cleaned up, do not let Python wait for threads that are stuck in a request."""
-    timer = threading.Timer(LAST_WAIT_SECONDS, os._exit, [status])
-    timer.daemon = True
-    click.get_current_context().call_on_close(timer.start)
+    """As soon as the command has cleaned up. Python itself would wait for each thread that is stuck in a request."""
+
+    def leave() -> None:
+        sys.stdout.flush()
+        os._exit(status)
+
+    click.get_current_context().find_root().call_on_close(leave)

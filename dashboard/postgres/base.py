@@ -1,17 +1,26 @@
+import time
 from typing import Any
 
 import psycopg
 from django.db.backends.postgresql import base
-from psycopg_pool import ConnectionPool
+from psycopg_pool import ConnectionPool, PoolTimeout
+
+PATIENCE_SECONDS = 15
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
     def get_new_connection(self, conn_params: Any) -> Any:
-        """The pool's own check sleeps ever longer after each dead connection, and a restart kills them all."""
+        """The pool itself sleeps ever longer after each failure, and a restart makes all its connections fail."""
+        if not self.pool:
+            return super().get_new_connection(conn_params)
+        deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
-            connection = super().get_new_connection(conn_params)
-            if not self.pool:
-                return connection
+            try:
+                connection = super().get_new_connection(conn_params)
+            except PoolTimeout:
+                if time.monotonic() > deadline:
+                    raise PoolTimeout(f"No connection to PostgreSQL was to be had in {PATIENCE_SECONDS} s.") from None
+                continue
             try:
                 ConnectionPool.check_connection(connection)
             except psycopg.Error:

@@ -1,0 +1,48 @@
+"""Approve, hold and release against a real kube-apiserver, while workers, Redis, PostgreSQL and requests fail.
+
+    python -m benchmarks.faults [--operations 500] [--seed 1]
+
+Exits 1 if an independent watch of the cluster shows any breach. docs/reliability.md has the method.
+"""
+
+import argparse
+import sys
+import time
+
+from tests.support.faults.run import run
+from tests.support.faults.witness import RULES
+from tests.support.installation import Installation
+from upgate.lab.services import Postgres, Redis
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--operations", type=int, default=500)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+
+    def progress(made: int) -> None:
+        print(f"{made} operations in {time.monotonic() - started:.0f} s", file=sys.stderr)
+
+    with Postgres() as postgres, Redis() as redis, Installation(postgres.url, redis.url) as upgate:
+        upgate.start_all(workers=3, schedulers=2)
+        started = time.monotonic()
+        result = run(upgate, postgres, redis, operations=options.operations, seed=options.seed, progress=progress)
+        crashes = [name for name in upgate.processes if "crashed" in upgate.log(name) or "raised" in upgate.log(name)]
+        for name in crashes:
+            print(f"--- {name}\n{upgate.log(name)}", file=sys.stderr)
+
+    print(f"{result.decisions.total()} operations in {time.monotonic() - started:.0f} s: {dict(result.decisions)}")
+    print(f"{result.writes} writes landed, and the step was seen `held` {result.held} times\n\nFaults")
+    for fault, times in sorted(result.faults.items()):
+        print(f"  {fault:<28}{times:>5}")
+    print("\nBreaches")
+    for rule in RULES:
+        found = [detail for broken, detail in result.breaches if broken == rule]
+        print(f"  {rule:<28}{len(found):>5}", *found[:5])
+    print(f"  {'processes with a crash':<28}{len(crashes):>5}")
+    return 1 if result.breaches or crashes else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
