@@ -7,6 +7,12 @@ from pathlib import Path
 import click
 
 from dashboard import bootstrap
+from dashboard.labels import parse_scope
+from dashboard.security.provider import ROLES
+from upgate import words
+from upgate.errors import BadInput
+
+SCOPE_HELP = "Only on clusters with these labels, as in 'env=prod region=eu; env=dev'."
 
 
 @click.group()
@@ -16,8 +22,9 @@ def user() -> None:
 
 @user.command("add")
 @click.argument("name")
-@click.option("--role", type=click.Choice(["viewer", "operator", "admin"]), required=True)
-def add_user(name: str, role: str) -> None:
+@click.option("--role", type=click.Choice(ROLES), required=True)
+@click.option("--scope", default="", help=SCOPE_HELP)
+def add_user(name: str, role: str, scope: str) -> None:
     """Add a user. On a terminal this asks for a password; elsewhere the user has none.
 
     \b
@@ -32,15 +39,44 @@ def add_user(name: str, role: str) -> None:
     password = (
         click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True) if sys.stdin.isatty() else None
     )
-    users.add_user(SHELL, name, Role(role), password)
+    users.add_user(SHELL, name, Role(role), password, scope=parse_scope(scope))
     hint = "" if password else f" There is no password: `upgate user link {name}` prints a sign-in link."
     click.echo(f"Added {name} as {role}.{hint}", err=True)
+
+
+@user.command("change")
+@click.argument("name")
+@click.option("--role", type=click.Choice(ROLES))
+@click.option("--scope", help=f"{SCOPE_HELP} Empty means all.")
+@click.option("--enable/--disable", "is_active", default=None, help="Disabling ends sessions, tokens and password.")
+def change_user(name: str, role: str | None, scope: str | None, is_active: bool | None) -> None:
+    """Change a user's rights, for when no admin can sign in.
+
+    \b
+    Example:
+      upgate user change oncall --role admin --scope '' --enable
+    """
+    if role is scope is is_active is None:
+        raise BadInput("Say what to change, with --role, --scope, --enable or --disable.")
+    bootstrap.start()
+    from dashboard.actions import users
+    from dashboard.actions.base import SHELL
+    from dashboard.models import Role
+
+    users.change_user(
+        SHELL,
+        users.find_user(name),
+        role=Role(role) if role else None,
+        scope=None if scope is None else parse_scope(scope),
+        is_active=is_active,
+    )
+    click.echo(f"Changed {name}.", err=True)
 
 
 @user.command()
 @click.argument("name")
 def link(name: str) -> None:
-    """Print a link that signs a user in once, within the hour. It points at UPGATE_PUBLIC_URL.
+    """Print a link that signs a user in once, within the hour, to set a password. It points at UPGATE_PUBLIC_URL.
 
     \b
     Example:
@@ -48,8 +84,9 @@ def link(name: str) -> None:
     """
     bootstrap.start()
     from dashboard.actions import users
+    from dashboard.actions.base import SHELL
 
-    click.echo(users.sign_in_link(users.find_user(name)))
+    click.echo(users.issue_link(SHELL, users.find_user(name)))
 
 
 @click.group()
@@ -60,7 +97,8 @@ def token() -> None:
 @token.command()
 @click.argument("name")
 @click.option("--days", type=click.IntRange(1, 366), default=90, show_default=True, help="When it expires.")
-def create(name: str, days: int) -> None:
+@click.option("--for", "purpose", default="", help="What it is for, to tell it from the others.")
+def create(name: str, days: int, purpose: str) -> None:
     """Print a new API token for the user NAME. It cannot be shown again.
 
     \b
@@ -71,7 +109,7 @@ def create(name: str, days: int) -> None:
     from dashboard.actions import users
     from dashboard.actions.base import SHELL
 
-    click.echo(users.create_token(SHELL, users.find_user(name), timedelta(days=days)))
+    click.echo(users.create_token(SHELL, users.find_user(name), timedelta(days=days), purpose))
 
 
 @click.group()
@@ -85,19 +123,75 @@ def connection() -> None:
     "--kubeconfig", "path", type=click.Path(path_type=Path), help="Default: $KUBECONFIG, then ~/.kube/config."
 )
 @click.option("--context", help="The kubeconfig's context. Default: its current one.")
-def add_connection(name: str, path: Path | None, context: str | None) -> None:
+@click.option("--in-cluster", is_flag=True, help="Use the service account of the pod that Upgate runs in.")
+@click.option("--replace", is_flag=True, help="Replace the credentials of NAME, if it exists.")
+def add_connection(name: str, path: Path | None, context: str | None, in_cluster: bool, replace: bool) -> None:
     """Register an API server. Certificate files are copied in, and a token file is read anew at each use.
+    An exec plugin needs a profile in the file that UPGATE_EXEC_PROFILES names.
 
     \b
     Example:
       upgate connection add prod-eu --kubeconfig ~/prod-eu.yaml
     """
-    from upgate.kube import kubeconfig
+    from upgate.kube import exec_profiles, kubeconfig
 
-    credentials = kubeconfig.from_environment(path, context)
+    if in_cluster and (path or context):
+        raise BadInput("Give --in-cluster or a kubeconfig, and not both.")
+    credentials = kubeconfig.in_cluster() if in_cluster else kubeconfig.from_environment(path, context)
     bootstrap.start()
     from dashboard.actions import connections
     from dashboard.actions.base import SHELL
+    from dashboard.models import Connection
 
-    added = connections.add_connection(SHELL, name, credentials)
-    click.echo(f"Registered {added} at {added.server}. A running server reads it within seconds.", err=True)
+    try:
+        if replace and (existing := Connection.objects.filter(name=name).first()):
+            connections.replace_credentials(SHELL, existing, credentials)
+        else:
+            connections.add_connection(SHELL, name, credentials)
+    except BadInput as error:
+        if error.code == "unsafe_kubeconfig" and credentials.plugin:
+            profile = exec_profiles.suggest(credentials, credentials.plugin)
+            raise BadInput(f"{error} This one would do:\n\n{profile}") from None
+        raise
+    click.echo(f"Registered {name} at {credentials.server}. A running server reads it within seconds.", err=True)
+
+
+@click.group()
+def key() -> None:
+    """Rotate the key that encrypts stored credentials.
+
+    \b
+    Example:
+      1. Set UPGATE_ENCRYPTION_KEY to "$(upgate key new),OLD", and restart every process.
+      2. upgate key rotate
+      3. Remove OLD from the setting.
+    """
+
+
+@key.command("new")
+def new_key() -> None:
+    """Print a new key."""
+    from cryptography.fernet import Fernet
+
+    click.echo(Fernet.generate_key().decode())
+
+
+@key.command("check")
+def check_key() -> None:
+    """Fail unless the keys open every stored secret."""
+    bootstrap.start()
+    from dashboard.actions import keys
+
+    keys.check_keys()
+    click.echo("The keys open every stored secret.", err=True)
+
+
+@key.command()
+def rotate() -> None:
+    """Encrypt every stored secret again, with the first key of UPGATE_ENCRYPTION_KEY."""
+    bootstrap.start()
+    from dashboard.actions import keys
+    from dashboard.actions.base import SHELL
+
+    done = words.count(keys.rotate(SHELL), "stored secret")
+    click.echo(f"Encrypted {done} with the first key. Keep the others only for older backups.", err=True)

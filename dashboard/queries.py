@@ -7,7 +7,8 @@ import django_filters
 from django.db.models import Case, F, Q, QuerySet, TextField, Value, When
 
 from dashboard import access, clock
-from dashboard.models import Attention, Cluster, User
+from dashboard.models import Attention, Cluster, Connection, User
+from dashboard.models.clusters import EXPIRY_NOTICE
 from upgate.policy import Policy
 
 ATTENTION = {each.name.lower(): each for each in Attention}
@@ -22,6 +23,11 @@ def fleet(user: User) -> QuerySet[Cluster]:
         shown_state=Case(When(stale, then=Value("stale")), default=F("state"), output_field=TextField()),
     )
     return clusters.order_by("urgency", "name", "id")
+
+
+def expiring(user: User) -> QuerySet[Connection]:
+    """Connections whose credentials have stopped working, or soon will."""
+    return access.connections(user).filter(expires_at__lt=clock.now() + EXPIRY_NOTICE).order_by("expires_at")
 
 
 def with_labels(clusters: QuerySet[Cluster], labels: dict[str, str]) -> QuerySet[Cluster]:

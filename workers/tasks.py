@@ -8,16 +8,17 @@ from django.core.exceptions import ObjectDoesNotExist
 from django.db import close_old_connections
 
 from dashboard import database
+from dashboard.actions.rights import check_rights
 from dashboard.jobs import app
 from workers.lifeline import heartbeat
-from workers.poll import poll
+from workers.poll import attend
 from workers.sweep import sweep
 from workers.write import drive
 
 logger = logging.getLogger(__name__)
 
 
-def _register(work: Callable[..., None]) -> None:
+def _register(work: Callable[..., None], name: str = "") -> None:
     def task(*arguments: object) -> None:
         try:
             with suppress(ObjectDoesNotExist):  # It was removed while its task waited.
@@ -27,8 +28,9 @@ def _register(work: Callable[..., None]) -> None:
         finally:
             close_old_connections()
 
-    app.task(task, name=work.__name__)
+    app.task(task, name=name or work.__name__)
 
 
-for each in (drive, heartbeat, poll, sweep):
+for each in (check_rights, drive, heartbeat, sweep):
     _register(each)
+_register(attend, "poll")

@@ -1,25 +1,34 @@
-from django.db.models import QuerySet
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Prefetch, QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from api.schema import StructField
 from api.views.base import Input, Resource
-from dashboard import access
+from dashboard import access, clients
 from dashboard.actions import connections
 from dashboard.models import Connection, User
+from upgate import rbac
+from upgate.errors import BadInput
 from upgate.kube import kubeconfig
+from upgate.kube.credentials import Credentials
 
 
 class ConnectionSerializer(serializers.ModelSerializer[Connection]):
     class Meta:
         model = Connection
-        fields = ["id", "name", "server", "observed_at", "error", "error_code", "clusters"]
+        fields = ["id", "name", "server", "observed_at", "error", "error_code", "expires_at", "clusters"]
         read_only_fields = fields
 
 
 class Kubeconfig(Input):
-    kubeconfig = serializers.CharField(trim_whitespace=False, max_length=2**20)
+    kubeconfig = serializers.CharField(required=False, trim_whitespace=False, max_length=2**20)
+    in_cluster = serializers.BooleanField(required=False, help_text="Or else, the service account of Upgate's own pod.")
     context = serializers.CharField(required=False, allow_blank=True)  # type: ignore[assignment]
 
 
@@ -27,17 +36,22 @@ class NewConnection(Kubeconfig):
     name = serializers.CharField(max_length=100)
 
 
+class Rights(serializers.Serializer[Any]):
+    missing = StructField(list[rbac.Lack])
+
+
 class Connections(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Connection]):
     serializer_class = ConnectionSerializer
 
     def visible(self, user: User) -> QuerySet[Connection]:
-        return access.connections(user).prefetch_related("clusters").order_by("name")
+        clusters = Prefetch("clusters", access.clusters(user))
+        return access.connections(user).prefetch_related(clusters).order_by("name")
 
     @extend_schema(request=NewConnection)
     def create(self, request: Request) -> Response:
         """Register an API server. Its clusters appear once it has been read."""
         body = self.parse(NewConnection)
-        credentials = kubeconfig.from_text(body["kubeconfig"], body.get("context"))
+        credentials = _credentials(body)
         return Response(
             ConnectionSerializer(connections.add_connection(self.actor, body["name"], credentials)).data, 201
         )
@@ -46,12 +60,24 @@ class Connections(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Con
     def partial_update(self, request: Request, pk: str) -> Response:
         """Replace its credentials."""
         connection, body = self.get_object(), self.parse(Kubeconfig)
-        connections.replace_credentials(
-            self.actor, connection, kubeconfig.from_text(body["kubeconfig"], body.get("context"))
-        )
+        connections.replace_credentials(self.actor, connection, _credentials(body))
         return Response(ConnectionSerializer(connection).data)
 
     def destroy(self, request: Request, pk: str) -> Response:
         """Forget it and its clusters. Nothing on the cluster changes, and the audit trail stays."""
         connections.remove_connection(self.actor, self.get_object())
         return Response(status=204)
+
+    @extend_schema(responses=Rights)
+    @action(detail=True)
+    def rights(self, request: Request, pk: str) -> Response:
+        """Ask the API server now which of the rights that Upgate uses are missing."""
+        return Response(Rights({"missing": rbac.missing(clients.source(self.get_object()))}).data)
+
+
+def _credentials(body: dict[str, Any]) -> Credentials:
+    if bool(body.get("in_cluster")) == ("kubeconfig" in body):
+        raise BadInput("Give the text of a `kubeconfig`, or else `in_cluster: true`.")
+    if body.get("in_cluster"):
+        return kubeconfig.in_cluster()
+    return kubeconfig.from_text(body["kubeconfig"], body.get("context"), profiles=settings.EXEC_PROFILES)

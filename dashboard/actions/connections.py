@@ -44,7 +44,8 @@ def replace_credentials(actor: Actor, connection: Connection, credentials: Crede
         )
     connection.credentials = credentials
     connection.next_poll_at = clock.now()
-    connection.save(update_fields=["server", "sealed_credentials", "next_poll_at"])
+    update(connection, missing_rights=[], rights_error="", rights_asked_at=None, rights_checked_at=None)
+    connection.save(update_fields=["server", "sealed_credentials", "expires_at", "next_poll_at"])
     audit(actor, "connection.changed", f"Replaced the credentials of {connection.name} at {connection.server}")
     _poll_now(connection)
 

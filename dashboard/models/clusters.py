@@ -1,11 +1,18 @@
+from datetime import timedelta
+
 import msgspec
+from django.conf import settings
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
 from dashboard import vault
 from dashboard.models.fields import ClusterText, StructEncoder
+from upgate.kube import exec_profiles
 from upgate.kube.credentials import Credentials
+from upgate.kube.expiry import expiry
+
+EXPIRY_NOTICE = timedelta(days=14)
 
 
 class Connection(models.Model):
@@ -37,12 +44,19 @@ class Connection(models.Model):
 
     @property
     def credentials(self) -> Credentials:
-        return msgspec.json.decode(vault.decrypt(self.sealed_credentials), type=Credentials)
+        credentials = msgspec.json.decode(vault.decrypt(self.sealed_credentials), type=Credentials)
+        exec_profiles.require(credentials, settings.EXEC_PROFILES)
+        return credentials
 
     @credentials.setter
     def credentials(self, credentials: Credentials) -> None:
-        self.server = credentials.server
+        exec_profiles.require(credentials, settings.EXEC_PROFILES)
+        self.server, self.expires_at = credentials.server, expiry(credentials)
         self.sealed_credentials = vault.encrypt(msgspec.json.encode(credentials))
+
+    @property
+    def expires_soon(self) -> bool:
+        return self.expires_at is not None and self.expires_at < timezone.now() + EXPIRY_NOTICE
 
 
 class Attention(models.IntegerChoices):

@@ -1,20 +1,24 @@
+from datetime import timedelta
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.contrib import messages
-from django.db.models import Count
+from django.db.models import F
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.template.response import TemplateResponse
 from django.views.decorators.debug import sensitive_post_parameters
 
 from dashboard import access, queries
-from dashboard.actions import connections
+from dashboard.actions import connections, rights
 from dashboard.models import Role
 from dashboard.pages.base import Live, Request, button, page, paged, reporting, text
+from upgate import rbac, registry
 from upgate.errors import BadInput
 from upgate.kube import kubeconfig
 from upgate.kube.credentials import Credentials
+from upgate.rbac import ClusterRole
 
 MAX_KUBECONFIG_BYTES = 2**20
 
@@ -33,30 +37,39 @@ class CredentialsForm(forms.Form):
     )
     file = forms.FileField(required=False, label="Or upload the file")
     context = forms.CharField(required=False, help_text="Only if it is not the kubeconfig's current context.")
+    in_cluster = forms.BooleanField(required=False, label="Or use the service account of the pod that Upgate runs in")
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        if not kubeconfig.in_a_pod():
+            del self.fields["in_cluster"]
 
     def credentials(self) -> Credentials:
         values = self.cleaned_data
+        if values.get("in_cluster"):
+            return kubeconfig.in_cluster()
         data = values["file"].read(MAX_KUBECONFIG_BYTES + 1) if values["file"] else values["kubeconfig"]
         if not 0 < len(data) <= MAX_KUBECONFIG_BYTES:
             raise BadInput("Paste or upload a kubeconfig, of at most 1 MiB.")
-        return kubeconfig.from_text(data, values["context"])
+        return kubeconfig.from_text(data, values["context"], profiles=settings.EXEC_PROFILES)
 
 
 class ConnectionForm(CredentialsForm):
-    name = forms.CharField(max_length=100, widget=forms.TextInput({"autofocus": True}), help_text="Such as prod-eu.")
+    name = forms.CharField(max_length=100, help_text="Such as prod-eu.")
     field_order = ["name"]
 
 
 @page(live=Live.SHARED)
 def index(request: Request) -> HttpResponse:
     rows = access.connections(request.user).filter(name__icontains=text(request, "q")).select_related("guest_of")
-    rows = rows.annotate(cluster_count=Count("clusters")).order_by("-failures", "name")
+    rows = rows.order_by("-failures", F("expires_at").asc(nulls_last=True), "name")
     return TemplateResponse(request, "connections/index.html", {"connections": paged(request, rows)})
 
 
 @page(live=Live.SHARED)
 def detail(request: Request, pk: int) -> HttpResponse:
     connection = access.connections(request.user).get(pk=pk)
+    rights.ask_for_check(connection)
     clusters = paged(request, queries.fleet(request.user).filter(connection=connection))
     return TemplateResponse(request, "connections/detail.html", {"connection": connection, "clusters": clusters})
 
@@ -68,7 +81,7 @@ def add(request: Request) -> HttpResponse:
     if form.is_valid():
         with reporting(form):
             return redirect(connections.add_connection(request.actor, form.cleaned_data["name"], form.credentials()))
-    return render(request, "connections/form.html", {"form": form})
+    return render(request, "connections/form.html", {"form": form} | _guide(request))
 
 
 @page(Role.ADMIN)
@@ -81,7 +94,7 @@ def replace(request: Request, pk: int) -> HttpResponse:
             connections.replace_credentials(request.actor, connection, form.credentials())
             messages.success(request, "The credentials are replaced.")
             return redirect(connection)
-    return render(request, "connections/form.html", {"form": form, "connection": connection})
+    return render(request, "connections/form.html", {"form": form, "connection": connection} | _guide(request))
 
 
 @button(Role.ADMIN)
@@ -89,3 +102,29 @@ def remove(request: Request, pk: int) -> HttpResponse:
     connections.remove_connection(request.actor, access.connections(request.user).get(pk=pk))
     messages.success(request, "Removed. Nothing on the cluster was changed.")
     return redirect("connections")
+
+
+@button(Role.ADMIN)
+def check_rights(request: Request, pk: int) -> str:
+    rights.ask_for_check(access.connections(request.user).get(pk=pk), unless_within=timedelta())
+    return "Its rights are being checked."
+
+
+@page()
+def download_rbac(request: Request) -> HttpResponse:
+    role = _role(request)
+    objects = rbac.manifests(role, request.GET.getlist("platform"))
+    headers = {"Content-Disposition": f'attachment; filename="{role.account}.yaml"'}
+    return HttpResponse(rbac.as_yaml(objects), content_type="application/yaml", headers=headers)
+
+
+def _guide(request: Request) -> dict[str, Any]:
+    role = _role(request)
+    return {"role": role, "platforms": registry.PLATFORMS, "commands": rbac.kubeconfig_commands(role)}
+
+
+def _role(request: Request) -> ClusterRole:
+    try:
+        return ClusterRole(request.GET.get("role", ClusterRole.UPGRADER))
+    except ValueError:
+        raise BadInput("Choose the role observer or upgrader.") from None

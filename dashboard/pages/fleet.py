@@ -34,6 +34,7 @@ def fleet(request: Request) -> HttpResponse:
         "clusters": paged(request, queries.ClusterFilter(request.GET, clusters).qs),
         "chart": _versions(access.clusters(request.user)),
         "unread": unread[:20],
+        "expiring": queries.expiring(request.user),
         "platforms": registry.PLATFORMS,
         "sorts": SORTS,
     }

@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlencode, urlsplit
 import msgspec
 import urllib3
 from urllib3 import exceptions
+from urllib3.contrib.socks import SOCKSProxyManager
 
 from upgate.kube.credentials import Credentials, run_plugin
 from upgate.kube.errors import ClusterError, Reason
@@ -199,7 +200,7 @@ class Client:
 
 
 def _pool(credentials: Credentials) -> urllib3.PoolManager:
-    options: dict[str, Any] = {"maxsize": 8}
+    options: dict[str, Any] = {"maxsize": 48}
     if credentials.server.startswith("https:"):
         options["ssl_context"] = credentials.ssl_context()
         if credentials.insecure:
@@ -214,6 +215,9 @@ def pool_manager(proxy_url: str, **options: Any) -> urllib3.PoolManager:
     if not proxy_url:
         return urllib3.PoolManager(**options)
     proxy = urlsplit(proxy_url)
+    if proxy.scheme == "socks5":  # As in kubectl, the proxy resolves the name.
+        account = {"username": unquote(proxy.username or "") or None, "password": unquote(proxy.password or "") or None}
+        return SOCKSProxyManager(f"socks5h://{proxy.netloc.rpartition('@')[2]}", **account, **options)
     if proxy.username:
         login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
         options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=login)

@@ -20,6 +20,7 @@ class ExecPlugin(msgspec.Struct, frozen=True):
     command: tuple[str, ...]
     api_version: str = "client.authentication.k8s.io/v1"
     env: tuple[tuple[str, str], ...] = ()
+    wants_cluster: bool = False
 
 
 class Credentials(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -81,7 +82,11 @@ class _ExecCredential(msgspec.Struct):
 
 def run_plugin(credentials: Credentials, plugin: ExecPlugin) -> tuple[Credentials, datetime]:
     """The credentials that an exec plugin issues, and when to ask again."""
-    request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": {"interactive": False}}
+    spec: dict[str, object] = {"interactive": False}
+    if plugin.wants_cluster:
+        authority = credentials.certificate_authority.encode()  # Bytes are encoded as base64.
+        spec["cluster"] = {"server": credentials.server, "certificate-authority-data": authority}
+    request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
     env = {name: value for name, value in environ.items() if not name.startswith("UPGATE_")}
     env |= dict(plugin.env) | {"KUBERNETES_EXEC_INFO": msgspec.json.encode(request).decode()}
     try:

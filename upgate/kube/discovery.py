@@ -51,6 +51,11 @@ class Discovery:
                 return Kind(group, kind, plural, model, (version,))
         return None
 
+    def serves(self, group: str, plural: str) -> bool:
+        """`*` is any resource of the group."""
+        versions = self._versions(group) if group else ["v1"]
+        return any(plural in ("*", *self._plurals(group, version).values()) for version in versions)
+
     def forget(self) -> None:
         self._answers.clear()
 

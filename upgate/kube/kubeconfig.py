@@ -11,12 +11,12 @@ import msgspec
 
 from upgate.documents import parse_documents
 from upgate.errors import BadInput
+from upgate.kube import exec_profiles
 from upgate.kube.credentials import Credentials, ExecPlugin
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 _LOCAL_ONLY = {
-    "exec": "run a command",
     "auth-provider": "run a command",
     "tokenFile": "read a file",
     "client-certificate": "read a file",
@@ -59,6 +59,8 @@ class _Section:
         path = self.path(key)
         try:
             if embedded := self.text(f"{key}-data"):
+                if embedded in ("DATA+OMITTED", "REDACTED"):
+                    raise _bad(f"has its `{key}-data` blanked out. Use `kubectl config view --minify --flatten`.")
                 return base64.b64decode("".join(embedded.split()), validate=True).decode("ascii")
             return path.read_text("ascii", "ignore") if path else ""
         except ValueError:
@@ -67,9 +69,11 @@ class _Section:
             raise _bad(f"names {path} as its `{key}`, which cannot be read: {error.strerror}.") from None
 
 
-def from_text(text: str | bytes, context: str | None = None) -> Credentials:
-    """Credentials from a kubeconfig that someone sent us."""
-    return _credentials([(_parse(text, "The kubeconfig"), None)], context)
+def from_text(text: str | bytes, context: str | None = None, *, profiles: str = "") -> Credentials:
+    """Credentials from a kubeconfig that someone sent us. `profiles` is the file that allows exec plugins."""
+    credentials = _credentials([(_parse(text, "The kubeconfig"), None)], context)
+    exec_profiles.require(credentials, profiles)
+    return credentials
 
 
 def from_environment(path: Path | None = None, context: str | None = None) -> Credentials:
@@ -77,7 +81,7 @@ def from_environment(path: Path | None = None, context: str | None = None) -> Cr
     listed = [Path(part) for part in os.environ.get("KUBECONFIG", "").split(os.pathsep) if part]
     candidates = listed or [Path.home() / ".kube" / "config"]
     paths = [path] if path else [candidate for candidate in candidates if candidate.exists()]
-    if not paths and "KUBERNETES_SERVICE_HOST" in os.environ and (SERVICE_ACCOUNT / "token").exists():
+    if not paths and in_a_pod():
         return in_cluster()
     if not paths:
         raise _bad(f"was not found at {candidates[0]}. Give one with --kubeconfig, or set KUBECONFIG.")
@@ -87,7 +91,13 @@ def from_environment(path: Path | None = None, context: str | None = None) -> Cr
         raise _bad(f"{error.filename} cannot be read: {error.strerror}.") from None
 
 
+def in_a_pod() -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ and (SERVICE_ACCOUNT / "token").exists()
+
+
 def in_cluster() -> Credentials:
+    if not in_a_pod():
+        raise BadInput("Upgate is not running in a pod that has a service account's token. Give a kubeconfig.")
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     return Credentials(
         server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
@@ -155,6 +165,10 @@ def _combine(name: str, cluster: _Section, user: _Section) -> Credentials:
         client_key=user.pem("client-key"),
         plugin=_plugin(user),
     )
+    if not (credentials.token.isascii() and credentials.token.isprintable()):
+        raise _bad("has a `token` with a line break or a character outside ASCII. Copy it again, as one line.")
+    if credentials.token == "REDACTED":
+        raise _bad("has its token blanked out. Export it with `kubectl config view --minify --flatten`.")
     if credentials.server.startswith("https:"):
         try:
             credentials.ssl_context()
@@ -167,9 +181,12 @@ def _combine(name: str, cluster: _Section, user: _Section) -> Credentials:
 
 def _url(section: _Section, key: str) -> str:
     text = section.text(key)
+    schemes = ("http", "https") if key == "server" else ("http", "https", "socks5")
+    if text and key == "server" and "://" not in text:
+        text = f"https://{text}"
     try:
         url = urlsplit(text)
-        sound = url.scheme in ("http", "https") and url.hostname and url.port != 0 and not (url.query or url.fragment)
+        sound = url.scheme in schemes and url.hostname and url.port != 0 and not (url.query or url.fragment)
     except ValueError:
         sound = False
     if not sound or not text.isprintable() or " " in text or (key == "server" and "@" in url.netloc):
@@ -179,12 +196,15 @@ def _url(section: _Section, key: str) -> str:
 
 def _plugin(user: _Section) -> ExecPlugin | None:
     spec = user.values.get("exec")
-    if not spec or not user.folder:
+    if not spec:
         return None
     try:
         command = str(spec["command"])
+        if user.folder and os.sep in command:
+            command = str(user.folder / command)
         return ExecPlugin(
-            command=(str(user.folder / command) if os.sep in command else command, *map(str, spec.get("args") or [])),
+            command=(command, *map(str, spec.get("args") or [])),
+            wants_cluster=str(spec.get("provideClusterInfo")).lower() == "true",
             api_version=str(spec.get("apiVersion", "client.authentication.k8s.io/v1")),
             env=tuple((str(item["name"]), str(item["value"])) for item in spec.get("env") or []),
         )

@@ -1,0 +1,56 @@
+"""`upgate rbac`"""
+
+import click
+
+from upgate import rbac as rights
+from upgate import registry
+from upgate.rbac import ClusterRole
+
+
+@click.command()
+@click.option(
+    "--role",
+    type=click.Choice([role.value for role in ClusterRole]),
+    required=True,
+    help="An observer can write nothing. An upgrader can also make the writes that steps and holds send.",
+)
+@click.option(
+    "--platform",
+    "platforms",
+    type=click.Choice([platform.name for platform in registry.PLATFORMS]),
+    multiple=True,
+    help="Grant only what this one needs. It repeats. Default: all.",
+)
+@click.option(
+    "--service-account", metavar="NAMESPACE/NAME", default="", help="Bind an existing account, and create none."
+)
+@click.option(
+    "--list-objects",
+    "list_groups",
+    metavar="GROUP",
+    multiple=True,
+    help="Also read CRDs, and this API group's objects, for CRD checks and your own gates. It repeats.",
+)
+@click.option(
+    "--read-secrets-in",
+    "secrets_in",
+    metavar="NAMESPACE",
+    multiple=True,
+    help="Also get this namespace's Secrets, to reach managed clusters by their kubeconfigs. It repeats.",
+)
+def rbac(role: str, platforms: list[str], service_account: str, list_groups: list[str], secrets_in: list[str]) -> None:
+    """Print a ServiceAccount with the least RBAC that Upgate needs on a cluster.
+
+    \b
+    Examples:
+      upgate rbac --role observer | kubectl apply -f -
+      upgate rbac --role upgrader --platform clusterapi --read-secrets-in clusters
+    """
+    objects = rights.manifests(
+        ClusterRole(role), platforms, service_account=service_account, list_groups=list_groups, secrets_in=secrets_in
+    )
+    if not service_account:
+        click.echo("# Once this is applied, these commands write a kubeconfig for it:")
+        for line in rights.kubeconfig_commands(ClusterRole(role)).splitlines():
+            click.echo(f"#   {line}")
+    click.echo(rights.as_yaml(objects), nl=False)

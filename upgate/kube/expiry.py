@@ -1,0 +1,42 @@
+"""When credentials will stop working, as far as they say so themselves."""
+
+import base64
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import msgspec
+from cryptography import x509
+
+from upgate.kube.credentials import Credentials
+
+
+class _Claims(msgspec.Struct):
+    exp: float
+
+
+def expiry(credentials: Credentials) -> datetime | None:
+    """The first end among its token, client certificate and authority. What renews itself does not count."""
+    renews = credentials.token_file or credentials.plugin
+    ends = [
+        None if renews else _token_end(credentials.token),
+        min(_certificate_ends(credentials.client_certificate), default=None),
+        max(_certificate_ends(credentials.certificate_authority), default=None),  # A bundle keeps retired ones.
+    ]
+    return min(filter(None, ends), default=None)
+
+
+def _token_end(token: str) -> datetime | None:
+    """Only a JWT tells."""
+    with suppress(ValueError, OverflowError, OSError, RecursionError, msgspec.DecodeError):
+        _, claims, _ = token.split(".")
+        return datetime.fromtimestamp(
+            msgspec.json.decode(base64.urlsafe_b64decode(claims + "=="), type=_Claims).exp, UTC
+        )
+    return None
+
+
+def _certificate_ends(pem: str) -> list[datetime]:
+    try:
+        return [each.not_valid_after_utc for each in x509.load_pem_x509_certificates(pem.encode())]
+    except (ValueError, x509.InvalidVersion):
+        return []
