@@ -26,9 +26,18 @@ class _Secret(Model):
     data: dict[str, str] = {}
 
 
-def source(connection: Connection) -> LiveSource:
+def source(connection: Connection, *, hurry: bool = True) -> LiveSource:
     """A new look at the connection."""
-    return _source(connection.credentials)
+    return _source(connection.credentials, hurry=hurry)
+
+
+def discovery(connection: Connection) -> Discovery:
+    return _discovery(connection.credentials)
+
+
+def hang_up(connection: Connection) -> None:
+    """Close its idle sockets. Requests under way carry on."""
+    discovery(connection).client.close()
 
 
 def guest_source(cluster: Cluster) -> LiveSource | None:
@@ -52,10 +61,10 @@ def client_for(cluster: Cluster, target: Target) -> Client:
     return found.client
 
 
-def _source(credentials: Credentials) -> LiveSource:
+def _source(credentials: Credentials, *, hurry: bool = True) -> LiveSource:
     database.release()
-    discovery = _discovery(credentials)
-    return LiveSource(discovery.client, discovery)
+    known = _discovery(credentials)
+    return LiveSource(known.client, known, hurry=hurry)
 
 
 @cached(LRUCache(4096), lock=threading.Lock())

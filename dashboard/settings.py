@@ -167,6 +167,7 @@ CELERY_IMPORTS = ["workers.tasks"]
 CELERY_TASK_DEFAULT_QUEUE = "polls"
 CELERY_TASK_ROUTES = {"drive": {"queue": "writes"}, "sweep": {"queue": "writes"}, "heartbeat": {"queue": "writes"}}
 CELERY_BEAT_SCHEDULE = {
+    "prune": {"task": "prune", "schedule": 6 * 3600},
     "heartbeat": {"task": "heartbeat", "schedule": 1},
     "sweep": {"task": "sweep", "schedule": 0.5},
 }

@@ -38,7 +38,7 @@ def current(cluster: Cluster) -> Snapshot:
 def store(cluster: Cluster, snapshot: Snapshot, at: datetime) -> bool:
     """Whether it differs from the last. The caller holds the cluster's lock, and saves its row."""
     data = encode(snapshot)
-    digest = hashlib.blake2b(data, digest_size=16).hexdigest()
+    digest = digest_of(data)
     if digest == cluster.snapshot_digest:
         return False
     before = current(cluster) if cluster.snapshot_digest else None
@@ -50,6 +50,10 @@ def store(cluster: Cluster, snapshot: Snapshot, at: datetime) -> bool:
         _decoded[digest] = snapshot
     cluster.snapshot_digest = digest
     return True
+
+
+def digest_of(encoded: bytes) -> str:
+    return hashlib.blake2b(encoded, digest_size=16).hexdigest()
 
 
 def past(revision: Revision) -> Snapshot:

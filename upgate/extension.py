@@ -10,6 +10,7 @@ from upgate.kube.kinds import Kind
 from upgate.kube.source import Source
 from upgate.look import Look, Sighting
 from upgate.panels import Panel
+from upgate.pauses import Leftover
 from upgate.plan import Plan, PlanRequest, Suggestion
 from upgate.script import Script, Situation
 from upgate.snapshot import Snapshot
@@ -30,8 +31,7 @@ class Right:
     @classmethod
     def to_read(cls, *kinds: Kind[Any]) -> tuple["Right", ...]:
         return tuple(
-            cls(kind.group, kind.plural, ("get",) if kind.name else ("get", "list", "watch"), kind.namespace, kind.name)
-            for kind in kinds
+            cls(kind.group, kind.plural, ("get", "list", "watch"), kind.namespace, kind.name) for kind in kinds
         )
 
     @classmethod
@@ -59,6 +59,10 @@ class Driver:
         return ()
 
     def suggestions(self, snapshot: Snapshot) -> Iterable[Suggestion]:
+        return ()
+
+    def leftovers(self, snapshot: Snapshot) -> Iterable[Leftover]:
+        """Its pauses that are on no pool."""
         return ()
 
 

@@ -14,7 +14,7 @@ from django.conf import settings
 
 from dashboard import jobs
 from dashboard.jobs import Hint, app
-from workers import schedule, write
+from workers import schedule, watch, write
 
 logger = logging.getLogger(__name__)
 
@@ -81,3 +81,4 @@ def running(needed: Callable[[], bool] = lambda: True) -> Iterator[None]:
     finally:
         stopping.set()
         write.wind_down()
+        watch.wind_down()

@@ -1,50 +1,98 @@
 """Reading a connection, and recording what was seen."""
 
 import logging
-from datetime import datetime
+import time
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import cache
 
 from django.db.models import Q
 
-from dashboard import clients, clock
+from dashboard import clients, clock, database
 from dashboard.actions import looks
 from dashboard.briefs import brief_for
 from dashboard.models import Cluster, Connection
 from upgate import engine
 from upgate.errors import UpgateError
+from upgate.kube.live import LiveSource
 from upgate.look import Brief, Look
+from upgate.snapshot import Snapshot
 
 logger = logging.getLogger(__name__)
 
+FOLLOW_UP = timedelta(seconds=1)
 GONE = "This cluster is no longer found on its connection."
 
 
+@dataclass(frozen=True)
+class Seen:
+    connection: Connection
+    began: datetime
+    began_monotonic: float
+    """Read just after `began`, so that a time worked out from the two errs towards the past."""
+    snapshots: list[Snapshot]
+    missing: set[str]
+    """The keys of clusters that it used to have."""
+
+    def record(self, read_at: datetime, expected: dict[str, looks.Stance] | None = None) -> dict[str, looks.Stance]:
+        """With `expected`, raises `looks.Decisive` rather than let this look decide anything."""
+        if expected is not None and expected.keys() != {snapshot.key for snapshot in self.snapshots}:
+            raise looks.Decisive
+        stances = {
+            each.key: looks.record_snapshot(self.connection, each, read_at, expected[each.key] if expected else None)
+            for each in self.snapshots
+        }
+        if self.missing:
+            looks.record_failure(Q(connection=self.connection, key__in=self.missing), GONE, read_at)
+        looks.record_health(self.connection, read_at)
+        return {key: stance for key, stance in stances.items() if stance is not None}
+
+
 def look(connection: Connection, only: str | None = None) -> datetime | None:
-    """When the read began, or None if it failed. `only` is the key of one cluster."""
-    read_at = clock.now()
-    wanted = Q(connection=connection) & (Q() if only is None else Q(key=only))
-    known = {each.key: each for each in Cluster.objects.filter(wanted).select_related("connection", "guest_connection")}
+    """Read it directly. When the read began, or None if it failed. `only` is the key of one cluster."""
     try:
-        seen = engine.observe(
-            Look(
-                source=clients.source(connection),
-                now=read_at,
-                name=connection.name,
-                brief=cache(lambda key: brief_for(known[key]) if key in known else Brief()),
-                only=only,
-            )
-        )
+        seen = see(connection, only=only)
+    except UpgateError:
+        return None
+    seen.record(seen.began)
+    # Whatever called for this look may have ended the connection's idleness, which a poll will notice.
+    soon = seen.began + FOLLOW_UP
+    Connection.objects.filter(pk=connection.pk, next_poll_at__gt=soon).update(next_poll_at=soon)
+    return seen.began
+
+
+def see(
+    connection: Connection, source: LiveSource | None = None, *, only: str | None = None, hurry: bool = True
+) -> Seen:
+    """A failure is recorded, and then raised."""
+    began, began_monotonic = clock.now(), time.monotonic()
+    wanted = Q(connection=connection) & (Q() if only is None else Q(key=only))
+    known = {each.key: each for each in Cluster.objects.filter(wanted).select_related("guest_connection")}
+
+    @cache
+    def brief(key: str) -> Brief:
+        if key not in known:
+            return Brief()
+        known[key].connection = connection
+        try:
+            return brief_for(known[key])
+        finally:
+            database.release()
+
+    try:
+        brief("")  # Now, while this thread has the database.
+        source = source or clients.source(connection, hurry=hurry)
+        database.release()
+        source.knock()
+        snapshots = engine.observe(Look(source=source, now=began, name=connection.name, brief=brief, only=only))
+    except database.OUTAGES:
+        raise
     except Exception as error:
         if not isinstance(error, UpgateError):
             logger.exception("Reading %s crashed", connection)
             error = UpgateError("Reading this cluster crashed, which is a fault in Upgate. See the server's log.")
-        looks.record_health(connection, read_at, error.message, error.code)
-        looks.record_failure(wanted, error.message, read_at)
-        return None
-
-    for snapshot in seen:
-        looks.record_snapshot(connection, snapshot, read_at)
-    if missing := known.keys() - {snapshot.key for snapshot in seen}:
-        looks.record_failure(Q(connection=connection, key__in=missing), GONE, read_at)
-    looks.record_health(connection, read_at)
-    return read_at
+        looks.record_health(connection, began, error.message, error.code)
+        looks.record_failure(wanted, error.message, began)
+        raise error from None
+    missing = known.keys() - {snapshot.key for snapshot in snapshots}
+    return Seen(connection, began, began_monotonic, snapshots, missing)

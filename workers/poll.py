@@ -1,47 +1,111 @@
 """When each connection is read."""
 
+import logging
 import random
+import threading
 import time
-from datetime import timedelta
+from collections.abc import Callable
+from contextlib import suppress
 
+from cachetools import TTLCache, cached
+from django import db
 from django.conf import settings
-from django.db.models import Q
+from django.core.exceptions import ObjectDoesNotExist
 
-from dashboard import clock
+from dashboard import clients, database
 from dashboard.models import Connection
-from workers.look import look
+from upgate.errors import UpgateError
+from workers import watch
+from workers.lease import Lease
+from workers.look import see
 
-LEASE = timedelta(seconds=60)
+logger = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 2
+"""How long a poll keeps one of the queue's threads."""
 SHORTEST_IDLE_SECONDS = 3
 SECONDS_PER_CONNECTION = 0.05
+KEEP_ALIVE_SECONDS = 10
+LONGEST_RETRY_AFTER = 120
 
 
 def poll(connection_id: int) -> None:
-    """Does nothing while another worker is polling the same connection."""
-    now, started = clock.now(), time.monotonic()
-    row = Connection.objects.filter(pk=connection_id)
-    if not row.filter(Q(polling_until=None) | Q(polling_until__lt=now)).update(polling_until=now + LEASE):
+    """One look, in this thread. Does nothing while another worker has the connection."""
+    if lease := Lease.take(connection_id):
+        _poll(lease, lease.connection())
+
+
+def attend(connection_id: int) -> None:
+    """The `poll` task. The work has a thread of its own, so that clusters that hang cannot use up the queue's."""
+    if not (lease := Lease.take(connection_id)):
         return
-    wait = float(SHORTEST_IDLE_SECONDS)
+    connection = lease.connection()
+    if not connection.failures and watch.has_room() and lease.is_active():
+        _aside(lambda: _watch(lease, connection))
+        return
+    database.release()
+    _aside(lambda: _poll(lease, connection)).join(0 if connection.failures else PATIENCE_SECONDS)
+
+
+def _poll(lease: Lease, connection: Connection) -> None:
+    started, wait = time.monotonic(), float(SHORTEST_IDLE_SECONDS)
     try:
-        look(row.get())
-        wait = _interval(row.get(), time.monotonic() - started)
+        seen = see(connection, hurry=False)
+        seen.record(seen.began)
+        wait = _interval(lease, time.monotonic() - started)
+        if wait > KEEP_ALIVE_SECONDS:  # A socket for each idle cluster would only be cut by some load balancer.
+            clients.hang_up(connection)
+    except UpgateError as error:
+        wait = _backoff(lease, connection, error)
     finally:
-        row.update(polling_until=None, next_poll_at=clock.now() + timedelta(seconds=wait))
+        lease.release(wait)
 
 
-def is_active(connection: Connection) -> bool:
-    viewed = connection.viewed_until is not None and connection.viewed_until > clock.now()
-    return viewed or connection.clusters.filter(Q(moving=True) | Q(upgrades__settled=False)).exists()
+def _watch(lease: Lease, connection: Connection) -> None:
+    wait = 0.0
+    try:
+        watch.keep(lease, connection)
+    except UpgateError as error:
+        wait = _backoff(lease, connection, error)
+    finally:
+        lease.release(wait)
 
 
-def _interval(connection: Connection, seconds_taken: float) -> float:
+def _aside(work: Callable[[], None]) -> threading.Thread:
+    def run() -> None:
+        try:
+            with suppress(ObjectDoesNotExist):  # It was removed meanwhile.
+                work()
+        except database.OUTAGES as error:
+            logger.warning("The database failed a poll, which a sweep will find again: %s", error)
+        except Exception:
+            logger.exception("A poll crashed")
+        finally:
+            db.connection.close()
+
+    thread = threading.Thread(target=run, name="poll", daemon=True)
+    thread.start()
+    return thread
+
+
+def _interval(lease: Lease, seconds_taken: float) -> float:
     """A small fleet is read more often than a large one, and a costly cluster less often than a cheap one."""
-    active = is_active(connection)
-    if connection.failures:
-        wait = min(2.0 ** min(connection.failures, 10), 5 if active else 30)
-    elif active:
+    if lease.is_active():
         wait = max(settings.ACTIVE_POLL_SECONDS, seconds_taken)
     else:
-        wait = max(SHORTEST_IDLE_SECONDS, Connection.objects.count() * SECONDS_PER_CONNECTION, 20 * seconds_taken)
-    return float(min(wait, settings.IDLE_POLL_SECONDS) * random.uniform(0.85, 1))
+        wait = max(SHORTEST_IDLE_SECONDS, _fleet_size() * SECONDS_PER_CONNECTION, 20 * seconds_taken)
+    return _spread(wait)
+
+
+def _backoff(lease: Lease, connection: Connection, error: UpgateError) -> float:
+    asked = min(getattr(error, "retry_after", None) or 0, LONGEST_RETRY_AFTER)
+    return max(asked, _spread(min(2.0 ** min(connection.failures + 1, 10), 5 if lease.is_active() else 30)))
+
+
+def _spread(seconds: float) -> float:
+    return float(min(seconds, settings.IDLE_POLL_SECONDS) * random.uniform(0.85, 1))
+
+
+@cached(TTLCache(1, 5), lock=threading.Lock())
+def _fleet_size() -> int:
+    return Connection.objects.count()

@@ -2,10 +2,9 @@
 
 from datetime import timedelta
 
-from django.db.models import Q
-
 from dashboard import clock, jobs
 from dashboard.models import Cluster, Connection
+from workers.lease import free
 
 PATIENCE = timedelta(seconds=15)
 """How long a queued task has to start before it is queued again."""
@@ -19,7 +18,7 @@ def sweep() -> None:
         if drives.filter(pk=cluster_id).update(next_drive_at=now + PATIENCE):
             jobs.enqueue("drive", cluster_id)
 
-    polls = Connection.objects.filter(Q(polling_until=None) | Q(polling_until__lt=now), next_poll_at__lte=now)
+    polls = Connection.objects.filter(free(now), next_poll_at__lte=now)
     for connection_id in polls.filter(guest_of=None).order_by("next_poll_at").values_list("id", flat=True):
         if polls.filter(pk=connection_id).update(next_poll_at=now + PATIENCE):
             jobs.enqueue("poll", connection_id)

@@ -10,6 +10,7 @@ from django.db import close_old_connections
 from dashboard import database
 from dashboard.actions.rights import check_rights
 from dashboard.jobs import app
+from dashboard.retention import prune
 from workers.lifeline import heartbeat
 from workers.poll import attend
 from workers.sweep import sweep
@@ -31,6 +32,6 @@ def _register(work: Callable[..., None], name: str = "") -> None:
     app.task(task, name=name or work.__name__)
 
 
-for each in (check_rights, drive, heartbeat, sweep):
+for each in (check_rights, drive, heartbeat, prune, sweep):
     _register(each)
 _register(attend, "poll")

@@ -3,32 +3,53 @@
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from dashboard import snapshots
 from dashboard.actions.advance import advance, update
 from dashboard.actions.base import locked
 from dashboard.live.announce import FLEET, announce, cluster_topic
-from dashboard.models import Cluster, Connection
-from upgate.snapshot import Snapshot
+from dashboard.models import Cluster, Connection, Upgrade
+from dashboard.standing import StepView
+from upgate.snapshot import Snapshot, encode
+
+_UNPLANNED = ~Exists(Upgrade.objects.filter(cluster=OuterRef("pk"), settled=False))
+
+Stance = tuple[object, ...]
+"""All that a snapshot decides about a cluster's steps."""
 
 
-def record_snapshot(connection: Connection, snapshot: Snapshot, read_at: datetime) -> Cluster:
-    """`read_at` is when the read began: the snapshot shows all that had happened by then."""
+class Decisive(Exception):
+    """A look that drew on watches would have decided something. Nothing of it was kept."""
+
+
+def record_snapshot(
+    connection: Connection, snapshot: Snapshot, read_at: datetime, expected: Stance | None = None
+) -> Stance | None:
+    """The snapshot shows all that had happened by `read_at`. None: a newer look was there first.
+
+    Give `expected`, the stance of the last direct look, with a snapshot whose kinds were not read in order.
+    """
+    if _only_time_passed(connection, snapshot, read_at):
+        return ()
     with transaction.atomic():
         cluster, _ = Cluster.objects.select_for_update(no_key=True).get_or_create(
             connection=connection, key=snapshot.key, defaults={"observed_at": read_at}
         )
         if cluster.observed_at > read_at:
-            return cluster
+            if expected is not None:
+                raise Decisive
+            return None
         changed = snapshots.store(cluster, snapshot, read_at) or bool(cluster.read_error)
         cluster.name, cluster.platform = snapshot.name[:400], snapshot.platform
         cluster.observed_at, cluster.read_error = read_at, ""
         cluster.save(update_fields=["name", "platform", "observed_at", "read_error", "snapshot_digest"])
-        advance(cluster)
+        stance = tuple(_stance(step) for upgrade in advance(cluster) for step in upgrade.steps)
+        if expected is not None and (stance != expected or cluster.owes_work):
+            raise Decisive
         if changed:
             announce(cluster_topic(cluster.pk))
-    return cluster
+    return stance
 
 
 def record_failure(clusters: Q, error: str, read_at: datetime) -> None:
@@ -45,3 +66,27 @@ def record_health(connection: Connection, read_at: datetime, error: str = "", co
         announce(FLEET)
     health = {"failures": connection.failures + 1} if error else {"failures": 0, "observed_at": read_at}
     Connection.objects.filter(pk=connection.pk).update(error=error, error_code=code, **health)
+
+
+def _only_time_passed(connection: Connection, snapshot: Snapshot, read_at: datetime) -> bool:
+    """Most polls: with no change and no plan there is nothing to derive, and one statement records the look."""
+    same = Cluster.objects.filter(
+        _UNPLANNED,
+        connection=connection,
+        key=snapshot.key,
+        snapshot_digest=snapshots.digest_of(encode(snapshot)),
+        read_error="",
+        owes_work=False,
+        observed_at__lte=read_at,
+    )
+    return bool(same.update(observed_at=read_at))
+
+
+def _stance(step: StepView) -> object:
+    """More than its state, since a step's next state can follow from the same snapshot and a new decision."""
+    row, status, script = step.row, step.status, step.status.script
+    return (
+        (row.pk, status.state, row.outcome, row.settled, row.started_at, step.approval, step.holds),
+        (script.done, script.failure, script.under_way, bool(step.holds and script.in_flight)),
+        [(write.applied, write.confirmed) for write in (*script.start, *script.stop, *script.cleanup)],
+    )

@@ -12,6 +12,7 @@ from dashboard.actions import holds, steps
 from dashboard.live.announce import cluster_topic
 from dashboard.models import Hold, Step
 from dashboard.pages.base import Live, Request, button, page, text
+from dashboard.pages.clusters import note_viewer
 from upgate.errors import BadInput, NotPossible
 from upgate.gate import Result
 from upgate.kube.preview import as_diff, as_json
@@ -20,6 +21,7 @@ from upgate.kube.preview import as_diff, as_json
 @page(live=Live.SHARED)
 def detail(request: Request, pk: int) -> HttpResponse:
     row = _step(request, pk)
+    note_viewer(row.upgrade.cluster)
     upgrade = standing.view(row.upgrade)
     step = upgrade.step(pk)
     status = step.status

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from upgate.kube.client import JSON, Client
@@ -15,7 +14,11 @@ from upgate.kube.source import Source
 T = TypeVar("T")
 
 PAGE_SIZE = 500
+MOST_SILENCES = 3
+"""After this many kinds have gone unanswered, a look stops asking."""
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+
+_SILENT = (Reason.TIMEOUT, Reason.UNREACHABLE)
 
 
 class ListMetadata(Model, rename={"next_page": "continue", "resource_version": "resourceVersion"}):
@@ -50,10 +53,22 @@ def pages(client: Client, kind: Kind[T], version: str, size: int = PAGE_SIZE) ->
 class LiveSource(Source):
     client: Client
 
-    def __init__(self, client: Client, discovery: Discovery | None = None) -> None:
+    def __init__(self, client: Client, discovery: Discovery | None = None, *, hurry: bool = True) -> None:
+        """Without `hurry`, kinds are read one after another on one connection, which costs both ends less."""
         self.client = client
         self.discovery = discovery or Discovery(client)
+        self.hurry = hurry
         self._read: dict[Kind[Any], list[Any] | ClusterError] = {}
+        self._version: str | None = None
+        self._silences: list[ClusterError] = []
+
+    def knock(self) -> None:
+        """Raises if the server is silent, so that a look at it waits out one timeout and not one for each kind."""
+        try:
+            self.server_version()
+        except ClusterError as error:
+            if error.reason in _SILENT:
+                raise
 
     def served_version(self, kind: Kind[Any]) -> str | None:
         return self.discovery.served_version(kind)
@@ -62,38 +77,44 @@ class LiveSource(Source):
         return self.discovery.find(group, kind, model)
 
     def server_version(self) -> str:
-        return self.client.get("/version", _ServerVersion).git_version
+        if self._version is None:
+            self._version = self.client.get("/version", _ServerVersion).git_version
+        return self._version
 
     def read(self, kind: Kind[T]) -> list[T]:
         if kind not in self._read:
-            try:
-                self._read[kind] = self._fetch(kind)
-            except ClusterError as error:
-                self._read[kind] = error
+            self._read[kind] = self._attempt(kind)
         answer = self._read[kind]
         if isinstance(answer, ClusterError):
             raise answer
         return answer
 
     def prefetch(self, *kinds: Kind[Any]) -> None:
-        def read_quietly(kind: Kind[Any]) -> None:
-            with suppress(ClusterError):  # It is raised again for whoever needs that kind.
-                self.read(kind)
+        unread = [kind for kind in dict.fromkeys(kinds) if kind not in self._read]
+        if self.hurry and len(unread) > 1:
+            with ThreadPoolExecutor(max_workers=8) as threads:
+                self._read |= zip(unread, threads.map(self._attempt, unread), strict=True)
+        else:
+            self._read |= zip(unread, map(self._attempt, unread), strict=True)
 
-        with ThreadPoolExecutor(max_workers=8) as threads:
-            list(threads.map(read_quietly, set(kinds) - self._read.keys()))
-
-    def _fetch(self, kind: Kind[T]) -> list[T]:
-        version = self.served_version(kind)
-        if version is None:
-            raise ClusterError(Reason.NOT_FOUND, f"The API server does not serve {kind.plural}.{kind.group}.")
+    def _attempt(self, kind: Kind[T]) -> list[T] | ClusterError:
+        if len(self._silences) >= MOST_SILENCES:
+            return self._silences[0]
         try:
-            if kind.name:
-                return [self.client.get(kind.path(version), kind.model)]
-            return [item for page in pages(self.client, kind, version) for item in page.items or ()]
+            version = self.served_version(kind)
+            if version is None:
+                return ClusterError(Reason.NOT_FOUND, f"The API server does not serve {kind.plural}.{kind.group}.")
+            return self._fetch(kind, version)
         except ClusterError as error:
-            if error.reason is Reason.NOT_FOUND and kind.name:
+            if error.reason in _SILENT:
+                self._silences.append(error)
+            elif error.reason is Reason.NOT_FOUND and kind.name:
                 return []
-            if error.reason is Reason.NOT_FOUND:  # An upgrade can retire the version that we remember.
+            elif error.reason is Reason.NOT_FOUND:  # An upgrade can retire the version that we remember.
                 self.discovery.forget()
-            raise
+            return error
+
+    def _fetch(self, kind: Kind[T], version: str) -> list[T]:
+        if kind.name:
+            return [self.client.get(kind.path(version), kind.model)]
+        return [item for page in pages(self.client, kind, version) for item in page.items or ()]

@@ -120,11 +120,11 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", JSON)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        last_bookmark = time.monotonic()
-        deadline = last_bookmark + watch.timeout
+        deadline = time.monotonic() + watch.timeout
+        bookmark_at = self._next_bookmark(deadline)
         try:
             while (left := deadline - time.monotonic()) > 0:
-                watch.wait(min(left, PATIENCE, self.cluster.bookmark_seconds))
+                watch.wait(min(left, PATIENCE, bookmark_at - time.monotonic()))
                 if self.cluster.watch_epoch != epoch or self._client_left():
                     break
                 if fault := self.cluster.take_fault(logged.target):
@@ -132,13 +132,18 @@ class Handler(BaseHTTPRequestHandler):
                         self._hang(fault)
                     break
                 events = watch.events()
-                if watch.wants_bookmarks and time.monotonic() - last_bookmark >= self.cluster.bookmark_seconds:
-                    events.append(watch.bookmark())
-                    last_bookmark = time.monotonic()
+                if time.monotonic() >= bookmark_at:
+                    events += [watch.bookmark()] if watch.wants_bookmarks else []
+                    bookmark_at = self._next_bookmark(deadline)
                 self._send_events(events, logged)
         except ApiError as error:
             self._send_events([{"type": "ERROR", "object": _status(error)}], logged)
         self.wfile.write(b"0\r\n\r\n")
+
+    def _next_bookmark(self, deadline: float) -> float:
+        """Like kube-apiserver: at intervals, and two seconds before the watch times out."""
+        now = time.monotonic()
+        return min(now + self.cluster.bookmark_seconds, deadline - 2 if deadline - 2 > now else deadline + 1)
 
     def _send_events(self, events: list[Object], logged: LoggedRequest) -> None:
         if data := b"".join(msgspec.json.encode(event) + b"\n" for event in events):

@@ -46,7 +46,10 @@ class View:
     def includes(self, entry: Entry) -> bool:
         if self.namespace not in ("", entry.namespace) or not selectors.selects(self.labels, entry.labels):
             return False
-        obj = entry.load() if self.paths else {}
+        if not self.paths:
+            return True
+        by_name = self.paths <= {"metadata.name", "metadata.namespace"}
+        obj = {"metadata": {"name": entry.name, "namespace": entry.namespace}} if by_name else entry.load()
         return selectors.selects(self.fields, {path: selectors.field_value(obj, path) for path in self.paths})
 
     def render(self, entry: Entry) -> Any:

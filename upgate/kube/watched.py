@@ -1,0 +1,158 @@
+"""Looks at one API server that draw on watches. Which kinds to watch is learnt from what each look asks for."""
+
+import random
+import threading
+import time
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any, TypeVar
+
+from upgate.kube.discovery import Discovery
+from upgate.kube.errors import ClusterError, Reason
+from upgate.kube.kinds import Kind
+from upgate.kube.live import LiveSource
+from upgate.kube.watch import Watch
+
+T = TypeVar("T")
+
+MOST_WATCHES = 32
+LONGEST_BACKOFF_SECONDS = 120
+TRUSTED_SECONDS = 15
+"""A kind whose last proof is older than this is listed again, whatever its watch says."""
+
+
+class Depth(Enum):
+    GLANCE = auto()
+    """Take every kind from its watch."""
+    ROUND = auto()
+    """List the small kinds again, and take the large ones from their watches, which prove themselves."""
+    DIRECT = auto()
+    """List every kind again, in the order asked."""
+
+
+@dataclass
+class _Slot:
+    watch: Watch[Any] | None = None
+    started: float = 0
+    failures: int = 0
+    not_before: float = 0
+    throttled: ClusterError | None = None
+
+    def back_off(self, error: ClusterError) -> None:
+        now = time.monotonic()
+        self.failures = 1 if self.watch and now - self.started > LONGEST_BACKOFF_SECONDS else self.failures + 1
+        self.throttled = error if error.retry_after else None
+        wait = 2.0 ** min(self.failures - 2, 10) * random.uniform(0.5, 1)
+        if error.reason is Reason.FORBIDDEN:
+            wait = LONGEST_BACKOFF_SECONDS
+        elif error.reason is Reason.GONE and self.failures == 1:
+            wait = 0
+        self.watch, self.not_before = None, now + min(error.retry_after or wait, LONGEST_BACKOFF_SECONDS)
+
+
+class Watches:
+    """For one look at a time: take a `source`, look through it, and then `prune`."""
+
+    def __init__(self, discovery: Discovery) -> None:
+        self.discovery = discovery
+        self.news = threading.Event()
+        """Set when an object has changed, a proof has come or a watch has failed."""
+        self.server_version: str | None = None
+        self._slots: dict[Kind[Any], _Slot] = {}
+        self._lock = threading.Lock()
+
+    def source(self, depth: Depth) -> "WatchedSource":
+        self.news.clear()
+        return WatchedSource(self, depth)
+
+    def prune(self, source: "WatchedSource") -> None:
+        """Stop watching what that look did not ask for."""
+        with self._lock:
+            unwanted = [self._slots.pop(kind) for kind in self._slots.keys() - source.asked]
+        _stop(unwanted)
+
+    def close(self) -> None:
+        with self._lock:
+            slots, self._slots = list(self._slots.values()), {}
+        _stop(slots)
+
+    def read(self, kind: Kind[Any], version: str, depth: Depth) -> tuple[list[Any], float | None] | None:
+        """The objects and, unless they were listed just now, when they were last proved. None: read it yourself."""
+        with self._lock:
+            if not _has_metadata(kind) or (kind not in self._slots and len(self._slots) >= MOST_WATCHES):
+                return None
+            slot = self._slots.setdefault(kind, _Slot())
+        if (watch := slot.watch) and (watch.ended or watch.version != version):
+            watch.stop()
+            slot.back_off(watch.error or ClusterError(Reason.GONE, "The watch cannot follow its list."))
+        if slot.watch and _trusted(slot.watch, depth):
+            proved_at = slot.watch.proved_at  # Before the objects, which can only be newer.
+            return slot.watch.objects(), proved_at
+        if time.monotonic() < slot.not_before:
+            if slot.throttled:
+                raise slot.throttled.with_traceback(None)
+            return None
+        try:
+            return self._list(slot, kind, version), None
+        except ClusterError as error:
+            _stop([slot])
+            slot.back_off(error)
+            if kind.name and error.reason is Reason.FORBIDDEN:  # The right to get it may be all that we have.
+                return None
+            raise
+
+    def _list(self, slot: _Slot, kind: Kind[Any], version: str) -> list[Any]:
+        listed = replace(kind, name="").where(fields={"metadata.name": kind.name}) if kind.name else kind
+        watch = slot.watch or Watch(self.discovery.client, listed, version, self.news.set)
+        watch.relist()
+        if watch is not slot.watch:
+            slot.watch, slot.started = watch, time.monotonic()
+            watch.start()
+        return watch.objects()
+
+
+class WatchedSource(LiveSource):
+    def __init__(self, watches: Watches, depth: Depth) -> None:
+        super().__init__(watches.discovery.client, watches.discovery, hurry=depth is Depth.DIRECT)
+        self.watches, self.depth = watches, depth
+        self.asked: set[Kind[Any]] = set()
+        self._proofs: list[float] = []
+        if depth is Depth.GLANCE:
+            self._version = watches.server_version
+
+    @property
+    def proved_at(self) -> float | None:
+        """The oldest proof behind what it has given, by the monotonic clock. None if all was read directly.
+
+        Watches are not ordered against each other, so objects newer than this need not agree.
+        """
+        return min(self._proofs, default=None)
+
+    def server_version(self) -> str:
+        self.watches.server_version = version = super().server_version()
+        return version
+
+    def _fetch(self, kind: Kind[T], version: str) -> list[T]:
+        self.asked.add(kind)
+        found = self.watches.read(kind, version, self.depth)
+        if found is None:
+            return super()._fetch(kind, version)
+        objects, proved_at = found
+        if proved_at is not None:
+            self._proofs.append(proved_at)
+        return objects
+
+
+def _has_metadata(kind: Kind[Any]) -> bool:
+    return "metadata" in getattr(kind.model, "__struct_fields__", ())
+
+
+def _trusted(watch: Watch[Any], depth: Depth) -> bool:
+    recent = time.monotonic() - watch.proved_at < TRUSTED_SECONDS
+    return recent and (depth is Depth.GLANCE or (depth is Depth.ROUND and watch.proving))
+
+
+def _stop(slots: list[_Slot]) -> None:
+    for slot in slots:
+        if slot.watch:
+            slot.watch.stop()

@@ -1,0 +1,53 @@
+"""One worker at a time reads a connection. The lease of one that dies runs out, and a sweep gives it to another."""
+
+import time
+from datetime import datetime, timedelta
+from typing import Any, Self
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from dashboard import clock
+from dashboard.models import Cluster, Connection, Step
+
+FIRST_SECONDS = 30
+
+
+class Lease:
+    """Its end is also its token: only the holder knows that time to the microsecond."""
+
+    def __init__(self, connection_id: int) -> None:
+        self._row = Connection.objects.filter(pk=connection_id)
+        self._taken_at, self._taken = clock.now(), time.monotonic()
+        self._until = self._after(FIRST_SECONDS)
+
+    @classmethod
+    def take(cls, connection_id: int) -> Self | None:
+        lease = cls(connection_id)
+        return lease if lease._row.filter(free(lease._taken_at)).update(polling_until=lease._until) else None
+
+    def connection(self) -> Connection:
+        return self._row.get()
+
+    def is_active(self) -> bool:
+        """Someone is looking at one of its clusters, or something on one is moving or being held."""
+        rows: QuerySet[Any] = self._row
+        return rows.filter(Q(viewed_until__gt=self._after(0)) | _BUSY).exists()
+
+    def renew(self, seconds: float) -> bool:
+        held, self._until = self._row.filter(polling_until=self._until), self._after(seconds)
+        return bool(held.update(polling_until=self._until))
+
+    def release(self, next_poll_in: float) -> None:
+        self._row.filter(polling_until=self._until).update(polling_until=None, next_poll_at=self._after(next_poll_in))
+
+    def _after(self, seconds: float) -> datetime:
+        return self._taken_at + timedelta(seconds=time.monotonic() - self._taken + seconds)
+
+
+def free(now: datetime) -> Q:
+    return Q(polling_until=None) | Q(polling_until__lt=now)
+
+
+_BUSY = Exists(Cluster.objects.filter(Q(moving=True) | Q(owes_work=True), connection=OuterRef("pk"))) | Exists(
+    Step.objects.filter(upgrade__cluster__connection=OuterRef("pk"), settled=False, started_at__isnull=False)
+)

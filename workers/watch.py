@@ -1,0 +1,102 @@
+"""Following a busy connection through watches, for as long as it stays busy.
+
+What comes from watches may change what pages show, and never what is decided: a look that would move a step is rolled
+back, and a direct read takes its place.
+"""
+
+import threading
+import time
+from datetime import datetime, timedelta
+
+from django.conf import settings
+
+from dashboard import clients, database
+from dashboard.actions import looks
+from dashboard.models import Connection
+from upgate.kube.watched import Depth, Watches
+from workers.lease import Lease
+from workers.look import see
+
+ROUND_SECONDS = 3.5
+"""How often the evidence is proved afresh, whether or not the watches say anything."""
+LEASE_SECONDS = 10
+GATHER_SECONDS = 0.02
+REST_SECONDS = 0.25
+"""Between looks, or as long as the last one took if that is longer."""
+
+_watchers: set["Watcher"] = set()
+
+
+def has_room() -> bool:
+    """Beyond this, a busy connection is polled until a worker has room for it."""
+    return len(_watchers) < int(settings.WATCHED_CONNECTIONS)
+
+
+def keep(lease: Lease, connection: Connection) -> None:
+    """Until it goes idle, or its lease or credentials change. A failed look is recorded, and then raised."""
+    watcher = Watcher(connection)
+    _watchers.add(watcher)
+    try:
+        watcher.run(lease)
+    finally:
+        _watchers.discard(watcher)
+        watcher.watches.close()
+
+
+def wind_down() -> None:
+    """Give each watcher a moment to hand its lease back, so that another worker need not wait for it to run out."""
+    watchers, deadline = list(_watchers), time.monotonic() + 0.5
+    for watcher in watchers:
+        watcher.stop()
+    for watcher in watchers:
+        watcher.thread.join(max(0, deadline - time.monotonic()))
+
+
+class Watcher:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.watches = Watches(clients.discovery(connection))
+        self.thread = threading.current_thread()
+        self._stopping = threading.Event()
+        self._stances: dict[str, looks.Stance] = {}
+        self._read_at: datetime | None = None
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.watches.news.set()
+
+    def run(self, lease: Lease) -> None:
+        depth, next_round = Depth.DIRECT, 0.0
+        while not self._stopping.is_set():
+            began = time.monotonic()
+            if depth is not Depth.GLANCE:
+                next_round = began + ROUND_SECONDS
+            self.look(depth)
+            cost = time.monotonic() - began
+            if depth is not Depth.GLANCE and not self._stays(lease, cost):
+                return
+            database.release()
+            if self._stopping.wait(max(REST_SECONDS, cost)):
+                return
+            if self.watches.news.wait(next_round - time.monotonic()):
+                self._stopping.wait(GATHER_SECONDS)
+            depth = Depth.GLANCE if time.monotonic() + REST_SECONDS < next_round else Depth.ROUND
+
+    def look(self, depth: Depth) -> None:
+        source = self.watches.source(depth)
+        seen = see(self.connection, source)
+        self.watches.prune(source)
+        if source.proved_at is None:
+            self._read_at, self._stances = seen.began, seen.record(seen.began)
+            return
+        read_at = seen.began - timedelta(seconds=max(0, seen.began_monotonic - source.proved_at))
+        self._read_at = max(read_at, self._read_at or read_at)
+        try:
+            seen.record(self._read_at, self._stances)
+        except looks.Decisive:
+            self.look(Depth.DIRECT)
+
+    def _stays(self, lease: Lease, cost: float) -> bool:
+        before, self.connection = self.connection, lease.connection()
+        same = before.sealed_credentials == self.connection.sealed_credentials
+        return same and lease.is_active() and lease.renew(LEASE_SECONDS + 4 * cost)
