@@ -1,5 +1,6 @@
 from django.urls import include, path, register_converter
 from django.urls.converters import IntConverter
+from django.utils.module_loading import import_string
 
 from dashboard import probes
 from dashboard.pages import (
@@ -29,6 +30,8 @@ handler404 = "dashboard.pages.base.not_found"
 urlpatterns = [
     path("api/v1/", include("api.urls")),
     path("healthz", probes.healthz),
+    path("readyz", probes.readyz),
+    path("metrics", import_string("api.views.metrics.Metrics").as_view()),
     path("sign-in/", sign_in.sign_in, name="sign-in"),
     path("sign-in/link/", sign_in.by_link, name="sign-in-link"),
     path("sign-in/sso/", sign_in.by_provider, name="sso"),

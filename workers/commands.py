@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import click
 
@@ -12,6 +13,14 @@ from workers import stopping
 
 QUEUES = ("writes", "polls")
 _ALONE = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
+
+ALIVE_SECONDS = 5
+
+alive_option = click.option(
+    "--alive-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help=f"Touch this file every {ALIVE_SECONDS} s, for a supervisor's health check.",
+)
 
 
 @click.command()
@@ -23,7 +32,8 @@ def migrate() -> None:
 
 @click.command()
 @click.option("--queue", "queues", type=click.Choice(QUEUES), multiple=True, default=QUEUES, help="Default: both.")
-def worker(queues: tuple[str, ...]) -> None:
+@alive_option
+def worker(queues: tuple[str, ...], alive_file: Path | None) -> None:
     """Read clusters and write to them. Run as many as you like.
 
     \b
@@ -53,11 +63,12 @@ def worker(queues: tuple[str, ...]) -> None:
     }
     click.echo(f"Upgate's worker takes {' and '.join(consumers)}.", err=True)
     with embedded.running(Lifeline()):
-        _supervise(*(consumer.start for consumer in consumers.values()))
+        _supervise(alive_file, *(consumer.start for consumer in consumers.values()))
 
 
 @click.command()
-def scheduler() -> None:
+@alive_option
+def scheduler(alive_file: Path | None) -> None:
     """Tell the workers when to look for work. A second scheduler does no harm."""
     _start()
     from dashboard import jobs
@@ -69,7 +80,7 @@ def scheduler() -> None:
                 jobs.send(hint)
 
     click.echo("Upgate's scheduler is running.", err=True)
-    _supervise(keep_schedule)
+    _supervise(alive_file, keep_schedule)
 
 
 def _start() -> None:
@@ -81,7 +92,7 @@ def _start() -> None:
         raise BadInput("UPGATE_REDIS_URL is not set. Without Redis, `upgate serve` does this work itself.")
 
 
-def _supervise(*parts: Callable[[], object]) -> None:
+def _supervise(alive_file: Path | None, *parts: Callable[[], object]) -> None:
     """Until a signal. If a part ends, so does the process, for its supervisor to start another."""
     ended = threading.Event()
 
@@ -94,7 +105,13 @@ def _supervise(*parts: Callable[[], object]) -> None:
     for part in parts:
         threading.Thread(target=run, args=[part], daemon=True).start()
     with suppress(KeyboardInterrupt):
-        ended.wait()
+        while not ended.is_set():
+            try:
+                if alive_file:
+                    alive_file.touch()
+            except OSError as error:
+                raise BadInput(f"--alive-file: {alive_file} cannot be written: {error.strerror}.") from None
+            ended.wait(ALIVE_SECONDS)
     stopping.leave_soon(1 if ended.is_set() else 0)
     if ended.is_set():
         raise UpgateError("A part of this process stopped by itself. The log above says why.")

@@ -8,12 +8,15 @@ import click
 from upgate.errors import BadInput, UpgateError
 
 COMMANDS = {
+    "backup": "dashboard.backup_commands:backup",
     "connection": "dashboard.commands:connection",
     "crd": "upgate.cli.crd:crd",
     "demo": "workers.demo:demo",
     "migrate": "workers.commands:migrate",
     "key": "dashboard.commands:key",
+    "pauses": "upgate.cli.pauses:pauses",
     "preflight": "upgate.cli.preflight:preflight",
+    "restore": "dashboard.backup_commands:restore",
     "scheduler": "workers.commands:scheduler",
     "rbac": "upgate.cli.rbac:rbac",
     "serve": "workers.serve:serve",

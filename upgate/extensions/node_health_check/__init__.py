@@ -15,6 +15,7 @@ from upgate.kube.objects import condition_status
 from upgate.kube.source import Source
 from upgate.look import Look, Reader, Sighting
 from upgate.panels import Panel
+from upgate.pauses import Leftover
 from upgate.platforms.openshift.objects import CLUSTER_VERSION
 from upgate.script import Script, Situation
 from upgate.snapshot import Snapshot
@@ -48,6 +49,11 @@ class NodeHealthChecks(Extension):
     def wrap(self, script: Script, situation: Situation) -> Script:
         facts = situation.snapshot.find(Facts) if situation.step.rolls else None
         return pausing.wrap(script, situation, facts) if facts else script
+
+    def leftovers(self, snapshot: Snapshot) -> Iterable[Leftover]:
+        facts = snapshot.find(Facts)
+        checks = facts.checks if facts else []
+        return [pausing.leftover(check, bool(snapshot.key)) for check in checks if check.others != check.pause_requests]
 
     def panels(self, snapshot: Snapshot) -> Iterable[Panel]:
         facts = snapshot.find(Facts)

@@ -10,6 +10,7 @@ from msgspec import structs
 from upgate.extensions.node_health_check.facts import ENTRY_PREFIX, Check, Facts
 from upgate.extensions.node_health_check.objects import CHECKS
 from upgate.kube.writes import Target, Write
+from upgate.pauses import Leftover
 from upgate.script import Script, Situation
 from upgate.words import some
 
@@ -26,6 +27,19 @@ def wrap(script: Script, situation: Situation, facts: Facts) -> Script:
         own = [structs.replace(write, awaits=awaits) for write in own]
     cleanup = [_remove(check, entry, guest, unsure=facts.outdated) for check in checks]
     return replace(script, start=pauses + own, cleanup=script.cleanup + cleanup)
+
+
+def leftover(check: Check, guest: bool) -> Leftover:
+    """The entries of all steps at once."""
+    write = Write(
+        key=f"resume-remediation:{check.name}",
+        summary=f"Remove Upgate's entries from the pauseRequests of NodeHealthCheck {check.name}",
+        target=Target.of(CHECKS, check.name, guest=guest),
+        patch={"spec": {"pauseRequests": check.others}},
+        expect={"/spec/pauseRequests": check.pause_requests},
+    )
+    then = f"It stays paused by {some(check.others)}." if check.others else "It remediates unhealthy nodes again."
+    return Leftover(name=check.object, objects=[f"{check.object} (pauseRequests)"], consequence=then, writes=[write])
 
 
 def _add(check: Check, entry: str, guest: bool) -> Write:

@@ -1,0 +1,21 @@
+from typing import Any, cast
+
+from django.http import HttpResponse
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from dashboard import metrics
+from dashboard.models import User
+
+
+@extend_schema(exclude=True)
+class Metrics(APIView):
+    """`/metrics`, for any API token."""
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        return super().perform_content_negotiation(request, force=True)  # A scraper does not ask for JSON.
+
+    def get(self, request: Request) -> HttpResponse:
+        text = metrics.render(cast(User, request.user))
+        return HttpResponse(text, content_type="text/plain; version=0.0.4; charset=utf-8")

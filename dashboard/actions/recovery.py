@@ -1,0 +1,28 @@
+"""A restored database has forgotten all that was decided since its backup, holds and withdrawals included."""
+
+from django.db import transaction
+
+from dashboard import clock
+from dashboard.actions.advance import advance, lapse, update
+from dashboard.actions.base import Actor, audit, lock_fleet
+from dashboard.actions.holds import hold_fleet
+from dashboard.models import Approval, Cluster, Connection, Notification
+
+UNREAD = "It has not been read since Upgate's database was restored."
+
+
+@transaction.atomic
+def distrust_the_past(actor: Actor, source: str) -> None:
+    """Lapse each approval, end each emergency and hold the fleet, so that only people can set things moving again."""
+    lock_fleet()
+    now = clock.now()
+    audit(actor, "fleet.restored", f"Restored from {source}")
+    hold_fleet(actor, f"Restored from {source}. Any hold set since then is lost: check, then release this one.")
+    for cluster in Cluster.objects.select_for_update(no_key=True).order_by("id"):
+        for approval in Approval.objects.filter(step__upgrade__cluster=cluster, step__outcome="", lapsed_at=None):
+            lapse(actor, approval, f"It was given before the database was restored from {source}.")
+        cluster.emergencies.filter(expires_at__gt=now).update(expires_at=now)
+        update(cluster, read_error=UNREAD)
+        advance(cluster)
+    Connection.objects.update(polling_until=None, next_poll_at=now)
+    Notification.objects.filter(state=Notification.State.PENDING).update(state=Notification.State.FAILED)

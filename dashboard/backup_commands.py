@@ -1,0 +1,65 @@
+"""`upgate backup` and `upgate restore`."""
+
+from pathlib import Path
+
+import click
+
+from dashboard import bootstrap
+from upgate.errors import BadInput, UpgateError
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+def backup(file: Path) -> None:
+    """Save the whole database to FILE, while Upgate runs. Credentials stay encrypted, and the key is not included.
+
+    \b
+    Example:
+      upgate backup upgate-$(date +%F).jsonl.gz
+    """
+    bootstrap.start(migrate=False)
+    from dashboard import backup, database
+
+    if database.is_behind():
+        raise UpgateError(
+            "This database does not have this version's tables. Check UPGATE_DATABASE_URL and UPGATE_DATA_DIR, "
+            "and back up with the version that it runs."
+        )
+    header = backup.write(file)
+    click.echo(f"Saved {header.rows:,} rows. Keep UPGATE_ENCRYPTION_KEY too, and not beside them.", err=True)
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path), required=False)
+@click.option("--in-place", is_flag=True, help="No FILE: the database was restored some other way, as by pg_restore.")
+def restore(file: Path | None, in_place: bool) -> None:
+    """Load a backup into an empty database. Every approval lapses, and the whole fleet is held.
+
+    \b
+    Examples:
+      upgate restore upgate-2026-03-01.jsonl.gz
+      upgate restore --in-place
+    """
+    if bool(file) == in_place:
+        raise BadInput("Give either the FILE that `upgate backup` made, or --in-place.")
+    bootstrap.start()
+    from dashboard import backup
+    from dashboard.actions.base import SHELL
+    from dashboard.actions.recovery import distrust_the_past
+
+    if file:
+        click.echo(f"Restored {backup.restore(SHELL, file).rows:,} rows.", err=True)
+    else:
+        distrust_the_past(SHELL, "a copy of the database")
+    click.echo("Every approval has lapsed, and the fleet is held until someone releases it.", err=True)
+    _check_key()
+
+
+def _check_key() -> None:
+    from dashboard.models import Connection
+
+    for connection in Connection.objects.all():
+        try:
+            _ = connection.credentials
+        except UpgateError as error:
+            raise UpgateError(f"The data is whole, but no cluster can be reached yet. {error}") from None

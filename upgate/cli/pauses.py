@@ -1,0 +1,105 @@
+"""`upgate pauses`: find and lift Upgate's pauses with no server and no database."""
+
+import sys
+import uuid
+from dataclasses import asdict
+
+import click
+import msgspec
+
+from upgate import leftovers
+from upgate.cli.sources import Sources, output_option, with_sources
+from upgate.errors import BadInput, NotPossible
+from upgate.kube import writes
+from upgate.kube.errors import ClusterError, Reason
+from upgate.pauses import Leftover
+from upgate.words import one_line
+
+MAX_WRITES = 20
+"""For one name, conflicts included."""
+
+
+@click.command()
+@with_sources
+@output_option
+@click.option("--lift", "names", multiple=True, metavar="NAME", help="Lift this one, with no gates. Repeats.")
+@click.option("--yes", is_flag=True, help="Do not ask before lifting.")
+def pauses(sources: Sources, output: str, names: tuple[str, ...], yes: bool) -> None:
+    """List the pauses that Upgate left on a cluster, and lift those that you name.
+
+    This is for when Upgate's database is gone. It never lifts a pause that someone else set.
+
+    \b
+    Examples:
+      upgate pauses --context prod-eu
+      upgate pauses --context prod-eu --lift worker
+    """
+    if names and sources.paths:
+        raise BadInput("--lift writes to a live cluster, and --from reads files. Give one or the other.")
+    found, gaps = _look(sources)
+    if names:
+        chosen = [_choose(found, name) for name in dict.fromkeys(names)]
+        click.echo(_describe(chosen), err=True)
+        if not yes and not sys.stdin.isatty():
+            raise BadInput("Nothing was lifted. No gate will be checked: add --yes to go ahead.")
+        if not yes:
+            click.confirm("No gate will be checked. Lift?", abort=True, err=True)
+        for each in chosen:
+            _lift(sources, each)
+        found, gaps = _look(sources)
+
+    if output == "json":
+        listed = [asdict(each) | {"writes": [write.summary for write in each.writes]} for each in found.values()]
+        click.echo(msgspec.json.encode({"pauses": listed, "unread": gaps}))
+        return
+    click.echo(_describe(list(found.values())) or "No pause of Upgate's was found.")
+    for gap in gaps:
+        click.echo(f"Not read: {one_line(gap, 400)}", err=True)
+
+
+def _look(sources: Sources) -> tuple[dict[str, Leftover], list[str]]:
+    """The pauses by name, and where more could be."""
+    look = sources.look()
+    snapshots = sources.observe(look)
+    gaps = [f"{each.name}'s own API server. Run this there too." for each in snapshots if each.unlinked]
+    gaps += [
+        f"{each.name}: {why}" for each in snapshots for what, why in each.gaps.items() if what in leftovers.PAUSERS
+    ]
+    return {each.name: each for each in leftovers.find(snapshots, look.now)}, gaps
+
+
+def _choose(found: dict[str, Leftover], name: str) -> Leftover:
+    if name not in found:
+        raise BadInput(f"Upgate has no pause named {name!r} here. Its pauses: {', '.join(found) or 'none'}.")
+    if found[name].obstacle:
+        raise NotPossible(f"Nothing was lifted. {name}: {found[name].obstacle}")
+    return found[name]
+
+
+def _lift(sources: Sources, agreed: Leftover) -> None:
+    """One write for each look, and only writes that were shown."""
+    for _ in range(MAX_WRITES):
+        found, _gaps = _look(sources)
+        if agreed.name not in found or not _choose(found, agreed.name).writes:
+            return
+        write = found[agreed.name].writes[0]
+        if write.summary not in (each.summary for each in agreed.writes):
+            raise NotPossible(f"{agreed.name} has changed, and now needs: {write.summary}. Run this again.")
+        try:
+            if basis := writes.prepare(sources.client, write):
+                writes.send(sources.client, write, str(uuid.uuid4()), basis)
+                click.echo(f"Done: {write.summary}", err=True)
+        except ClusterError as error:
+            if error.reason is not Reason.CONFLICT:
+                raise
+    raise NotPossible(f"{agreed.name} keeps being paused again. If Upgate is running, release its hold there.")
+
+
+def _describe(found: list[Leftover]) -> str:
+    lines = []
+    for each in found:
+        since = f", since {each.since:%Y-%m-%d %H:%M} UTC" if each.since else ""
+        lines += [each.name, f"  Paused: {', '.join(each.objects)}{since}"]
+        lines += [f"  To lift: {write.summary}" for write in each.writes]
+        lines.append(f"  Cannot be lifted: {each.obstacle}" if each.obstacle else f"  Then: {each.consequence}")
+    return "\n".join("".join(filter(str.isprintable, line)) for line in lines)
