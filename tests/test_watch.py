@@ -83,6 +83,17 @@ def test_an_adopted_fault_sets_no_hold_until_it_spreads(standin):
     assert "worker-2" in line.at(46)
 
 
+def test_an_adopted_fault_that_is_read_late_sets_no_hold(standin):
+    line = Timeline(standin)
+    line.roll()
+    line.cluster.inject(StuckDrain("worker-2"))
+    forbidden = standin.forbid("pods")
+    line.at(0)
+    forbidden.lift()
+    assert [line.at(1), line.at(30)] == ["", ""]
+    assert [gate.result for gate in line.pool.blockers] == ["fail"]
+
+
 @pytest.mark.parametrize(
     ("policy", "more"),
     [

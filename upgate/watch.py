@@ -42,12 +42,12 @@ def follow(standing: Standing, statuses: list[Status]) -> Iterator[Update]:
             vigil = _progress(record.vigil, status, standing)
             yield _health(vigil, status.gates, standing, statuses, position, position)
         elif position == standing.soaking(current) and not moved_on:
-            gates = _gates_after(status, standing, [record, standing.records[current]])
+            gates = gates_after(status, standing, [record, standing.records[current]])
             vigil = replace(record.vigil, overdue="")
             yield _health(_soak(vigil, gates, standing), gates, standing, statuses, position, current)
 
 
-def _gates_after(status: Status, standing: Standing, records: list[Record]) -> list[GateResult]:
+def gates_after(status: Status, standing: Standing, records: list[Record]) -> list[GateResult]:
     """An ended step's own gates say whether the cluster is well. The next step's also ask whether it is ready."""
     waivers = [waiver for record in records for waiver in record.waivers]
     return [
@@ -67,6 +67,11 @@ def _health(
     known = vigil.known
     if known is None:  # An approver saw no gate block, but an adopted step can have been unwell all along.
         known = [] if standing.records[position].approval else list(map(Concern.of, bad))
+    # Evidence that had yet to be read says nothing of when its fault began.
+    unread = {concern.gate for concern in known if concern.result is Result.UNKNOWN and not concern.subjects}
+    known = [each for each in known if each.gate not in unread] + [
+        Concern.of(gate) for gate in bad if gate.name in unread
+    ]
     turned = [gate for gate in bad if not any(concern.covers(gate) for concern in known)]
     vigil = replace(
         vigil,

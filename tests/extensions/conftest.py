@@ -6,7 +6,7 @@ from upgate.lab.openshift import SimulatedOpenShift
 
 @pytest.fixture
 def openshift(standin):
-    return SimulatedOpenShift(standin.api).install()
+    return SimulatedOpenShift(standin.api, config_nodes=None).install()
 
 
 @pytest.fixture

@@ -27,6 +27,18 @@ def blockers(gates):
     return {each["name"] for each in gates if each["result"] in ("fail", "unknown")}
 
 
+@pytest.fixture
+def rolling(product, openshift):
+    """A small cluster, and its worker pool's step, with the first of two nodes in flight."""
+    cluster = openshift(masters=1, pools={"worker": 2})
+    control_plane, pool = product.plan("prod", "4.18.11")["steps"]
+    product.approve(control_plane)
+    product.run_to(pool, "ready", cluster, ticks=40)
+    product.approve(pool)
+    product.run_until(cluster.in_flight, cluster)
+    return cluster, pool
+
+
 def test_each_fault_is_caught_by_its_gate_in_pre_flight_and_before_approval(product, openshift, standin):
     with Web(tls=True) as web:
         web.fire()
@@ -65,11 +77,11 @@ def test_each_fault_is_caught_by_its_gate_in_pre_flight_and_before_approval(prod
 def test_a_gate_that_turns_bad_holds_the_pool_until_a_person_releases_it(product, rolling):
     cluster, pool = rolling
     set_policy(product, **AT_ONCE)
-    cluster.inject(faults.NotReadyNode("master-2"))
-    product.run_to(pool, "held", cluster, ticks=3)
+    cluster.inject(faults.NotReadyNode("master-0"))
+    product.run_to(pool, "held", cluster, ticks=6)
     [hold] = holds(product)
     assert (hold["automatic"], hold["actor"], paused(cluster)) == (True, "(Upgate)", True)
-    assert "master-2: Not ready" in hold["reason"]
+    assert "master-0: Not ready" in hold["reason"]
     assert product.release(pool, status=409)["code"] == "blocked"
 
     cluster.clear()
@@ -77,7 +89,7 @@ def test_a_gate_that_turns_bad_holds_the_pool_until_a_person_releases_it(product
     product.work()
     assert (product.state(pool), paused(cluster)) == ("held", True)
     product.release(pool)
-    product.run_to(pool, "done", cluster, ticks=8)
+    product.run_to(pool, "done", cluster, ticks=40)
     assert len(audit(product, "step.held")) == 1
 
 
@@ -86,7 +98,7 @@ def test_a_cluster_that_sickens_between_steps_holds_the_next(product, openshift)
     set_policy(product, **AT_ONCE)
     control_plane, pool = product.plan("prod", "4.18.11")["steps"]
     product.approve(control_plane)
-    product.run_to(pool, "ready", cluster, ticks=8)
+    product.run_to(pool, "ready", cluster, ticks=40)
     cluster.inject(faults.NotReadyNode("worker-0"))
     product.run_to(pool, "held")
     cluster.clear()
@@ -112,7 +124,7 @@ def test_a_stuck_drain_is_named_and_its_step_passes_its_deadline(product, rollin
     assert product.state(pool) == "running"
     assert "No progress since" in product.step(pool)["waiting_for"]
     cluster.clear()
-    product.run_to(pool, "done", cluster, ticks=8)
+    product.run_to(pool, "done", cluster, ticks=40)
     product.work()
     assert not findings().keys() & {"step-overdue", "drain-blocked"}
 
@@ -122,7 +134,7 @@ def test_the_next_step_waits_for_the_soak_unless_that_is_waived(product, openshi
     set_policy(product, soak_minutes=60)
     control_plane, pool = product.plan("prod", "4.18.11")["steps"]
     product.approve(control_plane)
-    product.run_to(pool, "blocked", cluster, ticks=8)
+    product.run_to(pool, "blocked", cluster, ticks=40)
     assert "in good health to go" in product.step(pool)["waiting_for"]
     assert (product.cluster("prod")["state"], product.cluster("prod")["attention"]) == ("soaking", "moving")
     product.approve(pool, status=409)

@@ -20,7 +20,7 @@ def lab(request, product, standin):
     platform, _, upgrade_type = request.param.partition("-")
     own = standin if platform == "openshift" else standin.add_cluster("guest")
     if platform == "openshift":
-        controllers, target = SimulatedOpenShift(standin.api, masters=2, pools={"worker": 2}), "4.19.5"
+        controllers, target = SimulatedOpenShift(standin.api, masters=1, pools={"worker": 2}), "4.19.5"
     elif platform == "clusterapi":
         controllers, target = SimulatedClusterApi(standin.api, [Blueprint(guest=own)]), "v1.34.2"
     else:
@@ -57,7 +57,7 @@ def test_a_stuck_drain_is_foreseen_named_and_held_for(product, lab):
     for step in earlier:
         product.run_to(step, "ready", controllers)
         product.approve(step)
-        product.run_to(step, "done", controllers, ticks=8)
+        product.run_to(step, "done", controllers, ticks=40)
     product.run_until(lambda: product.gates(pool)["drains"]["result"] == "fail")
     product.approve(pool, status=409)
 

@@ -7,37 +7,43 @@ import pytest
 from tests.support.health import Watcher, add_thanos_route, alert
 from upgate import changes
 from upgate.extensions.prometheus import MAX_REPLY_BYTES
+from upgate.lab.nodes import build_node
 from upgate.lab.runner import tick_until
 from upgate.lab.waiting import wait_until
 from upgate.snapshot import encode
 
 
+@pytest.fixture
+def plain(standin):
+    standin.api.apply(build_node("w-0", "v1.34.3"))
+
+
 def judged(standin, url, **alerts):
-    return Watcher(standin, prometheus={"url": url}, alerts=alerts).aim("4.18.11").gate("alerts")
+    return Watcher(standin, prometheus={"url": url}, alerts=alerts).aim("v1.35.0").gate("alerts")
 
 
 @pytest.mark.slow
 class TestWithARealPrometheus:
-    def test_only_a_firing_critical_alert_blocks(self, standin, openshift, prometheus):
+    def test_only_a_firing_critical_alert_blocks(self, standin, plain, prometheus):
         gate = judged(standin, prometheus)
         assert (gate.result, gate.objects) == ("fail", ["Alert/openshift-etcd/EtcdNoLeader"])
 
     @pytest.mark.parametrize("rules", [{"ignore": ["Etcd*"]}, {"ignore_namespaces": ["openshift-*"]}])
-    def test_ignore_lists(self, standin, openshift, prometheus, rules):
+    def test_ignore_lists(self, standin, plain, prometheus, rules):
         gate = judged(standin, prometheus, **rules)
         assert gate.result == "pass"
         assert "ignores 1 firing alert" in gate.message
 
     @pytest.mark.parametrize("rules", [{"block": ["DiskFilling"]}, {"block_severities": ["warning"]}])
-    def test_a_policy_chooses_what_blocks(self, standin, openshift, prometheus, rules):
+    def test_a_policy_chooses_what_blocks(self, standin, plain, prometheus, rules):
         gate = judged(standin, prometheus, ignore=["EtcdNoLeader"], **rules)
         assert (gate.result, gate.objects) == ("fail", ["Alert/shop/DiskFilling"])
 
-    def test_silence_without_the_watchdog_is_unknown(self, standin, openshift, prometheus):
+    def test_silence_without_the_watchdog_is_unknown(self, standin, plain, prometheus):
         assert judged(standin, prometheus, ignore=["*"], watchdog="DeadMansSwitch").result == "unknown"
         assert judged(standin, prometheus, ignore=["*"], watchdog="").result == "pass"
 
-    def test_a_value_that_drifts_leaves_the_snapshot_still(self, standin, openshift, prometheus):
+    def test_a_value_that_drifts_leaves_the_snapshot_still(self, standin, plain, prometheus):
         def summary(watcher):
             return watcher.findings("alert-firing")[0].message
 
@@ -48,8 +54,8 @@ class TestWithARealPrometheus:
         assert changes.split(watcher.look()) == before
 
 
-def test_no_source_is_said_and_does_not_block(standin, openshift):
-    gate = Watcher(standin).aim("4.18.11").gate("alerts")
+def test_no_source_is_said_and_does_not_block(standin, plain):
+    gate = Watcher(standin).aim("v1.35.0").gate("alerts")
     assert (gate.result, gate.causes) == ("warn", ["no-source"])
 
 
@@ -84,36 +90,36 @@ def test_the_upgrades_own_churn_does_not_block(standin, openshift, web):
     assert watcher.gate("alerts", 0, started).result == "fail"
 
 
-def test_a_waiver_could_not_cover_the_same_alert_about_something_else(standin, openshift, web):
+def test_a_waiver_could_not_cover_the_same_alert_about_something_else(standin, plain, web):
     web.fire(alert("ClusterOperatorDown", operator="console"))
     first = judged(standin, web.url)
     web.fire(alert("ClusterOperatorDown", operator="etcd"))
     assert not judged(standin, web.url).subjects <= first.subjects
 
 
-def test_the_clusters_token_goes_to_its_own_route(standin, openshift, secure_web):
+def test_the_clusters_token_goes_to_its_own_route(standin, plain, secure_web):
     add_thanos_route(standin.api, secure_web)
     secure_web.fire()
-    watcher = Watcher(standin).aim("4.18.11")
+    watcher = Watcher(standin).aim("v1.35.0")
     assert watcher.gate("alerts").result == "pass"
     assert set(secure_web.requests) == {("/api/v1/alerts", f"Bearer {standin.tokens['admin']}")}
     assert standin.tokens["admin"].encode() not in encode(watcher.snapshot)
 
 
-def test_an_untrusted_route_gets_no_token_even_from_an_insecure_connection(standin, openshift, secure_web):
+def test_an_untrusted_route_gets_no_token_even_from_an_insecure_connection(standin, plain, secure_web):
     add_thanos_route(standin.api, secure_web, trusted=False)
     watcher = Watcher(standin)
     watcher.client.credentials = msgspec.structs.replace(watcher.client.credentials, insecure=True)
-    gate = watcher.aim("4.18.11").gate("alerts")
+    gate = watcher.aim("v1.35.0").gate("alerts")
     assert (gate.result, secure_web.requests) == ("unknown", [])
     assert "TLS with" in gate.message
 
 
-def test_a_policys_prometheus_gets_only_its_own_token(standin, openshift, secure_web, monkeypatch):
+def test_a_policys_prometheus_gets_only_its_own_token(standin, plain, secure_web, monkeypatch):
     endpoint = {"url": secure_web.url, "certificate_authority": secure_web.certificate.pem}
     secure_web.fire()
     Watcher(standin, prometheus=endpoint).look()
-    watcher = Watcher(standin, prometheus=endpoint | {"token_env": "UPGATE_CHECK_THANOS"}).aim("4.18.11")
+    watcher = Watcher(standin, prometheus=endpoint | {"token_env": "UPGATE_CHECK_THANOS"}).aim("v1.35.0")
     assert "Set UPGATE_CHECK_THANOS" in watcher.gate("alerts").message
 
     monkeypatch.setenv("UPGATE_CHECK_THANOS", "hunter2")
@@ -122,10 +128,10 @@ def test_a_policys_prometheus_gets_only_its_own_token(standin, openshift, secure
     assert [token for _, token in secure_web.requests] == [None, "Bearer hunter2"]
 
 
-def test_a_forbidden_route_is_unknown(standin, openshift, secure_web):
+def test_a_forbidden_route_is_unknown(standin, plain, secure_web):
     add_thanos_route(standin.api, secure_web)
     standin.forbid("routes")
-    assert Watcher(standin).aim("4.18.11").gate("alerts").result == "unknown"
+    assert Watcher(standin).aim("v1.35.0").gate("alerts").result == "unknown"
 
 
 def drip(handler):
@@ -151,9 +157,9 @@ def drip(handler):
         (drip, "no full answer within 0.2 s"),
     ],
 )
-def test_a_bad_reply_is_unknown(standin, openshift, web, reply, said):
+def test_a_bad_reply_is_unknown(standin, plain, web, reply, said):
     watcher = Watcher(standin, prometheus={"url": web.url, "timeout_seconds": 0.2 if reply is drip else 10})
-    watcher.aim("4.18.11")
+    watcher.aim("v1.35.0")
     web.replies["/api/v1/alerts"] = reply
     gate = watcher.gate("alerts")
     assert gate.result == "unknown"

@@ -128,8 +128,9 @@ def test_a_first_look_times_a_drain_from_its_cordon(standin, openshift):
     stick(openshift)
     taint = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule", "timeAdded": "2020-01-01T03:00:00Z"}
     openshift.api.merge_patch(NODE, "worker-0", {"spec": {"taints": [taint]}})
-    [finding] = Watcher(standin).findings("drain-blocked")
-    assert finding.level == "error"
+    watcher = Watcher(standin)
+    [finding] = watcher.findings("drain-blocked")
+    assert (finding.level, finding.since) == ("error", watcher.snapshot.pool("worker").nodes[0].since)
     assert "since 2020-01-01 03:00 UTC" in finding.message
 
 

@@ -58,6 +58,8 @@ def read(source: Source, snapshot: Snapshot, look: Look) -> Drains:
     for node in nodes:
         since = earlier.draining_since.get(node.name) or _began(node, source, now)
         section.draining_since[node.name] = since
+        if node.phase is Phase.DRAINING and since < now:
+            node.since = since
     return section
 
 
