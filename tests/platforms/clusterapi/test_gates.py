@@ -224,3 +224,54 @@ def test_a_hosted_upgrade_cannot_be_held_once_asked_for(bench):
     b.start(plan)
     assert b.cluster.get(PLANE)["spec"]["version"] == "1.34"
     assert (b.script(plan).stoppable, b.script(plan).stop) == (False, [])
+
+
+def test_a_pause_with_nothing_behind_it_can_be_lifted_from_an_ill_cluster(bench):
+    b = bench(flux=True)
+    b.start(b.plan())
+    say(b, b.cluster.get(PLANE), condition("EtcdClusterHealthy", False, "NotHealthy"))
+    release = b.plan(None, [], release_pool=PLANE)
+    assert b.blockers(release) == {}
+    b.cluster.set_version(PLANE, TARGET)
+    assert b.blockers(release) == {"etcd": "fail", "version-skew": "fail"}
+
+
+def test_releasing_our_pause_leaves_the_owners(bench):
+    b = bench(flux=True)
+    b.start(b.plan())
+    b.cluster.merge(VIA, TARGET)
+    b.lab.tick()
+    release = b.plan(None, [], release_pool="prod-md-0")
+    b.start(release)
+    assert [pause.by for pause in b.look().pool("prod-md-0").pauses] == ["helm-controller"]
+    assert b.script(release).done
+
+
+def test_releasing_a_stopped_chain_says_where_it_ends(bench):
+    b = bench(topology=True, control_plane=1, class_versions=[START, VIA, TARGET])
+    chain = b.plan(via=[])
+    b.start(chain)
+    b.lab.tick()
+    b.send(b.script(chain).stop)
+    b.lab.settle()
+    release = b.plan(None, [], release_pool=PLANE)
+    assert b.blockers(release) == {}
+    assert TARGET in b.script(release).start[-1].summary
+    b.start(release)
+    b.lab.settle()
+    assert b.script(release).done
+    assert b.cluster.kubelets(PLANE) + b.cluster.kubelets("md-0") == [TARGET, START]
+
+
+def test_an_old_machine_set_that_may_not_grow_does_not_keep_a_hold_open(bench):
+    b = bench(version=VIA, workers=[Workers(replicas=2, version=START)])
+    plan = b.plan(VIA, [])
+    b.start(plan)
+    b.lab.tick()
+    b.send(b.script(plan).stop)
+    b.lab.settle()
+    old = next(each for each in b.cluster.machines("md-0") if each["spec"]["version"] == START)
+    b.server.api.delete(b.lab.dialect.kind("Machine"), name_of(old), "default")
+    assert b.script(plan).in_flight
+    b.lab.settle()
+    assert b.script(plan).in_flight == []

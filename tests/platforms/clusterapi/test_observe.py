@@ -11,7 +11,7 @@ from upgate.kube.errors import ClusterError
 from upgate.lab import standin
 from upgate.lab.clusterapi import Blueprint, Fault, Workers
 from upgate.lab.crds import permissive_crd
-from upgate.lab.kinds import Kind
+from upgate.lab.kinds import NODE, Kind
 from upgate.snapshot import encode
 
 
@@ -211,3 +211,13 @@ def test_the_published_objects(reference_data):
     assert len(seen["MachinePool-scaling_provisioned"]["pools"][1]["nodes"]) == 3
     assert "1 of 3" in seen["MachineHealthCheck-degraded_expectedMachines"]["findings"][0]["message"]
     assert seen["MachineHealthCheck-healthy"]["findings"] == []
+
+
+def test_nodes_saved_beside_their_machines_are_the_same_cluster(bench, tmp_path):
+    b = bench(linked=True)
+    nodes = b.cluster.blueprint.guest.api.list(NODE)
+    nodes[0]["spec"]["unschedulable"] = True
+    (tmp_path / "all.yaml").write_text(yaml.dump_all(nodes + b.server.api.list(b.lab.dialect.kind("Machine"))))
+    (cluster,) = status(tmp_path)
+    assert "Node" not in cluster["gaps"]
+    assert [node["cordoned"] for node in cluster["pools"][0]["nodes"]] == [True, False, False]

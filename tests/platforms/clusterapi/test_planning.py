@@ -213,3 +213,10 @@ def test_a_topologys_lagging_workers_catch_up_before_it_takes_a_new_version(benc
     b.start(b.plan(VIA, []))
     b.lab.settle()
     assert outline(b.plan(TARGET, [])) == "prod-md-0:34 cp:35 prod-md-0:35"
+
+
+def test_workers_that_catch_up_with_a_hosted_control_plane_need_a_whole_version(bench):
+    b = bench(provider="eks", workers=[Workers(version="v1.30.1")])
+    with pytest.raises(BadInput, match=r"catch up with 1\.33"):
+        b.plan(VIA, [])
+    assert [step.to_version for step in b.plan(VIA, [START]).steps] == [START, VIA, VIA]

@@ -1,10 +1,10 @@
 """The MachineDeployment, MachineSet and MachinePool controllers."""
 
 from upgate.lab.clusterapi import control_plane, machines
-from upgate.lab.clusterapi.dialect import DEPLOYMENT_NAME, SET_NAME, dig, minor, wanted_version
+from upgate.lab.clusterapi.dialect import DEPLOYMENT_NAME, NO_NEW_MACHINES, SET_NAME, dig, minor, wanted_version
 from upgate.lab.clusterapi.scene import NOT_PAUSED, Scene, available, leaving, marked
 from upgate.lab.kinds import NODE, Object
-from upgate.lab.objects import digest, labels_of, name_of
+from upgate.lab.objects import annotations_of, digest, labels_of, name_of
 
 PANICKING_RELEASES = ((1, 12), (1, 13))
 
@@ -78,6 +78,9 @@ def _roll(scene: Scene, deployment: Object) -> None:
         new = scene.blueprint.new(scene.dialect.kind("MachineSet"), name, spec["selector"]["matchLabels"], spec=fields)
         new["metadata"]["ownerReferences"] = [machines.owned_by(deployment)]
         scene.create(new)
+    for each in _sets(scene, deployment):
+        if (superseded := name_of(each) != name) != (NO_NEW_MACHINES in annotations_of(each)):
+            scene.patch(each, {"metadata": {"annotations": {NO_NEW_MACHINES: "true" if superseded else None}}})
     sets, current = _sets(scene, deployment), scene.objects["MachineSet"][name]
     old = [each for each in sets if each is not current]
     limits = dig(deployment, *scene.dialect.strategy_path, "rollingUpdate") or {}
@@ -123,7 +126,7 @@ def _resize(scene: Scene, machine_set: Object) -> None:
     surplus = staying[: max(0, len(staying) - _size(machine_set))]
     for machine in surplus or (filter(marked, staying) if current and not refusal else ()):
         scene.delete(machine)
-    short = _size(machine_set) - len(members) if current or deployment["spec"].get("paused") else 0
+    short = 0 if NO_NEW_MACHINES in annotations_of(machine_set) else _size(machine_set) - len(members)
     for _ in range(0 if refusal else short):
         labels = {DEPLOYMENT_NAME: name_of(deployment), SET_NAME: name_of(machine_set)}
         machines.create(scene, machine_set, spec["version"], spec["infrastructureRef"]["name"], labels)

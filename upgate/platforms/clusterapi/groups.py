@@ -12,7 +12,7 @@ from upgate.platforms.clusterapi import machines, pausing
 from upgate.platforms.clusterapi.facts import Ailment, Facts, Group, Refusal, Shape
 from upgate.platforms.clusterapi.lineup import Lineup, set_of
 from upgate.platforms.clusterapi.machines import Member, Surroundings
-from upgate.platforms.clusterapi.objects import SETS, Cluster, Machine, MachineSet
+from upgate.platforms.clusterapi.objects import NO_NEW_MACHINES, SETS, Cluster, Machine, MachineSet
 from upgate.platforms.clusterapi.releases import behind, reached, same
 from upgate.pools import summarise_pool
 from upgate.snapshot import Assessment, Pause, Phase, Pool, Role, Snapshot
@@ -147,7 +147,7 @@ def _count(group: Group, lineup: Lineup, members: list[Member]) -> None:
     group.resizing = [
         reference(SETS.kind, each.metadata.name, each.metadata.namespace)
         for each in lineup.sets
-        if each.spec.replicas not in (None, staying[each.metadata.name])
+        if _resizing(each, staying[each.metadata.name])
     ]
     if _seen_only_by_status(group, members):
         group.outdated = behind(group.status_version, group.spec_version)
@@ -156,6 +156,11 @@ def _count(group: Group, lineup: Lineup, members: list[Member]) -> None:
         group.outdated = any(member.outdated for member in members) or _counted_outdated(group, lineup)
         whole = group.replicas in (None, len(members)) and all(member.sound for member in members)
     group.converged = whole and group.acknowledged and not group.outdated
+
+
+def _resizing(machine_set: MachineSet, machines: int) -> bool:
+    wanted = machines if machine_set.spec.replicas is None else machine_set.spec.replicas
+    return machines > wanted or (machines < wanted and NO_NEW_MACHINES not in machine_set.metadata.annotations)
 
 
 def _seen_only_by_status(group: Group, members: list[Member]) -> bool:

@@ -105,7 +105,8 @@ def from_machine(machine: Machine, outdated: bool, around: Surroundings) -> Memb
             node.message = f"Its kubelet is {node.version}, although the Machine asks for {asked}"
             fault(Ailment.WRONG_KUBELET, node.message)
         for condition in ill:
-            fault(_COMPONENTS[condition.type], _told(f"{condition.type} is {condition.status}", condition))
+            if condition.status == "False":  # Unknown comes and goes as others join, and the summaries carry it.
+                fault(_COMPONENTS[condition.type], _told(f"{condition.type} is False", condition))
 
     if not metadata.deletion_timestamp and (marked := status.says("HealthCheckSucceeded", "False")):
         why = _told("Marked for remediation", status.says("OwnerRemediated", "False") or marked)

@@ -29,6 +29,7 @@ ENTRY_LABELS = {
 }
 
 PAUSED = f"{API_GROUP}/paused"
+NO_NEW_MACHINES = f"{API_GROUP}/disable-machine-create"
 DEFER = f"topology.{API_GROUP}/defer-upgrade"
 HOLD_SEQUENCE = f"topology.{API_GROUP}/hold-upgrade-sequence"
 APPROVED = "upgate.io/approved-version"

@@ -15,7 +15,7 @@ from upgate.platforms.clusterapi import findings, groups, health, pausing
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Facts, Pausable, Shape, TopologyFacts
 from upgate.platforms.clusterapi.inventory import Family, Inventory
 from upgate.platforms.clusterapi.lineup import Lineup, line_up
-from upgate.platforms.clusterapi.objects import CLUSTERS, POOLS
+from upgate.platforms.clusterapi.objects import CLUSTERS, MACHINES, POOLS
 from upgate.platforms.clusterapi.releases import behind
 from upgate.snapshot import Assessment, ControlPlane, Finding, Level, Offer, PauseKind, SecretKey, Snapshot
 
@@ -31,7 +31,7 @@ def observe(look: Look) -> Iterator[Sighting]:
     inventory = Inventory(look.source, look.only)
     for family in inventory.families():
         brief, snapshot = look.brief(family.key), _blank(family)
-        own, guests = _guest(brief, snapshot)
+        own, guests = _saved_beside(family, look.source) or _guest(brief, snapshot)
         try:
             _fill(snapshot, family, inventory, guests, brief, look)
         except Exception:  # One odd Cluster must not blind us to the others.
@@ -53,6 +53,16 @@ def _unreadable(family: Family) -> Snapshot:
     name = reference(CLUSTERS.kind, metadata.name, metadata.namespace)
     snapshot.findings.append(Finding(id="cluster-unreadable", level=Level.ERROR, message=message, objects=[name]))
     return snapshot
+
+
+def _saved_beside(family: Family, source: Source) -> tuple[Source, dict[str, NodeObject]] | None:
+    """Saved files can hold the workload cluster's Nodes beside the objects that manage it."""
+    if source.client is not None or not source.serves(NODES):
+        return None
+    names = {machine.status.node_ref.name for machine in family.of(MACHINES)}
+    names |= {ref.name for pool in family.of(POOLS) for ref in pool.status.node_refs}
+    guests = {node.name: node for node in source.read(NODES) if node.name in names}
+    return (source, guests) if guests else None
 
 
 def _guest(brief: Brief, snapshot: Snapshot) -> tuple[Source | None, dict[str, NodeObject]]:

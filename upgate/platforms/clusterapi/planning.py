@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from upgate import versions
 from upgate.errors import BadInput
 from upgate.plan import Mode, Plan, PlanRequest, Step, StepKind
 from upgate.platforms.clusterapi import images, route
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Facts, Group, Shape
-from upgate.platforms.clusterapi.releases import allowed_lag, behind, minors_between, reached, too_new, too_old
+from upgate.platforms.clusterapi.releases import allowed_lag, behind, minors_between, reached, same, too_new, too_old
 from upgate.platforms.clusterapi.route import Move
 from upgate.snapshot import PauseKind, Snapshot
 from upgate.words import count, some
@@ -46,6 +48,8 @@ def plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
 
 def _moves(snapshot: Snapshot, facts: Facts, workers: list[Group], request: PlanRequest, target: str) -> list[Move]:
     start = _running(snapshot, facts.control_plane)
+    if same(start, facts.control_plane.spec_version):  # As a spec spells it, without a kubelet's suffix.
+        start = facts.control_plane.spec_version
     hops = route.hops(start, facts, request)
     at = {group.name: _running(snapshot, group) for group in workers}
     for group in workers:
@@ -62,7 +66,7 @@ def _moves(snapshot: Snapshot, facts: Facts, workers: list[Group], request: Plan
         moves += route.lagging(start, hops, target, at | {move.group: move.end for move in moves if move.group})
     if not moves:
         raise BadInput(f"{snapshot.name} already runs {target} on every node. Choose a newer version.")
-    return moves
+    return [route.in_full(move, facts, request) for move in moves]
 
 
 def _running(snapshot: Snapshot, group: Group) -> str:
@@ -181,7 +185,10 @@ def _release(snapshot: Snapshot, facts: Facts, name: str) -> Plan:
     if pool is None or not pool.pauses:
         raise BadInput(f"{snapshot.name} has no paused pool named {name!r}.")
     group = facts.group(name)
-    return Plan(target_version=None, steps=[_lift(group, f"Lift the pause on {group.label}", gated=False)])
+    step = _lift(group, f"Lift the pause on {group.label}", gated=False)
+    if snapshot.owner and group.ours:  # Take back our own, and leave the owner its spec.paused.
+        step = replace(step, expected_pauses=[PauseKind.SPEC_PAUSED])
+    return Plan(target_version=None, steps=[step])
 
 
 def _lift(group: Group, title: str, *, gated: bool) -> Step:

@@ -1,7 +1,7 @@
 """The versions that a control plane passes through, and the fewest worker rollouts that go with them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from upgate import versions
@@ -9,7 +9,7 @@ from upgate.errors import BadInput
 from upgate.plan import PlanRequest
 from upgate.platforms.clusterapi.facts import Facts, TopologyFacts
 from upgate.platforms.clusterapi.objects import RKE2
-from upgate.platforms.clusterapi.releases import behind, minor, minors_between, same, too_old
+from upgate.platforms.clusterapi.releases import behind, minor, minors_between, names_only_minor, same, too_old
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,16 @@ def spell(text: str, facts: Facts) -> str:
     if facts.control_plane.address.kind == RKE2 and "+rke2r" not in version:
         raise BadInput(f"RKE2 needs its release in the version, such as {version}+rke2r1.", code="bad_version")
     return version
+
+
+def in_full(move: Move, facts: Facts, request: PlanRequest) -> Move:
+    """A hosted control plane can name only its minor, where workers that catch up with it need a whole version."""
+    if move.group is None or not names_only_minor(move.end):
+        return move
+    named = [spell(each, facts) for each in (*request.via, request.target_version or "") if same(each, move.end)]
+    if not named:
+        raise BadInput(f"{move.group} must first catch up with {move.end}. Name a release of that minor in `via`.")
+    return replace(move, end=named[-1])
 
 
 def _by_class(start: str, route: list[str], topology: TopologyFacts) -> list[str]:

@@ -72,17 +72,18 @@ def _start(stage: Stage) -> Iterator[Write]:
         yield writes.lift(facts.cluster, "Lift any paused annotation on the Cluster", spec_too=False)
 
     rolls = f"which rolls it to {stage.version}" + ("" if step.to_version else " if it is outdated")
+    left_to_owner = PauseKind.SPEC_PAUSED in step.expected_pauses and PauseKind.SPEC_PAUSED not in group.ours
+    spec_too = group.shape is Shape.DEPLOYMENT and not left_to_owner
     if stage.gated:
-        ours = PauseKind.SPEC_PAUSED in group.ours
         summary = f"Lift the paused annotation on {group.label}" + (f", {rolls}" if step.to_version else "")
-        yield writes.lift(group, summary, spec_too=ours, version=step.to_version or "", awaits=_owner_to_act(stage))
+        yield writes.lift(group, summary, spec_too=spec_too, version=step.to_version or "", awaits=_owner_to_act(stage))
     elif step.to_version and not stage.by_class:
         yield writes.set_version(group, step.to_version, stage.template)
     else:
         if step.to_version and group.leads:
             yield writes.set_topology_version(facts, stage.version, step.params.get("variables", {}), stage.waiting)
-        summary = f"Lift any pause on {group.label}, {rolls}"
-        yield writes.lift(group, summary, spec_too=group.shape is Shape.DEPLOYMENT, version=stage.version)
+        summary = f"Lift {'the paused annotation' if left_to_owner else 'any pause'} on {group.label}, {rolls}"
+        yield writes.lift(group, summary, spec_too=spec_too, version=stage.version)
     if group.entry and (group.entry.deferred or not stage.gated):
         yield writes.undefer(facts, group.entry, f"Stop deferring {group.label}, {rolls}")
 
@@ -122,7 +123,7 @@ def _done(stage: Stage) -> bool:
     if MACHINES.title in stage.snapshot.gaps and group.shape is not Shape.HOSTED:
         return False
     if stage.step.to_version is None:
-        kept = [pause for pause in pool.pauses if pause.kind not in stage.step.expected_pauses]
+        kept = [pause for pause in pool.pauses if pause.ours or pause.kind not in stage.step.expected_pauses]
         return not kept and (_arrived(stage) or group.spec_paused)
     if behind(stage.version, group.spec_version) and reached(pool.version, stage.version):
         return not group.deleting  # Its owner has moved on, so end at once and let the pause go back.
@@ -164,7 +165,8 @@ def _waiting_for(stage: Stage) -> str:
         return f"Healthy nodes. {unwell[0].machine}: {unwell[0].message}."
     if group.shape in (Shape.HOSTED, Shape.POOL):
         return f"The provider to bring {group.label} to {stage.version}."
-    if old := count(len(pool.nodes) - pool.updated, "outdated Machine") if group.outdated else "":
+    if group.outdated:
+        old = count(len(pool.nodes) - pool.updated, "outdated Machine")
         if group.on_delete:
             return f"Someone to delete {old}: the strategy is OnDelete."
         return f"{old} to go. {group.obstacle}".strip()

@@ -40,8 +40,16 @@ class Stage:
     def version(self) -> str:
         """Where the group is headed. A step that only lifts a pause takes it to whatever is declared."""
         topology = self.facts.topology
-        undeferring = topology and self.group.entry and not self.gated
-        return self.step.to_version or (topology.version if topology and undeferring else self.group.spec_version)
+        declared = topology.version if topology and self.by_class else self.group.spec_version
+        return self.step.to_version or declared
+
+    @property
+    def rolls_nothing(self) -> bool:
+        """It only lifts a pause, from a group that is already what it declares."""
+        if self.step.driver != DRIVER or self.step.to_version or self.gated:
+            return False
+        group = self.group
+        return group.acknowledged and not group.outdated and same(group.spec_version, self.version)
 
     @property
     def template(self) -> str:

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 from upgate.gate import Gate
 from upgate.plan import StepKind
 from upgate.platforms.clusterapi.facts import DRIVER
@@ -9,7 +11,9 @@ from upgate.platforms.clusterapi.gates.other_pauses import other_pauses
 from upgate.platforms.clusterapi.gates.other_rollouts import other_rollouts
 from upgate.platforms.clusterapi.gates.preflight import preflight
 from upgate.platforms.clusterapi.gates.version_skew import version_skew
+from upgate.platforms.clusterapi.stage import Stage
 from upgate.script import Situation
+from upgate.snapshot import MissingEvidence
 
 _HEALTH = (control_plane, etcd, machines, remediation)
 _READINESS = (preflight, version_skew, other_rollouts, other_pauses, declared_version, machine_image)
@@ -18,4 +22,7 @@ _READINESS = (preflight, version_skew, other_rollouts, other_pauses, declared_ve
 def for_step(situation: Situation) -> tuple[Gate, ...]:
     if situation.step.kind in (StepKind.PREPARE, StepKind.REPAIR):
         return ()
+    with suppress(MissingEvidence):  # The gates themselves say what is missing.
+        if Stage(situation).rolls_nothing:  # Ill health is no reason to keep a group from repairing itself.
+            return ()
     return _HEALTH + _READINESS if situation.step.driver == DRIVER else _HEALTH

@@ -28,5 +28,8 @@ def machine_image(situation: Situation) -> Verdict | None:
         return warned(message, objects, remedy="Check the name, or grant the right to list them.", causes=["unseen"])
     if stage.template or (stage.gated and group.running_template not in ("", template)):
         return passed(f"New Machines are made from {group.template_kind} {template}.")
-    remedy = "Change the template in the same commit." if stage.gated else "Name one with the option `templates`."
+    if stage.gated:
+        message = f"Git has named no new infrastructure template in place of {template}. {_RISK}"
+        return warned(message, objects, remedy="Change the template in the same commit as the version.")
+    remedy = "Name one with the option `templates`."
     return warned(f"No new infrastructure template is named, so {template} stays. {_RISK}", objects, remedy=remedy)

@@ -28,7 +28,8 @@ def version_skew(situation: Situation) -> Verdict:
 
 
 def _control_plane(stage: Stage, server: str) -> Iterator[Verdict]:
-    if minors_between(server, stage.version) > 1 + len(stage.chain):
+    resumes_chain = stage.step.to_version is None and stage.facts.topology and stage.facts.topology.chains
+    if minors_between(server, stage.version) > 1 + len(stage.chain) and not resumes_chain:
         message = f"The control plane still runs {server}, so {stage.version} would skip a minor."
         yield failed(message, [stage.pool.object], remedy="Upgrade it to the minor between first.", causes=["skip"])
     for group in stage.facts.groups[1:]:
