@@ -96,6 +96,17 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="CrdCheck",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", dashboard.models.fields.ClusterText()),
+                ("bundle", models.CharField(help_text="Its digest.", max_length=32)),
+                ("crds", models.JSONField(encoder=dashboard.models.fields.StructEncoder)),
+                ("created_by", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Destination",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -120,6 +131,13 @@ class Migration(migrations.Migration):
                         help_text="A worker's lease, so that a dead endpoint takes one thread at most."
                     ),
                 ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Document",
+            fields=[
+                ("digest", models.CharField(max_length=32, primary_key=True, serialize=False)),
+                ("data", models.BinaryField()),
             ],
         ),
         migrations.CreateModel(
@@ -339,6 +357,60 @@ class Migration(migrations.Migration):
                 related_name="guest_of",
                 to="dashboard.connection",
             ),
+        ),
+        migrations.CreateModel(
+            name="CrdChange",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField()),
+                ("crd", dashboard.models.fields.ClusterText()),
+                ("verdict", models.CharField(max_length=20)),
+                ("summary", dashboard.models.fields.ClusterText()),
+                ("report", models.CharField(blank=True, help_text="Its digest on the shelf.", max_length=32)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="crd_changes", to="dashboard.cluster"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="CrdResult",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("blocked", "Blocked"),
+                            ("unknown", "Unknown"),
+                            ("running", "Running"),
+                            ("pending", "Pending"),
+                            ("safe", "Safe"),
+                        ],
+                        db_index=True,
+                        default="pending",
+                        max_length=10,
+                    ),
+                ),
+                ("summary", dashboard.models.fields.ClusterText(blank=True)),
+                ("report", models.JSONField(blank=True, encoder=dashboard.models.fields.StructEncoder, null=True)),
+                ("checked_at", models.DateTimeField(blank=True, null=True)),
+                ("lease_until", models.DateTimeField(blank=True, null=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="crd_results", to="dashboard.cluster"
+                    ),
+                ),
+                (
+                    "crd_check",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="results", to="dashboard.crdcheck"
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Emergency",
