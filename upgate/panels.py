@@ -1,6 +1,6 @@
 """Tables that a platform or extension adds to a cluster's page, as data, so that one template shows them all."""
 
-from datetime import datetime
+from typing import Any
 
 from msgspec import Struct
 
@@ -8,7 +8,8 @@ from msgspec import Struct
 class Row(Struct, frozen=True, kw_only=True):
     state: str = ""
     """A word that `upgate.tones` knows, shown as a badge before the cells."""
-    cells: list[str | datetime | None]
+    cells: list[Any]
+    """Each is text, a time or None."""
     detail: str = ""
     """Text to unfold. Lines that start with + or - are shown as a diff."""
 
