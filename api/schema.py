@@ -29,9 +29,10 @@ _struct_schemas: dict[str, Any] = {"Error": _ERROR}
 class StructField(serializers.Field[Any, Any, Any, Any]):
     """A read-only value of one of the engine's types."""
 
-    def __init__(self, model: Any, **options: Any) -> None:
+    def __init__(self, model: Any, *, prefix: str = "", **options: Any) -> None:
+        """`prefix` tells its types from others of the same name in the schema."""
         super().__init__(read_only=True, **options)
-        self.model = model
+        self.model, self.prefix = model, prefix
 
     def to_representation(self, value: Any) -> Any:
         return msgspec.to_builtins(value)
@@ -39,10 +40,13 @@ class StructField(serializers.Field[Any, Any, Any, Any]):
 
 class StructFieldSchema(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
     target_class = StructField
+    match_subclasses = True
 
     def map_serializer_field(self, auto_schema: AutoSchema, direction: Any) -> dict[str, Any]:
-        (schema,), components = msgspec.json.schema_components([self.target.model], ref_template=REFERENCE)
-        _struct_schemas.update(components)
+        prefix = self.target.prefix
+        template = REFERENCE.format(name=prefix + "{name}")
+        (schema,), components = msgspec.json.schema_components([self.target.model], ref_template=template)
+        _struct_schemas.update({prefix + name: each for name, each in components.items()})
         return schema
 
 

@@ -4,14 +4,18 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 from rest_framework.routers import SimpleRouter
 
 from api.errors import no_such_route
-from api.views import audit, clusters, connections, holds, policies, steps, upgrades, users
+from api.views import audit, clusters, connections, crds, holds, policies, steps, upgrades, users
 
 app_name = "api"
 
 router = SimpleRouter()
 router.register("audit", audit.Audit, "audit")
+router.register("bundles", crds.Bundles, "bundle")
 router.register("clusters", clusters.Clusters, "cluster")
 router.register("connections", connections.Connections, "connection")
+router.register("crd-changes", crds.CrdChanges, "crd-change")
+router.register("crd-checks", crds.CrdChecks, "crd-check")
+router.register("crd-results", crds.CrdResults, "crd-result")
 router.register("holds", holds.Holds, "hold")
 router.register("policies", policies.Policies, "policy")
 router.register("steps", steps.Steps, "step")

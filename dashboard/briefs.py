@@ -20,6 +20,7 @@ def brief_for(cluster: Cluster) -> Brief:
         policy=policy_for(cluster),
         steps=[step.spec for step in steps],
         findings=[step.vigil.finding(str(step), step.waiting_for) for step in overdue],
+        starting=cluster.owes_work,
         guest=guest,
         guest_error=guest_error,
     )

@@ -9,6 +9,7 @@ from datetime import datetime
 import msgspec
 from cachetools import LRUCache
 
+from dashboard import crd_history
 from dashboard.models import Cluster, CurrentSnapshot, Revision, Transition
 from upgate import changes
 from upgate.snapshot import Node, Snapshot, decode, encode
@@ -44,6 +45,8 @@ def store(cluster: Cluster, snapshot: Snapshot, at: datetime) -> bool:
     before = current(cluster) if cluster.snapshot_digest else None
     CurrentSnapshot(cluster=cluster, digest=digest, data=zlib.compress(data, 1)).save()
     _add_revision(cluster, before, snapshot, at)
+    if before:
+        crd_history.record(cluster, before, snapshot)
     Transition.objects.bulk_create(_transitions(cluster, before, snapshot, at), batch_size=1000)
     with _lock:
         _decoded.pop(cluster.snapshot_digest, None)

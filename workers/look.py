@@ -8,7 +8,7 @@ from functools import cache
 
 from django.db.models import Q
 
-from dashboard import clients, clock, database
+from dashboard import clients, clock, database, shelf
 from dashboard.actions import looks
 from dashboard.briefs import brief_for
 from dashboard.models import Cluster, Connection
@@ -84,7 +84,8 @@ def see(
         source = source or clients.source(connection, hurry=hurry)
         database.release()
         source.knock()
-        snapshots = engine.observe(Look(source=source, now=began, name=connection.name, brief=brief, only=only))
+        asked = Look(source=source, now=began, name=connection.name, brief=brief, only=only, shelf=shelf)
+        snapshots = engine.observe(asked)
     except database.OUTAGES:
         raise
     except Exception as error:

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from dashboard import clock, jobs
+from dashboard.actions import crds
 from dashboard.models import Cluster, Connection
 from workers.lease import free
 
@@ -22,3 +23,5 @@ def sweep() -> None:
     for connection_id in polls.filter(guest_of=None).order_by("next_poll_at").values_list("id", flat=True):
         if polls.filter(pk=connection_id).update(next_poll_at=now + PATIENCE):
             jobs.enqueue("poll", connection_id)
+
+    crds.dispatch()

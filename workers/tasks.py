@@ -11,6 +11,7 @@ from dashboard import database
 from dashboard.actions.rights import check_rights
 from dashboard.jobs import app
 from dashboard.retention import prune
+from workers.crds import check_crds
 from workers.lifeline import heartbeat
 from workers.poll import attend
 from workers.sweep import sweep
@@ -32,6 +33,6 @@ def _register(work: Callable[..., None], name: str = "") -> None:
     app.task(task, name=name or work.__name__)
 
 
-for each in (check_rights, drive, heartbeat, prune, sweep):
+for each in (check_crds, check_rights, drive, heartbeat, prune, sweep):
     _register(each)
 _register(attend, "poll")

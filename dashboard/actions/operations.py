@@ -10,6 +10,7 @@ from dashboard.models import Cluster, Operation
 from dashboard.standing import StepView, UpgradeView
 from upgate.kube.writes import Basis, Write
 from upgate.lifecycle import Purpose, State
+from upgate.snapshot import Reused
 
 LEASE = timedelta(seconds=15)
 JUST_READ = timedelta(seconds=30)
@@ -55,6 +56,8 @@ def claim(cluster_id: int, owed: Owed, basis: Basis, read_at: datetime | None) -
         if step is None or (owed.purpose, owed.write) not in step.status.owed or _must_wait(cluster, owed, now):
             return None
         if starting and (read_at is None or cluster.observed_at < max(read_at, now - JUST_READ)):
+            return None
+        if starting and step.status.situation.snapshot.find(Reused):  # The next look knows that a write is owed.
             return None
         operation = cluster.operations.create(
             step=step.row,

@@ -1,10 +1,14 @@
 from dashboard.models.audit import AuditEntry
 from dashboard.models.authority import Approval, Emergency, Fleet, Hold, Waiver
 from dashboard.models.clusters import Attention, Cluster, Connection
+from dashboard.models.crds import CrdChange, CrdCheck, CrdResult, Document
 from dashboard.models.heartbeats import Heartbeat
 from dashboard.models.history import CurrentSnapshot, Revision, Transition
+from dashboard.models.notes import Note
+from dashboard.models.notifications import Destination, Event, Notification
 from dashboard.models.operations import Operation
 from dashboard.models.policies import PolicyLayer
+from dashboard.models.rollouts import Member, Rollout, Wave
 from dashboard.models.upgrades import Step, Upgrade
 from dashboard.models.users import PasswordAttempt, Role, Token, User
 
@@ -14,20 +18,31 @@ __all__ = [
     "AuditEntry",
     "Cluster",
     "Connection",
+    "CrdChange",
+    "CrdCheck",
+    "CrdResult",
     "CurrentSnapshot",
+    "Destination",
+    "Document",
     "Emergency",
+    "Event",
     "Fleet",
     "Heartbeat",
     "Hold",
+    "Member",
+    "Note",
+    "Notification",
     "Operation",
     "PasswordAttempt",
     "PolicyLayer",
     "Revision",
     "Role",
+    "Rollout",
     "Step",
     "Token",
     "Transition",
     "Upgrade",
     "User",
     "Waiver",
+    "Wave",
 ]

@@ -11,6 +11,7 @@ from dashboard.models import Emergency, Hold, Role, User
 # Label, route and the least role that sees it.
 NAVIGATION = [
     ("Fleet", "fleet", Role.VIEWER),
+    ("CRD checks", "crd-checks", Role.VIEWER),
     ("Audit", "audit", Role.VIEWER),
 ]
 MENU = [
@@ -23,6 +24,8 @@ MENU = [
 CLUSTER_TABS = [
     ("Overview", "cluster", Role.VIEWER),
     ("Pre-flight", "preflight", Role.VIEWER),
+    ("Operators", "operators", Role.VIEWER),
+    ("CRDs", "cluster-crds", Role.VIEWER),
     ("Timeline", "timeline", Role.VIEWER),
     ("History", "history", Role.VIEWER),
     ("Policy", "cluster-policy", Role.VIEWER),

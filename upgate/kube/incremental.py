@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 from upgate.kube.kinds import Kind
+from upgate.kube.live import LiveSource
 from upgate.kube.objects import Metadata, Object
 from upgate.kube.source import Source
 
@@ -20,6 +21,11 @@ class Summary(Protocol):
 S = TypeVar("S", bound=Summary)
 
 
+def directly(source: Source) -> Source:
+    """For objects that are read once, and so are not worth a watch."""
+    return LiveSource(source.client, source.discovery, hurry=source.hurry) if isinstance(source, LiveSource) else source
+
+
 def metadata_of(source: Source, kind: Kind[Any]) -> list[Metadata]:
     listed: list[Object] = source.read(replace(kind, model=Object, metadata_only=True))
     return [each.metadata for each in listed]
@@ -28,6 +34,7 @@ def metadata_of(source: Source, kind: Kind[Any]) -> list[Metadata]:
 def fetch(source: Source, kind: Kind[T], wanted: Iterable[Metadata]) -> list[T]:
     """Side by side. One that has been deleted meanwhile is left out."""
     named = [replace(kind, namespace=each.namespace, name=each.name) for each in wanted]
+    source = directly(source)
     source.prefetch(*named)
     return [found for each in named for found in source.read(each)]
 

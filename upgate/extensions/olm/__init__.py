@@ -6,7 +6,7 @@ from upgate.extension import Extension, Right
 from upgate.extensions.crds.inventory import CRDS
 from upgate.extensions.olm import checks, gates, observe, planning, reporting, scripts
 from upgate.extensions.olm.facts import DRIVER, Facts
-from upgate.extensions.olm.objects import CONFIG_MAPS, EXTENSIONS, INSTALL_PLANS, RELEASES, SUBSCRIPTIONS
+from upgate.extensions.olm.objects import CONFIG_MAPS, EXTENSIONS, INSTALL_PLANS, KINDS
 from upgate.gate import Gate
 from upgate.look import Look, Sighting
 from upgate.panels import Panel
@@ -22,7 +22,7 @@ class Operators(Extension):
         "`operators: [logging, {name: mesh, after: 4.19.5}]`"
     }
     reads = (
-        *Right.to_read(SUBSCRIPTIONS, INSTALL_PLANS, RELEASES, EXTENSIONS, CRDS),
+        *Right.to_read(*KINDS, CRDS),
         Right(CONFIG_MAPS.group, CONFIG_MAPS.plural, ("get",)),
     )
     writes = Right.to_write(INSTALL_PLANS, EXTENSIONS)

@@ -12,7 +12,7 @@ from upgate.errors import UpgateError
 from upgate.extensions.crds.inventory import CRDS
 from upgate.extensions.olm.facts import DRIVER, Aim, Facts, InstallPlan, Pin, aim_of, same_version
 from upgate.kube.errors import ClusterError
-from upgate.kube.incremental import metadata_of
+from upgate.kube.incremental import directly, metadata_of
 from upgate.kube.source import Source
 from upgate.look import Look
 from upgate.plan import Step, StepKind
@@ -86,7 +86,7 @@ def observe(snapshot: Snapshot, facts: Facts, source: Source, look: Look) -> Non
     checks = {}
     for wanted in _due(brief.steps, facts):
         check = earlier.by_subject.get(subject := subject_of(wanted))
-        if check and not brief.starting and _stands(check, wanted, source, look.now):
+        if check and not (brief.starting or look.thorough) and _stands(check, wanted, source, look.now):
             snapshot.keep(Reused())
         else:
             check = _run(wanted, source, look)
@@ -129,7 +129,7 @@ def _run(wanted: InstallPlan | Pin, source: Source, look: Look) -> Check:
         if isinstance(wanted, Pin):
             _note(check, candidates.check_pin(source, look.shelf, wanted))
         else:
-            _note(check, candidates.check_plan(source, wanted))
+            _note(check, candidates.check_plan(directly(source), wanted))
     except UpgateError as error:
         check.problem = error.message
     check.inputs = _inputs(wanted, revisions, check.crds)

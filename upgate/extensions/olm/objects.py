@@ -1,5 +1,7 @@
 """The kinds of OLM v0 and v1, and the fields of them that Upgate reads."""
 
+from typing import Any
+
 from msgspec import field
 
 from upgate.kube.kinds import Kind
@@ -139,4 +141,5 @@ INSTALL_PLANS = Kind(_V0, "InstallPlan", "installplans", InstallPlanObject, _ALP
 # OLM copies each into every namespace that its operator serves.
 RELEASES = Kind(_V0, "ClusterServiceVersion", "clusterserviceversions", ReleaseObject, _ALPHA, without_label=COPIED)
 EXTENSIONS = Kind("olm.operatorframework.io", "ClusterExtension", "clusterextensions", ExtensionObject)
+KINDS: tuple[Kind[Any], ...] = (SUBSCRIPTIONS, INSTALL_PLANS, RELEASES, EXTENSIONS)
 CONFIG_MAPS = Kind("", "ConfigMap", "configmaps", ConfigMapObject)

@@ -1,0 +1,101 @@
+"""Uploading a bundle, trying it on clusters, and planning a ClusterExtension's move to it."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+import msgspec
+from django.core.files.uploadedfile import UploadedFile
+from django.db import transaction
+from django.db.models import QuerySet
+from msgspec.structs import replace
+
+from dashboard import clock, jobs, shelf
+from dashboard.actions import upgrades
+from dashboard.actions.base import Actor, audit
+from dashboard.live.announce import announce
+from dashboard.models import Cluster, CrdCheck, CrdResult, Upgrade
+from upgate.crd import Report
+from upgate.crd.bundle import MAX_BYTES, Bundle
+from upgate.errors import BadInput, NotPossible
+from upgate.extensions.olm.planning import OPTION, Choice, choices
+from upgate.plan import PlanRequest
+from upgate.words import count, some
+
+Outcome = CrdResult.Outcome
+
+TOPIC = "crd-checks"
+AT_ONCE = 6
+"""Clusters checked side by side, across all checks, so that polls are never short of a worker."""
+PATIENCE = timedelta(seconds=15)
+LONGEST_RUN = timedelta(minutes=15)
+
+
+def contents(files: Iterable[UploadedFile]) -> list[tuple[str, bytes]]:
+    return [(file.name or "The file", file.read(MAX_BYTES + 1)) for file in files]
+
+
+def upload_bundle(actor: Actor, files: list[tuple[str, bytes]]) -> tuple[str, Bundle]:
+    """Its digest names it from then on."""
+    bundle = Bundle.read(files)
+    digest = bundle.keep(shelf)
+    audit(actor, "bundle.uploaded", f"Uploaded the CRDs {some(bundle.names)}", digest=digest, crds=bundle.names)
+    return digest, bundle
+
+
+def start_check(actor: Actor, digest: str, clusters: QuerySet[Cluster], name: str = "") -> CrdCheck:
+    """It only reads the clusters."""
+    crds, cluster_ids = Bundle.take(shelf, digest).names, list(clusters.values_list("id", flat=True))
+    if not cluster_ids:
+        raise BadInput("No cluster matches, so there is nothing to check.")
+    with transaction.atomic():
+        check = CrdCheck.objects.create(
+            name=name or some(crds, 2), bundle=digest, crds=crds, created_by=actor.name, created_at=clock.now()
+        )
+        CrdResult.objects.bulk_create(CrdResult(crd_check=check, cluster_id=each) for each in cluster_ids)
+        audit(actor, "crds.checked", f"Checking {check} on {count(len(cluster_ids), 'cluster')}", check=check.pk)
+        announce(TOPIC)
+    dispatch()
+    return check
+
+
+def dispatch() -> None:
+    """Queue as many clusters as there is room for. Each is claimed by a conditional update."""
+    unfinished = CrdResult.objects.filter(state__in=[Outcome.PENDING, Outcome.RUNNING])
+    if not unfinished.exists():
+        return
+    now = clock.now()
+    for result in unfinished.filter(state=Outcome.RUNNING, lease_until__lte=now):
+        finish(result, Outcome.UNKNOWN, "Its worker stopped, or took too long. Check again.")
+    room = max(0, AT_ONCE - unfinished.filter(lease_until__gt=now).count())
+    waiting = unfinished.filter(state=Outcome.PENDING).exclude(lease_until__gt=now)
+    # The newest check first, so that a look at one cluster does not wait for a whole fleet.
+    for result_id in waiting.order_by("-crd_check", "id").values_list("id", flat=True)[:room]:
+        if waiting.filter(pk=result_id).update(lease_until=now + PATIENCE):
+            jobs.enqueue("check_crds", result_id)
+
+
+def begin(result_id: int) -> bool:
+    """False if another worker has."""
+    waiting = CrdResult.objects.filter(pk=result_id, state=Outcome.PENDING)
+    return bool(waiting.update(state=Outcome.RUNNING, lease_until=clock.now() + LONGEST_RUN))
+
+
+def finish(result: CrdResult, state: Outcome, summary: str, report: Report | None = None) -> None:
+    running = CrdResult.objects.filter(pk=result.pk, state=Outcome.RUNNING)
+    running.update(state=state, summary=summary, report=report, checked_at=clock.now(), lease_until=None)
+    announce(TOPIC)
+
+
+def plan_extension(actor: Actor, cluster: Cluster, choice: Choice) -> Upgrade:
+    """A new plan or, where the open one already names this extension, an amendment of it."""
+    upgrade = cluster.upgrades.filter(outcome="").first()
+    named = (choices(upgrade.plan_request) if upgrade else None) or []
+    earlier = next((each for each in named if each.name == choice.name), None)
+    if upgrade is None or earlier is None:
+        return upgrades.plan_upgrade(actor, cluster, PlanRequest(options={OPTION: [msgspec.to_builtins(choice)]}))
+    if any(step.started_at and step.spec.params.get("extension") == choice.name for step in upgrade.steps.all()):
+        raise NotPossible(f"The step for {choice.name} has begun, so it cannot be changed. Cancel its plan first.")
+    named[named.index(earlier)] = replace(choice, after=earlier.after)
+    options = upgrade.plan_request.options | {OPTION: msgspec.to_builtins(named)}
+    upgrades.amend_upgrade(actor, upgrade, replace(upgrade.plan_request, options=options))
+    return upgrade

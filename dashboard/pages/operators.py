@@ -1,0 +1,61 @@
+"""A cluster's OLM operators, and the form that moves a ClusterExtension."""
+
+from django import forms
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect, render
+from django.template.response import TemplateResponse
+
+from dashboard import snapshots
+from dashboard.actions import crds as actions
+from dashboard.models import Role
+from dashboard.pages.base import Live, Request, page, reporting, text
+from dashboard.pages.clusters import heading, note_viewer
+from dashboard.pages.crds import bundle_field
+from upgate import registry
+from upgate.extensions.olm.facts import DRIVER, Facts
+from upgate.extensions.olm.objects import KINDS
+from upgate.extensions.olm.planning import Choice, choices
+
+
+class ExtensionForm(forms.Form):
+    version = forms.CharField(max_length=64, label="Version to pin", widget=forms.TextInput({"autofocus": True}))
+    files = bundle_field(
+        "That version's manifests, as YAML or JSON, up to 16 MiB in all. OLM v1 does not show its CRDs beforehand, "
+        "so without them the CRD gate stays unknown."
+    )
+
+
+@page(live=Live.SHARED)
+def index(request: Request, pk: int) -> HttpResponse:
+    cluster, context = heading(request, pk)
+    note_viewer(cluster)
+    snapshot, olm = snapshots.current(cluster), registry.DRIVERS[DRIVER]
+    context |= {
+        "facts": snapshot.find(Facts),
+        "unlinked": snapshot.unlinked,
+        "gaps": [snapshot.gaps[name] for name in (DRIVER, *(kind.title for kind in KINDS)) if name in snapshot.gaps],
+        "panels": list(olm.panels(snapshot)),
+        "suggestions": list(olm.suggestions(snapshot)),
+        "open_upgrade": cluster.upgrades.filter(outcome="").first(),
+    }
+    return TemplateResponse(request, "cluster/operators.html", context)
+
+
+@page(Role.OPERATOR)
+def move_extension(request: Request, pk: int) -> HttpResponse:
+    cluster, context = heading(request, pk)
+    name, facts = request.GET.get("name"), snapshots.current(cluster).find(Facts) or Facts()
+    extension = next((each for each in facts.extensions if each.name == name), None)
+    if extension is None:
+        raise Http404
+    upgrade = cluster.upgrades.filter(outcome="").first()
+    planned = {each.name: each.version for each in (choices(upgrade.plan_request) if upgrade else None) or ()}
+    form = ExtensionForm(request.POST or None, request.FILES or None, initial={"version": planned.get(extension.name)})
+    if form.is_valid():
+        with reporting(form):
+            files = actions.contents(form.cleaned_data["files"])
+            digest = actions.upload_bundle(request.actor, files)[0] if files else ""
+            actions.plan_extension(request.actor, cluster, Choice(extension.name, text(request, "version"), digest))
+            return redirect(cluster)
+    context |= {"form": form, "extension": extension, "amending": extension.name in planned}
+    return render(request, "cluster/extension.html", context)
