@@ -38,6 +38,13 @@ class StructField(serializers.Field[Any, Any, Any, Any]):
         return msgspec.to_builtins(value)
 
 
+def struct_reply(model: Any) -> dict[int, dict[str, Any]]:
+    """For `extend_schema`, where the whole reply is one of the engine's types."""
+    (schema,), components = msgspec.json.schema_components([model], ref_template=REFERENCE)
+    _struct_schemas.update(components)
+    return {200: schema}
+
+
 class StructFieldSchema(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
     target_class = StructField
     match_subclasses = True

@@ -4,7 +4,20 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 from rest_framework.routers import SimpleRouter
 
 from api.errors import no_such_route
-from api.views import audit, clusters, connections, crds, holds, policies, steps, upgrades, users
+from api.views import (
+    audit,
+    clusters,
+    connections,
+    crds,
+    destinations,
+    handover,
+    holds,
+    policies,
+    rollouts,
+    steps,
+    upgrades,
+    users,
+)
 
 app_name = "api"
 
@@ -16,15 +29,21 @@ router.register("connections", connections.Connections, "connection")
 router.register("crd-changes", crds.CrdChanges, "crd-change")
 router.register("crd-checks", crds.CrdChecks, "crd-check")
 router.register("crd-results", crds.CrdResults, "crd-result")
+router.register("destinations", destinations.Destinations, "destination")
 router.register("holds", holds.Holds, "hold")
+router.register("members", rollouts.Members, "member")
+router.register("notes", handover.Notes, "note")
 router.register("policies", policies.Policies, "policy")
+router.register("rollouts", rollouts.Rollouts, "rollout")
 router.register("steps", steps.Steps, "step")
 router.register("tokens", users.Tokens, "token")
 router.register("upgrades", upgrades.Upgrades, "upgrade")
 router.register("users", users.Users, "user")
+router.register("waves", rollouts.Waves, "wave")
 
 urlpatterns = [
     *router.urls,
+    path("handover/", handover.HandoverView.as_view(), name="handover"),
     path("schema/", SpectacularJSONAPIView.as_view(), name="schema"),
     path(
         "docs/",

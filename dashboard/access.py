@@ -12,7 +12,23 @@ from django.db.models.fields.json import KeyTextTransform
 from django.db.models.lookups import Exact
 
 from dashboard.labels import Labels
-from dashboard.models import AuditEntry, Cluster, Connection, Hold, PolicyLayer, Role, Step, Token, Upgrade, User
+from dashboard.models import (
+    AuditEntry,
+    Cluster,
+    Connection,
+    Destination,
+    Hold,
+    Member,
+    Note,
+    PolicyLayer,
+    Role,
+    Rollout,
+    Step,
+    Token,
+    Upgrade,
+    User,
+    Wave,
+)
 from upgate.errors import NotAllowed
 
 
@@ -62,7 +78,32 @@ def steps(user: User) -> QuerySet[Step]:
 
 
 def holds(user: User) -> QuerySet[Hold]:
-    return Hold.objects.filter(Q(cluster=None) | Q(cluster__in=clusters(user)))
+    return Hold.objects.filter(
+        Q(cluster=None, rollout=None) | Q(cluster__in=clusters(user)) | Q(rollout__in=rollouts(user))
+    )
+
+
+def rollouts(user: User) -> QuerySet[Rollout]:
+    """Those of which every cluster is theirs."""
+    if not user.scope:
+        return Rollout.objects.all()
+    return Rollout.objects.exclude(pk__in=Member.objects.exclude(cluster__in=clusters(user)).values("wave__rollout"))
+
+
+def waves(user: User) -> QuerySet[Wave]:
+    return Wave.objects.filter(rollout__in=rollouts(user))
+
+
+def members(user: User) -> QuerySet[Member]:
+    return Member.objects.filter(wave__rollout__in=rollouts(user))
+
+
+def notes(user: User) -> QuerySet[Note]:
+    return Note.objects.filter(Q(cluster=None) | Q(cluster__in=clusters(user)))
+
+
+def destinations(user: User) -> QuerySet[Destination]:
+    return Destination.objects.all() if user.is_admin else Destination.objects.none()
 
 
 def policies(user: User) -> QuerySet[PolicyLayer]:
@@ -72,7 +113,9 @@ def policies(user: User) -> QuerySet[PolicyLayer]:
 def audit(user: User) -> QuerySet[AuditEntry]:
     if not user.scope:
         return AuditEntry.objects.all()
-    return AuditEntry.objects.filter(Q(cluster__in=clusters(user)) | Q(action__startswith="fleet."))
+    return AuditEntry.objects.filter(
+        Q(cluster__in=clusters(user)) | Q(action__startswith="fleet.") | Q(rollout__in=rollouts(user))
+    )
 
 
 def users(user: User) -> QuerySet[User]:

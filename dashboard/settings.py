@@ -27,7 +27,11 @@ ACTIVE_POLL_SECONDS = env.number("UPGATE_ACTIVE_POLL_SECONDS", 1, least=0.01)
 IDLE_POLL_SECONDS = env.number("UPGATE_IDLE_POLL_SECONDS", 45, least=0.01)
 WATCHED_CONNECTIONS = env.count("UPGATE_WATCHED_CONNECTIONS", 100, least=0)
 REDIS_URL = env.redis_url()
-WORKER_THREADS = {"polls": env.count("UPGATE_POLL_THREADS", 16), "writes": env.count("UPGATE_WRITE_THREADS", 32)}
+WORKER_THREADS = {
+    "polls": env.count("UPGATE_POLL_THREADS", 16),
+    "writes": env.count("UPGATE_WRITE_THREADS", 32),
+    "notifications": 4,
+}
 HISTORY_DAYS = env.count("UPGATE_HISTORY_DAYS", 90, most=36_500)
 
 ALLOWED_HOSTS = [
@@ -165,7 +169,13 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_IMPORTS = ["workers.tasks"]
 CELERY_TASK_DEFAULT_QUEUE = "polls"
-CELERY_TASK_ROUTES = {"drive": {"queue": "writes"}, "sweep": {"queue": "writes"}, "heartbeat": {"queue": "writes"}}
+CELERY_TASK_ROUTES = {
+    "deliver": {"queue": "notifications"},
+    "steer": {"queue": "writes"},
+    "drive": {"queue": "writes"},
+    "sweep": {"queue": "writes"},
+    "heartbeat": {"queue": "writes"},
+}
 CELERY_BEAT_SCHEDULE = {
     "prune": {"task": "prune", "schedule": 6 * 3600},
     "heartbeat": {"task": "heartbeat", "schedule": 1},
@@ -186,6 +196,7 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": LOG_LEVEL},
     "loggers": {
         "django.request": {"level": "ERROR"},
+        **{name: {"level": "CRITICAL"} for name in ("apprise", "urllib3.connectionpool")},  # They quote URLs.
         # Below this they log every task and every connection.
         **{name: {"level": "WARNING"} for name in ("celery", "kombu", "psycopg", "urllib3", "uvicorn", "asyncio")},
     },

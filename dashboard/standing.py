@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
-from django.db.models import Q, QuerySet
+from django.db.models import Max, Q, QuerySet
 
 from dashboard import clock, snapshots
-from dashboard.models import Approval, Cluster, Hold, Operation, Step, Upgrade
+from dashboard.models import Approval, Cluster, Hold, Member, Operation, Step, Upgrade
 from dashboard.policies import policy_for
 from upgate import authority
 from upgate.kube.writes import Write
 from upgate.lifecycle import Purpose, Record, Standing, State, Status, evaluate
-from upgate.plan import Mode, Plan
+from upgate.plan import Errand, Mode, Plan
+from upgate.windows import Calendar
+
+NO_PLACE = "Its turn in the rollout."
 
 _PASSED = (State.DONE, State.SKIPPED)
 
@@ -23,6 +26,19 @@ class StepView:
     status: Status
     holds: list[Hold]
     """All that cover it, of any scope."""
+    calendar: Calendar
+    emergency_ends: datetime | None
+
+    @property
+    def needs_two(self) -> bool:
+        return self.status.situation.policy.approval.second_person and not self.emergency_ends
+
+    @property
+    def first_signature(self) -> Approval | None:
+        """One that waits for a second person's."""
+        now = self.status.situation.now
+        halves = (each for each in self.row.approvals.all() if each.awaits_second and not each.lapsed_at)
+        return next((each for each in halves if now < each.expires_at), None)
 
     @property
     def approval(self) -> Approval | None:
@@ -32,13 +48,15 @@ class StepView:
     def unspent_approval(self) -> Approval | None:
         """The standing one, if something is still to be sent under it."""
         all_sent = self.row.started_at and all(write.applied for write in self.status.script.start)
-        return self.approval if not self.row.outcome and (not all_sent or self.holds) else None
+        unspent = not all_sent or self.holds or self.status.script.awaits_taker
+        return (self.approval or self.first_signature) if not self.row.outcome and unspent else None
 
     @property
     def lapsed_approval(self) -> Approval | None:
         """The last one, if it lapsed and the step now needs another."""
         waiting = self.status.state in (State.READY, State.BLOCKED)
-        return max(self.row.approvals.all(), key=lambda each: each.pk, default=None) if waiting else None
+        last = max(self.row.approvals.all(), key=lambda each: each.pk, default=None)
+        return last if waiting and last and last.lapsed_at else None
 
     @property
     def writes(self) -> list[Write]:
@@ -55,6 +73,12 @@ class StepView:
 
     @property
     def waiting_for(self) -> str:
+        if self.status.state is State.READY and self.needs_two:
+            first = self.first_signature
+            signed = first and first.digest == self.status.evidence.digest
+            return (
+                f"Approval by a second person, after {first.actor}." if first and signed else "Approval by two people."
+            )
         last = max(self.row.operations.all(), key=lambda each: each.pk, default=None)
         trouble = last.error if last and last.state != Operation.State.LANDED and self.status.owed else ""
         return f"{self.status.waiting_for} The last attempt failed: {trouble}" if trouble else self.status.waiting_for
@@ -90,12 +114,22 @@ def in_emergency(cluster: Cluster, now: datetime) -> bool:
 
 def holds_on(upgrade: Upgrade) -> QuerySet[Hold]:
     wide = Q(scope=Hold.Scope.FLEET) | Q(scope=Hold.Scope.CLUSTER, cluster=upgrade.cluster_id)
+    if upgrade.member:
+        wave = upgrade.member.wave
+        wide |= Q(scope=Hold.Scope.ROLLOUT, rollout=wave.rollout_id) | Q(wave=wave)
     return Hold.objects.filter(wide | Q(step__upgrade=upgrade), released_at=None).order_by("id")
 
 
 def view(upgrade: Upgrade) -> UpgradeView:
     """Safe without a lock: holds are read before operations, so no write claimed before a hold is missed."""
     cluster, now = upgrade.cluster, clock.now()
+    if upgrade.member_id:
+        upgrade.member = Member.objects.select_related("wave__rollout").get(pk=upgrade.member_id)
+    policy = policy_for(cluster)
+    calendar = Calendar(
+        [policy.windows, upgrade.member.wave.rollout.spec.windows if upgrade.member else []], policy.freezes
+    )
+    emergency_ends = cluster.emergencies.filter(expires_at__gt=now).aggregate(end=Max("expires_at"))["end"]
     holds = {hold.pk: hold for hold in holds_on(upgrade)}
     rows = list(upgrade.steps.prefetch_related("approvals", "waivers", "operations"))
     standing = Standing(
@@ -111,14 +145,14 @@ def view(upgrade: Upgrade) -> UpgradeView:
         snapshot=snapshots.current(cluster),
         observed_at=cluster.observed_at,
         now=now,
-        policy=policy_for(cluster),
+        policy=policy,
         read_error=cluster.read_error,
         holds=[_hold(hold) for hold in holds.values() if not hold.step_id],
-        emergency=in_emergency(cluster, now),
-        delay=_delay(upgrade),
+        emergency=bool(emergency_ends),
+        delay=_delay(upgrade, rows, calendar.closed(now), emergency=bool(emergency_ends)),
     )
     steps = [
-        StepView(row, status, [holds[hold.id] for hold in status.holds])
+        StepView(row, status, [holds[hold.id] for hold in status.holds], calendar, emergency_ends)
         for row, status in zip(rows, evaluate(standing), strict=True)
     ]
     return UpgradeView(upgrade, standing, steps)
@@ -128,14 +162,28 @@ def view_step(step: Step) -> StepView:
     return view(step.upgrade).step(step.pk)
 
 
-def _delay(upgrade: Upgrade) -> str:
+def _delay(upgrade: Upgrade, rows: list[Step], closed: str, *, emergency: bool) -> str:
     if upgrade.cluster.upgrades.filter(settled=False, pk__lt=upgrade.pk).exists():
         return "The plan before this one to finish stopping."
-    return ""
+    if closed and not emergency:
+        return closed
+    if not (emergency or any(row.started_at for row in rows)) and (other := _busy_relative(upgrade)):
+        return f"The upgrade of {other} to end: a management cluster and those that it hosts do not move together."
+    return NO_PLACE if upgrade.member and not upgrade.member.placed else ""
+
+
+def _busy_relative(upgrade: Upgrade) -> str | None:
+    """Its management cluster, or one that it hosts, if that has begun and either is in a rollout."""
+    cluster = upgrade.cluster
+    begun = Upgrade.objects.filter(
+        cluster__connection=cluster.connection_id, settled=False, steps__started_at__isnull=False
+    )
+    begun = begun.filter(cluster__key="") if cluster.key else begun.exclude(cluster__key="")
+    return (begun if upgrade.member_id else begun.exclude(member=None)).values_list("cluster__name", flat=True).first()
 
 
 def _standing_approval(row: Step) -> Approval | None:
-    return next((approval for approval in row.approvals.all() if approval.lapsed_at is None), None)
+    return next((each for each in row.approvals.all() if each.lapsed_at is None and not each.awaits_second), None)
 
 
 def _record(row: Step, holds: list[authority.Hold], cluster: Cluster) -> Record:
@@ -162,6 +210,7 @@ def _record(row: Step, holds: list[authority.Hold], cluster: Cluster) -> Record:
         sending=any(each.state == Operation.State.SENDING for each in operations),
         unseen=unseen,
         vigil=row.vigil,
+        errand=Errand(row.errand),
     )
 
 

@@ -51,7 +51,7 @@ def _verdict(cluster: Cluster, snapshot: Snapshot, step: StepView | None) -> tup
             return Attention.MOVING, "soaking", f"{step.row}: {blockers[0].message}"
         if state is State.BLOCKED and blockers:
             return Attention.PROBLEM, state, f"{step.row}: {blockers[0].message}"
-        alarming = error or any(hold.automatic for hold in step.holds)
+        alarming = error or any(hold.automatic and not hold.until_window for hold in step.holds)
         attention = Attention.PROBLEM if alarming else _ATTENTION.get(state, Attention.MOVING)
         if state is State.FAILED:
             return attention, state, f"{step.row}: {step.row.reason}"

@@ -77,6 +77,10 @@ def run_gates(situation: Situation) -> list[GateResult]:
 def read_policy(text: bytes | str, source: str = "The policy") -> policy.Layer:
     """One layer of a policy, whose `gates` name real gates that a policy can soften."""
     layer = policy.read_layer(text, source)
+    rules = policy.parse(layer)
+    if rules.approval.automatic and (rules.approval.second_person or rules.approval.change_number):
+        problem = "a policy cannot be a second person or give a change number. Drop those rules, or this one."
+        raise BadInput(f"{source} is wrong at `approval.automatic`: {problem}", code="bad_policy")
     for name, rule in layer.get("gates", {}).items():
         if name not in DECLARED and not name.startswith(policy.CHECK_GATE_PREFIX):
             problem = f"there is no such gate. {policy.nearest(name, DECLARED)}"

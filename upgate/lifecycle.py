@@ -12,7 +12,7 @@ from upgate.errors import UpgateError
 from upgate.gate import GateResult
 from upgate.gates.soak import soak
 from upgate.kube.writes import Write
-from upgate.plan import Plan, StepKind
+from upgate.plan import Errand, Plan, StepKind
 from upgate.policy import Policy
 from upgate.script import Script, Situation, Soak
 from upgate.snapshot import Snapshot
@@ -58,6 +58,7 @@ class Record:
     unseen: dict[str, Purpose] = field(default_factory=dict)
     """Its writes that have landed since the snapshot was read, by key, oldest first."""
     vigil: Vigil = field(default_factory=Vigil)
+    errand: Errand = Errand.OPEN
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +91,15 @@ class Standing:
     def soaking(self, position: int) -> int | None:
         """The last step before this one to have changed the cluster."""
         done = (at for at in reversed(range(position)) if self.records[at].outcome is State.DONE)
-        return next((at for at in done if self.plan.steps[at].kind not in (StepKind.PREPARE, StepKind.MANUAL)), None)
+        idle, steps = (StepKind.PREPARE, StepKind.MANUAL), self.plan.steps
+        return next(
+            (
+                at
+                for at in done
+                if steps[at].kind not in idle or (steps[at].kind is StepKind.MANUAL and steps[at].to_version)
+            ),
+            None,
+        )
 
     def soak(self, position: int) -> Soak | None:
         if (at := self.soaking(position)) is None:
@@ -113,6 +122,8 @@ class Status:
     owed: list[tuple[Purpose, Write]] = field(default_factory=list)
     begins: bool = False
     """Record that it has started."""
+    takeable: bool = False
+    """Whoever carries it out may begin."""
     ends: State | None = None
     """Record this outcome."""
     settles: bool = False
@@ -164,6 +175,7 @@ class _Step:
             step_id=record.id,
             started_at=record.started_at,
             upgrade_started_at=min(starts, default=None),
+            errand=record.errand,
             soak=standing.soak(position),
             stale=standing.stale,
         )
@@ -207,7 +219,8 @@ class _Step:
     def _approved(self, approval: Approval) -> Status:
         standing, record, script = self.standing, self.record, self.script
         outstanding = [write for write in script.start if not self._sent(write)]
-        if not outstanding and self.started and Purpose.STOP not in record.unseen.values():
+        launched = not outstanding and self.started and not script.awaits_taker
+        if launched and Purpose.STOP not in record.unseen.values():
             return self._as(State.RUNNING, script.waiting_for)
         state = State.RUNNING if script.under_way else State.APPROVED
         if standing.stale:
@@ -223,6 +236,10 @@ class _Step:
             return self._as(state, f"Its approved time, {approval.not_before:%Y-%m-%d %H:%M} UTC.")
         if standing.delay:
             return self._as(state, standing.delay)
+        if not outstanding and script.awaits_taker:
+            if unready := [each.summary for each in script.start if not each.confirmed]:
+                return self._as(state, f"The cluster to confirm: {some(unready)}.")
+            return replace(self._as(state, "A pipeline or a person to take it."), takeable=True)
         if not outstanding:
             return replace(self._as(State.RUNNING, script.waiting_for), begins=True)
         write = outstanding[0]

@@ -29,6 +29,14 @@ class StepKind(StrEnum):
     MANUAL = "manual"
 
 
+class Errand(StrEnum):
+    """How far whoever carries out a manual step has come."""
+
+    OPEN = ""
+    TAKEN = "taken"
+    REPORTED = "reported"
+
+
 class PlanRequest(Struct, frozen=True, kw_only=True):
     target_version: str | None = None
     via: list[str] = []

@@ -4,21 +4,25 @@ import difflib
 import re
 import ssl
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 from urllib.parse import urlsplit
 
 import msgspec
 import msgspec.inspect
+import re2
 from msgspec import Meta, Struct, field
 
 from upgate.documents import parse_documents
 from upgate.errors import BadInput
+from upgate.windows import Freeze, Window
 
 SECRET_PREFIX = "UPGATE_CHECK_"
 """A policy can name only environment variables that begin so, which keeps the server's own secrets out of its reach."""
 
 CHECK_GATE_PREFIX = "check-"
 MOST_CHECKS = 20
+
+T = TypeVar("T")
 
 Minutes = Annotated[float, Meta(ge=0, le=30 * 24 * 60)]
 Timeout = Annotated[float, Meta(gt=0, le=20)]
@@ -125,12 +129,41 @@ class AutomaticHoldRules(Rules, frozen=True, kw_only=True):
     after_minutes: Minutes = 15
 
 
+class ApprovalRules(Rules, frozen=True, kw_only=True):
+    second_person: bool = False
+    forbid_own_plan: bool = False
+    change_number: Annotated[str, Meta(max_length=200)] = ""
+    """A pattern that an approval's change number must match. Empty where none is needed."""
+    automatic: bool = False
+
+    def __post_init__(self) -> None:
+        quiet = re2.Options()
+        quiet.log_errors = False
+        try:
+            re2.compile(self.change_number, quiet)
+        except re2.error:
+            raise ValueError("`change_number` must be a regular expression, such as CHG[0-9]+") from None
+
+    @property
+    def in_words(self) -> list[str]:
+        """What they ask of an approver."""
+        asks = {
+            "Two people must approve.": self.second_person,
+            "Whoever planned it may not approve.": self.forbid_own_plan,
+            f"It needs a change number that matches {self.change_number}.": self.change_number,
+        }
+        return [words for words, applies in asks.items() if applies]
+
+
 class Policy(Rules, frozen=True, kw_only=True):
     max_evidence_age_seconds: Annotated[int, Meta(ge=1, le=3600)] = 90
     approval_lifetime_minutes: Annotated[int, Meta(ge=1, le=30 * 24 * 60)] = 12 * 60
     gates: dict[str, Literal["block", "warn"]] = {}
     soak_minutes: Minutes = 0
     step_deadline_minutes: Annotated[float, Meta(gt=0, le=30 * 24 * 60)] = 45
+    approval: ApprovalRules = ApprovalRules()
+    windows: Annotated[list[Window], Meta(max_length=50)] = []
+    freezes: Annotated[dict[Name, Freeze], Meta(max_length=100)] = {}
     automatic_hold: AutomaticHoldRules = AutomaticHoldRules()
     drains: DrainRules = DrainRules()
     alerts: AlertRules = AlertRules()
@@ -148,24 +181,38 @@ _REPLACED_WHOLE = {"prometheus"}
 
 def read_layer(text: bytes | str, source: str = "The policy") -> Layer:
     """One layer, checked, from YAML or JSON."""
-    documents = parse_documents(text, source)
+    documents = parse_documents(text, source, numbers_as_text=True)
     if len(documents) > 1:
         raise BadInput(f"{source} holds {len(documents)} YAML documents. Give one.", code="bad_policy")
     layer: Layer = documents[0] if documents else {}
-    if len(parse(layer, source).checks) > MOST_CHECKS:
+    rules = parse(layer, source)
+    if len(rules.checks) > MOST_CHECKS:
         raise BadInput(
             f"{source} is wrong at `checks`: each look runs them, so keep to {MOST_CHECKS}.", code="bad_policy"
         )
-    return layer
+    typed: Layer = _stated(layer, msgspec.to_builtins(rules))
+    return typed
+
+
+def _stated(given: Any, typed: Any) -> Any:
+    """Only what was given, but with numbers where the settings take them."""
+    if isinstance(given, dict) and isinstance(typed, dict):
+        return {key: _stated(value, typed[key]) for key, value in given.items()}
+    return int(typed) if isinstance(typed, float) and typed.is_integer() and abs(typed) < 2**53 else typed
 
 
 def parse(layer: Any, source: str = "The policy") -> Policy:
     if not isinstance(layer, dict):
         raise BadInput(f"{source} must be a mapping of settings, such as `soak_minutes: 30`.", code="bad_policy")
+    return convert(layer, Policy, source, "bad_policy")
+
+
+def convert(document: Any, model: type[T], source: str, code: str) -> T:
+    """Refuses with the place of the fault. A number may be given as its text."""
     try:
-        return msgspec.convert(layer, Policy)
+        return msgspec.convert(document, model, strict=False)
     except msgspec.ValidationError as error:
-        raise BadInput(f"{source} {_explain(str(error), layer)}", code="bad_policy") from None
+        raise BadInput(f"{source} {_explain(str(error), document, model)}", code=code) from None
 
 
 def merge(layers: Iterable[Mapping[str, Any]]) -> Policy:
@@ -185,16 +232,16 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(choices)}."
 
 
-def _explain(error: str, layer: Layer) -> str:
+def _explain(error: str, layer: Layer, model: Any) -> str:
     problem, _, place = error.partition(" - at `")
     if place.startswith("key"):
         return f"is wrong at `{place.rpartition('$.')[2]}: names are lower-case letters, digits and dashes."
     place = place.strip("`$.")
     if "[...]" in place:  # msgspec does not say which entry of a mapping it refused.
         section = place.partition("[...]")[0]
-        place = place.replace("[...]", f".{_refused_entry(section, layer)}", 1)
+        place = place.replace("[...]", f".{_refused_entry(section, layer, model)}", 1)
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        problem = f"there is no setting `{unknown[1][:60]}`. {nearest(unknown[1], _settings(place, layer))}"
+        problem = f"there is no setting `{unknown[1][:60]}`. {nearest(unknown[1], _settings(place, layer, model))}"
     elif missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
         problem = f"`{missing[1]}` is missing"
     elif choices := _choices(place):
@@ -204,10 +251,11 @@ def _explain(error: str, layer: Layer) -> str:
     return f"is wrong at `{place}`: {problem}" if place else f"is wrong: {problem}"
 
 
-def _refused_entry(section: str, layer: Layer) -> str:
-    for key, value in (layer.get(section) or {}).items():
+def _refused_entry(section: str, layer: Layer, model: Any) -> str:
+    kind = get_type_hints(model, include_extras=True).get(section)
+    for key, value in (layer.get(section) or {}).items() if kind else ():
         try:
-            msgspec.convert({section: {key: value}}, Policy)
+            msgspec.convert({key: value}, kind, strict=False)
         except msgspec.ValidationError:
             return str(key)
     return "*"
@@ -219,9 +267,9 @@ def _choices(place: str) -> str:
     return "promql, http or object" if re.fullmatch(r"checks\.[^.]+\.type", place) else ""
 
 
-def _settings(place: str, layer: Layer) -> list[str]:
+def _settings(place: str, layer: Layer, model: Any) -> list[str]:
     """The settings that exist at this place."""
-    kind: Any = msgspec.inspect.type_info(Policy)
+    kind: Any = msgspec.inspect.type_info(model)
     given: Any = layer
     for part in re.findall(r"[^.\[\]]+", place):
         if isinstance(kind, msgspec.inspect.StructType):

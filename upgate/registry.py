@@ -5,6 +5,7 @@ from upgate.extensions.alerts import AlertGates
 from upgate.extensions.crds import CrdInventory
 from upgate.extensions.custom import CustomGates
 from upgate.extensions.drains import DrainGates
+from upgate.extensions.manual import ManualSteps
 from upgate.extensions.node_health_check import NodeHealthChecks
 from upgate.extensions.olm import Operators
 from upgate.extensions.removed_apis import RemovedApiGates
@@ -30,6 +31,7 @@ EXTENSIONS: tuple[Extension, ...] = (
     CrdInventory(),
     Operators(),
     CustomGates(),
+    ManualSteps(),
 )
 
 DRIVERS: dict[str, Driver] = {driver.name: driver for driver in (*PLATFORMS, *EXTENSIONS)}

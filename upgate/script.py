@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 
 from upgate import versions
 from upgate.kube.writes import Write
-from upgate.plan import Plan, Step
+from upgate.plan import Errand, Plan, Step
 from upgate.policy import Policy
 from upgate.snapshot import MissingEvidence, Node, Phase, Pool, Snapshot
 
@@ -35,6 +35,7 @@ class Situation:
     started_at: datetime | None = None
     """When its first write was sent, or it was first seen under way."""
     upgrade_started_at: datetime | None = None
+    errand: Errand = Errand.OPEN
     soak: Soak | None = None
     """How the cluster has fared since the last step that changed it, if there was one."""
     stale: str = ""
@@ -81,6 +82,8 @@ class Script:
     """Its own nodes have converged."""
     under_way: bool = False
     """Left alone, the cluster would carry on with it."""
+    awaits_taker: bool = False
+    """It starts only when someone outside Upgate takes it."""
     in_flight: list[str] = field(default_factory=list)
     """Work that no pause stops, such as `Node/w-1`."""
     failure: str = ""

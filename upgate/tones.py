@@ -17,11 +17,11 @@ class Tone(StrEnum):
 
 
 _WORDS = {
-    Tone.BAD: "error fail failed blocked degraded stalled unreachable rejected breaks_stored",
+    Tone.BAD: "stopped error fail failed blocked degraded stalled unreachable rejected breaks_stored",
     Tone.WARN: "warning warn unknown slow unavailable holding held stale undecidable breaks_clients",
     Tone.ASK: "ready",
     Tone.ACTIVE: "progressing running soaking approved provisioning draining updating rebooting deleting sending",
-    Tone.GOOD: "pass completed updated done landed safe",
+    Tone.GOOD: "sent pass completed updated done landed safe",
 }
 _TONES = {word: each for each, words in _WORDS.items() for word in words.split()}
 _RANKS = {each: rank for rank, each in enumerate(Tone)}

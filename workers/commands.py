@@ -11,7 +11,7 @@ from dashboard import bootstrap
 from upgate.errors import BadInput, UpgateError
 from workers import stopping
 
-QUEUES = ("writes", "polls")
+QUEUES = ("writes", "polls", "notifications")
 _ALONE = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
 
 ALIVE_SECONDS = 5
@@ -31,7 +31,7 @@ def migrate() -> None:
 
 
 @click.command()
-@click.option("--queue", "queues", type=click.Choice(QUEUES), multiple=True, default=QUEUES, help="Default: both.")
+@click.option("--queue", "queues", type=click.Choice(QUEUES), multiple=True, default=QUEUES, help="Default: all.")
 @alive_option
 def worker(queues: tuple[str, ...], alive_file: Path | None) -> None:
     """Read clusters and write to them. Run as many as you like.

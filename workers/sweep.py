@@ -4,11 +4,13 @@ from datetime import timedelta
 
 from dashboard import clock, jobs
 from dashboard.actions import crds
-from dashboard.models import Cluster, Connection
+from dashboard.models import Cluster, Connection, Rollout
+from workers import deliver
 from workers.lease import free
 
 PATIENCE = timedelta(seconds=15)
 """How long a queued task has to start before it is queued again."""
+STEER_EVERY = timedelta(seconds=5)
 
 
 def sweep() -> None:
@@ -25,3 +27,11 @@ def sweep() -> None:
             jobs.enqueue("poll", connection_id)
 
     crds.dispatch()
+
+    rollouts = Rollout.objects.filter(outcome="", next_steer_at__lte=now)
+    for rollout_id in rollouts.values_list("id", flat=True):
+        if rollouts.filter(pk=rollout_id).update(next_steer_at=now + STEER_EVERY):
+            jobs.enqueue("steer", rollout_id)
+
+    for destination_id in deliver.due(now).values_list("id", flat=True):
+        jobs.enqueue("deliver", destination_id)

@@ -9,9 +9,11 @@ from django.db import close_old_connections
 
 from dashboard import database
 from dashboard.actions.rights import check_rights
+from dashboard.actions.steering import steer
 from dashboard.jobs import app
 from dashboard.retention import prune
 from workers.crds import check_crds
+from workers.deliver import deliver
 from workers.lifeline import heartbeat
 from workers.poll import attend
 from workers.sweep import sweep
@@ -33,6 +35,6 @@ def _register(work: Callable[..., None], name: str = "") -> None:
     app.task(task, name=name or work.__name__)
 
 
-for each in (check_crds, check_rights, drive, heartbeat, prune, sweep):
+for each in (check_crds, check_rights, deliver, drive, heartbeat, prune, steer, sweep):
     _register(each)
 _register(attend, "poll")

@@ -8,7 +8,7 @@ from rest_framework.response import Response
 
 from api.views.base import IdField, Input, Reason, Resource, named
 from dashboard import access
-from dashboard.actions import holds
+from dashboard.actions import holds, rollouts
 from dashboard.models import Hold, Role, User
 from upgate.errors import BadInput
 
@@ -22,6 +22,8 @@ class HoldSerializer(serializers.ModelSerializer[Hold]):
 class NewHold(Reason):
     scope = serializers.ChoiceField(Hold.Scope.values)
     cluster = IdField(required=False, help_text="With scope `cluster`.")
+    wave = IdField(required=False, help_text="With scope `wave`.")
+    rollout = IdField(required=False, help_text="With scope `rollout`.")
     step = IdField(required=False, help_text="With scope `step`.")
 
 
@@ -34,7 +36,7 @@ class HoldFilter(django_filters.FilterSet):  # type: ignore[misc]
 
     class Meta:
         model = Hold
-        fields = ["scope", "cluster"]
+        fields = ["scope", "cluster", "wave", "rollout"]
 
 
 class Holds(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Hold]):
@@ -56,6 +58,10 @@ class Holds(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Hold]):
             hold = holds.hold_step(self.actor, named(access.steps(self.user), scope, body[scope]), reason)
         elif scope == Hold.Scope.CLUSTER:
             hold = holds.hold_cluster(self.actor, named(access.clusters(self.user), scope, body[scope]), reason)
+        elif scope == Hold.Scope.WAVE:
+            hold = rollouts.hold(self.actor, named(access.waves(self.user), scope, body[scope]), reason)
+        elif scope == Hold.Scope.ROLLOUT:
+            hold = rollouts.hold(self.actor, named(access.rollouts(self.user), scope, body[scope]), reason)
         else:
             hold = holds.hold_fleet(self.actor, reason)
         return Response(HoldSerializer(hold).data, 201)
@@ -64,5 +70,9 @@ class Holds(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Hold]):
     @action(["post"], detail=True)
     def release(self, request: Request, pk: str) -> Response:
         """Each step that it covered resumes on its standing approval, if its gates show nothing new."""
-        holds.release_hold(self.actor, self.get_object(), **self.parse(Release))
+        hold, body = self.get_object(), self.parse(Release)
+        if hold.rollout_id:
+            rollouts.release(self.actor, hold)
+        else:
+            holds.release_hold(self.actor, hold, **body)
         return self.retrieve(request)

@@ -8,8 +8,8 @@ from rest_framework.response import Response
 from api.schema import StructField
 from api.views.base import Input, Reason, Resource
 from api.views.holds import HoldSerializer
-from dashboard import access, standing
-from dashboard.actions import holds, steps
+from dashboard import access, estimates, standing
+from dashboard.actions import errands, holds, steps
 from dashboard.models import Approval, Operation, Role, Step, User, Waiver
 from dashboard.standing import StepView
 from upgate.gate import GateResult
@@ -23,7 +23,19 @@ class ApprovalSerializer(serializers.ModelSerializer[Approval]):
 
     class Meta:
         model = Approval
-        fields = ["id", "actor", "created_at", "evidence", "not_before", "expires_at", "lapsed_at", "lapse_reason"]
+        fields = [
+            "id",
+            "actor",
+            "created_at",
+            "evidence",
+            "change_number",
+            "awaits_second",
+            "first_actor",
+            "not_before",
+            "expires_at",
+            "lapsed_at",
+            "lapse_reason",
+        ]
 
 
 class WaiverSerializer(serializers.ModelSerializer[Waiver]):
@@ -64,12 +76,19 @@ class StepSerializer(serializers.Serializer[StepView]):
     hold_writes = StructField(list[Write], source="status.script.stop")
     hold_effect = serializers.CharField(source="status.script.hold_effect")
     in_flight = serializers.ListField(child=serializers.CharField(), source="status.script.in_flight")
+    rules = serializers.ListField(child=serializers.CharField(), source="status.situation.policy.approval.in_words")
+    misfit = serializers.SerializerMethodField(help_text="A warning, if it would outlast its window.")
+    takeable = serializers.BooleanField(source="status.takeable", help_text="It is manual, and may be taken now.")
+    errand = serializers.CharField(source="row.errand", help_text="For a manual step: `taken`, and then `reported`.")
     holds = HoldSerializer(many=True)
     approvals = ApprovalSerializer(many=True, source="row.approvals")
     waivers = WaiverSerializer(many=True, source="row.waivers")
     operations = OperationSerializer(many=True, source="row.operations")
     started_at = serializers.DateTimeField(source="row.started_at", allow_null=True)
     ended_at = serializers.DateTimeField(source="row.ended_at", allow_null=True)
+
+    def get_misfit(self, step: StepView) -> str:
+        return estimates.misfit(step)
 
 
 class Evidence(Input):
@@ -78,6 +97,12 @@ class Evidence(Input):
 
 class Approve(Evidence):
     not_before = serializers.DateTimeField(required=False, allow_null=True)
+    change_number = serializers.CharField(required=False, allow_blank=True, max_length=100)
+
+
+class Outcome(Input):
+    succeeded = serializers.BooleanField()
+    message = serializers.CharField(required=False, allow_blank=True, help_text="A failure needs one.")
 
 
 class Waive(Reason):
@@ -88,7 +113,9 @@ class Waive(Reason):
 
 class Steps(Resource[Step]):
     serializer_class = StepSerializer  # type: ignore[assignment]
-    roles = dict.fromkeys(["approve", "hold", "release", "waive", "skip", "fail", "retry"], Role.OPERATOR)
+    roles = dict.fromkeys(
+        ["approve", "reject", "take", "finish", "hold", "release", "waive", "skip", "fail", "retry"], Role.OPERATOR
+    )
 
     def visible(self, user: User) -> QuerySet[Step]:
         return access.steps(user).select_related("upgrade__cluster")
@@ -101,6 +128,27 @@ class Steps(Resource[Step]):
     def approve(self, request: Request, pk: str) -> Response:
         """409 with code `stale_evidence` or `blocked` where it cannot. Repeating it acts once."""
         steps.approve(self.actor, self.get_object(), **self.parse(Approve))
+        return self.retrieve(request, pk)
+
+    @extend_schema(request=Reason)
+    @action(["post"], detail=True)
+    def reject(self, request: Request, pk: str) -> Response:
+        """A recorded no, for a step that has not begun. It fails, until someone retries or skips it."""
+        steps.reject(self.actor, self.get_object(), **self.parse(Reason))
+        return self.retrieve(request, pk)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def take(self, request: Request, pk: str) -> Response:
+        """Begin a manual step. Act only if this succeeds: 409 `blocked` means not yet, and `taken` not you."""
+        errands.take(self.actor, self.get_object())
+        return self.retrieve(request, pk)
+
+    @extend_schema(request=Outcome)
+    @action(["post"], detail=True)
+    def finish(self, request: Request, pk: str) -> Response:
+        """Report on a manual step. After a success it is done once the cluster shows its version."""
+        errands.report(self.actor, self.get_object(), **self.parse(Outcome))
         return self.retrieve(request, pk)
 
     @extend_schema(request=Reason)

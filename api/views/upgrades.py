@@ -1,6 +1,8 @@
 from typing import Any
 
+import msgspec
 from django.db.models import QuerySet
+from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from msgspec.structs import replace
 from rest_framework import serializers
@@ -8,13 +10,16 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from api.schema import struct_reply
 from api.views.base import IdField, Input, Reason, Resource, VersionField, named
+from api.views.reports import markdown_reply, markdown_schema
 from api.views.steps import StepSerializer
-from dashboard import access, standing
+from dashboard import access, reports, standing
 from dashboard.actions import upgrades
 from dashboard.models import Role, Upgrade, User
 from dashboard.standing import UpgradeView
 from upgate.plan import Mode, PlanRequest
+from upgate.report import UpgradeReport
 
 
 class UpgradeSummary(serializers.ModelSerializer[Upgrade]):
@@ -25,7 +30,7 @@ class UpgradeSummary(serializers.ModelSerializer[Upgrade]):
     class Meta:
         model = Upgrade
         fields = [
-            *("id", "cluster", "state", "target_version", "mode", "notes"),
+            *("id", "cluster", "state", "target_version", "mode", "notes", "member"),
             *("created_by", "created_at", "ended_at", "reason", "settled"),
         ]
 
@@ -105,3 +110,14 @@ class Upgrades(Resource[Upgrade]):
         """Stop what can be stopped, and lift no pause. `settled` turns true once the cluster shows that."""
         upgrades.cancel_upgrade(self.actor, self.get_object(), **self.parse(Reason))
         return self.retrieve(request, pk)
+
+    @extend_schema(responses=struct_reply(UpgradeReport))
+    @action(detail=True)
+    def report(self, request: Request, pk: str) -> Response:
+        """Who decided what, seeing what, with writes and durations."""
+        return Response(msgspec.to_builtins(reports.of_upgrade(self.get_object())))
+
+    @markdown_schema
+    @action(detail=True, url_path="report/markdown")
+    def markdown(self, request: Request, pk: str) -> HttpResponse:
+        return markdown_reply(reports.of_upgrade(self.get_object()))

@@ -10,8 +10,12 @@ from typing import Any
 from django.db import models
 
 from dashboard import access, clock, jobs, snapshots, standing
+from dashboard.actions.approvals import approve_by_policy
 from dashboard.actions.base import UPGATE, Actor, audit, locked
+from dashboard.actions.members import note_members
+from dashboard.actions.notify import tell_of_upgrade
 from dashboard.actions.watch import keep_watch
+from dashboard.actions.windows import keep_to_calendar
 from dashboard.live.announce import FLEET, announce, cluster_topic
 from dashboard.models import Approval, Cluster, Hold, Step, Upgrade
 from dashboard.standing import StepView, UpgradeView
@@ -40,6 +44,8 @@ def advance(cluster: Cluster) -> list[UpgradeView]:
     for upgrade in upgrades:
         for step in upgrade.steps:
             _note_state(step, upgrade)
+        tell_of_upgrade(upgrade)
+    note_members(cluster, upgrades)
     owes = any(step.status.owed for upgrade in upgrades for step in upgrade.steps) or any(
         record.sending for upgrade in upgrades for record in upgrade.standing.records
     )
@@ -90,7 +96,10 @@ def lapse(actor: Actor, approval: Approval, reason: str) -> None:
 
 def _catch_up(upgrade: Upgrade) -> UpgradeView:
     view = _concluded(upgrade)
-    return _concluded(upgrade) if keep_watch(view) else view
+    for act in (keep_watch, keep_to_calendar, approve_by_policy):
+        if act(view):
+            view = _concluded(upgrade)
+    return view
 
 
 def _concluded(upgrade: Upgrade) -> UpgradeView:
@@ -113,6 +122,7 @@ def _conclude(step: StepView) -> bool:
     if status.lapses and step.approval:
         lapse(UPGATE, step.approval, status.lapses)
     if status.ends:
+        update(row, size=status.script.total)
         end_step(row, status.ends, status.waiting_for)
         audit(UPGATE, f"step.{status.ends}", f"{status.ends.capitalize()}: {row}", row, reason=status.waiting_for)
     if status.settles:

@@ -9,8 +9,9 @@ from django.db import transaction
 
 from dashboard import clock
 from dashboard.live.announce import announce, cluster_topic
-from dashboard.models import AuditEntry, Cluster, Fleet, Step, Upgrade, User
+from dashboard.models import AuditEntry, Cluster, Fleet, Rollout, Step, Upgrade, User
 from dashboard.standing import in_emergency
+from upgate.authority import Evidence
 from upgate.errors import BadInput
 from upgate.lifecycle import Status
 
@@ -62,10 +63,11 @@ def audit(
     actor: Actor,
     action: str,
     summary: str,
-    about: Cluster | Upgrade | Step | None = None,
+    about: Cluster | Upgrade | Step | Rollout | None = None,
     *,
     reason: str = "",
     seeing: Status | None = None,
+    evidence: Evidence | None = None,
     **detail: Any,
 ) -> AuditEntry:
     step = about if isinstance(about, Step) else None
@@ -73,7 +75,7 @@ def audit(
     cluster = upgrade.cluster if upgrade else about if isinstance(about, Cluster) else None
     now = clock.now()
     if seeing:
-        detail |= {"step": seeing.situation.step, "gates": seeing.gates, "writes": seeing.script.start}
+        detail = {"step": seeing.situation.step, "gates": seeing.gates, "writes": seeing.script.start} | detail
     if cluster:
         announce(cluster_topic(cluster.pk))
     return AuditEntry.objects.create(
@@ -82,11 +84,12 @@ def audit(
         action=action,
         summary=summary,
         reason=reason,
-        evidence=seeing.evidence.digest if seeing else "",
+        evidence=(evidence or seeing.evidence).digest if seeing else "",
         detail=detail,
         emergency=bool(cluster and in_emergency(cluster, now)),
         cluster_name=cluster.name if cluster else "",
         cluster=cluster,
+        rollout=about if isinstance(about, Rollout) else None,
         upgrade=upgrade,
         step=step,
     )

@@ -7,8 +7,9 @@ from django.db.models import QuerySet
 
 from dashboard import access, clock, jobs
 from dashboard.actions.advance import changing, changing_step, lapse, update
+from dashboard.actions.approvals import grant
 from dashboard.actions.base import Actor, audit, lock_fleet, stated
-from dashboard.actions.steps import check_evidence, check_gates, grant
+from dashboard.actions.steps import check_evidence, check_gates
 from dashboard.live.announce import EVERYONE, announce
 from dashboard.models import Cluster, Hold, Step
 from upgate.errors import BadInput, NotPossible
@@ -21,7 +22,7 @@ def hold_step(actor: Actor, step: Step, reason: str) -> Hold:
         # A step that ends as the button is pressed still takes the hold, which then covers the next one.
         if row.upgrade.outcome:
             raise NotPossible(f"This upgrade is {row.upgrade.outcome}, so nothing is left to hold.", code="ended")
-        hold, new = _hold(actor, Hold.Scope.STEP, reason, cluster=row.upgrade.cluster, step=row)
+        hold, new = set_hold(actor, Hold.Scope.STEP, reason, cluster=row.upgrade.cluster, step=row)
         if new:
             audit(actor, "step.held", f"Held: {row}", row, reason=hold.reason, seeing=view.status)
         return hold
@@ -29,7 +30,7 @@ def hold_step(actor: Actor, step: Step, reason: str) -> Hold:
 
 def hold_cluster(actor: Actor, cluster: Cluster, reason: str) -> Hold:
     with changing(cluster.pk) as cluster:
-        hold, new = _hold(actor, Hold.Scope.CLUSTER, reason, cluster=cluster)
+        hold, new = set_hold(actor, Hold.Scope.CLUSTER, reason, cluster=cluster)
         if new:
             audit(actor, "cluster.held", f"Held all of {cluster}", cluster, reason=hold.reason)
         return hold
@@ -39,7 +40,7 @@ def hold_cluster(actor: Actor, cluster: Cluster, reason: str) -> Hold:
 def hold_fleet(actor: Actor, reason: str) -> Hold:
     access.require_unscoped(actor.user)
     lock_fleet()
-    hold, new = _hold(actor, Hold.Scope.FLEET, reason)
+    hold, new = set_hold(actor, Hold.Scope.FLEET, reason)
     if new:
         audit(actor, "fleet.held", "Held the whole fleet", reason=hold.reason)
         wake(Cluster.objects.all())
@@ -65,8 +66,11 @@ def release_step(actor: Actor, step: Step, evidence: str) -> None:
                 lapse(actor, view.approval, "Its hold was released before its turn.")
         if resumes:
             check_gates(view)
-            grant(actor, view, view.approval.not_before if view.approval else None)
-        _release(actor, holds)
+            # Under approval rules a release grants nothing: the standing approval resumes, or the step needs a new one.
+            rules = status.situation.policy.approval
+            if not (rules.change_number if view.emergency_ends else rules.in_words):
+                grant(actor, view, view.approval.not_before if view.approval else None)
+        lift(actor, holds)
         audit(actor, "step.released", f"Released: {row}", row, seeing=status, resumes=resumes)
 
 
@@ -80,13 +84,13 @@ def release_hold(actor: Actor, hold: Hold, evidence: str = "") -> None:
         release_step(actor, hold.step, evidence)
     elif hold.cluster:
         with changing(hold.cluster.pk) as cluster:
-            if _release(actor, [hold]):
+            if lift(actor, [hold]):
                 audit(actor, "cluster.released", f"Released the hold on {cluster}", cluster, held_for=hold.reason)
     else:
         access.require_unscoped(actor.user)
         with transaction.atomic():
             lock_fleet()
-            if _release(actor, [hold]):
+            if lift(actor, [hold]):
                 audit(actor, "fleet.released", "Released a hold on the fleet", held_for=hold.reason)
                 wake(Cluster.objects.all())
 
@@ -100,13 +104,13 @@ def wake(clusters: QuerySet[Cluster]) -> None:
     announce(EVERYONE)
 
 
-def _hold(actor: Actor, scope: Hold.Scope, reason: str, **subject: object) -> tuple[Hold, bool]:
+def set_hold(actor: Actor, scope: Hold.Scope, reason: str, **subject: object) -> tuple[Hold, bool]:
     """A second tap makes no second hold."""
     return Hold.objects.get_or_create(
         scope=scope, actor=actor.name, reason=stated(reason), released_at=None, **subject, defaults=actor.signature()
     )
 
 
-def _release(actor: Actor, holds: Iterable[Hold]) -> int:
+def lift(actor: Actor, holds: Iterable[Hold]) -> int:
     standing = Hold.objects.filter(pk__in=[hold.pk for hold in holds], released_at=None)
     return standing.update(released_at=clock.now(), released_by=actor.name)

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 from dashboard import clock
 from dashboard.actions.advance import changing_step, end_step, update
+from dashboard.actions.approvals import sign
 from dashboard.actions.base import Actor, audit, stated
 from dashboard.models import Approval, Step, Waiver
 from dashboard.standing import StepView
@@ -16,8 +17,10 @@ WAIVER_LIFETIME = timedelta(days=1)
 LONGEST_WAIVER = timedelta(days=30)
 
 
-def approve(actor: Actor, step: Step, evidence: str, *, not_before: datetime | None = None) -> Approval:
-    """Repeating it acts once."""
+def approve(
+    actor: Actor, step: Step, evidence: str, *, not_before: datetime | None = None, change_number: str = ""
+) -> Approval:
+    """Repeating it acts once, and never counts as a second person."""
     with changing_step(step) as view:
         if view.approval and view.approval.digest == evidence:
             return view.approval
@@ -27,9 +30,19 @@ def approve(actor: Actor, step: Step, evidence: str, *, not_before: datetime | N
             raise NotPossible(
                 f"This step is {view.status.state}, so it cannot be approved. {_waits(view)}", code="blocked"
             )
-        approval = grant(actor, view, not_before)
-        audit(actor, "step.approved", f"Approved: {view.row}", view.row, seeing=view.status, not_before=not_before)
-        return approval
+        return sign(actor, view, view.status.evidence, not_before=not_before, change_number=change_number)
+
+
+def reject(actor: Actor, step: Step, reason: str) -> None:
+    """A recorded no. The step fails, so nothing goes on until someone retries it, skips it or ends the plan."""
+    with changing_step(step) as view:
+        row, why = view.row, f"Rejected by {actor.name}: {stated(reason)}"
+        if row.reason == why:
+            return
+        if row.outcome or row.upgrade.outcome or row.started_at:
+            raise NotPossible(f"Only a step that has not begun can be rejected, and this one is {view.status.state}.")
+        end_step(row, State.FAILED, why)
+        audit(actor, "step.rejected", f"Rejected: {row}", row, reason=stated(reason), seeing=view.status)
 
 
 def check_evidence(view: StepView, evidence: str) -> None:
@@ -44,19 +57,6 @@ def check_gates(view: StepView) -> None:
     if blockers := view.status.blockers:
         found = " ".join(f"{gate.name} ({gate.result}): {gate.message}" for gate in blockers)
         raise NotPossible(f"A gate blocks this step, so nothing was done. {found}", code="blocked")
-
-
-def grant(actor: Actor, view: StepView, not_before: datetime | None = None) -> Approval:
-    """An approval of what the step now intends, in place of any earlier one. The caller has checked it."""
-    status, now = view.status, clock.now()
-    view.row.approvals.filter(lapsed_at=None).update(lapsed_at=now, lapse_reason="A newer approval took its place.")
-    return view.row.approvals.create(
-        digest=status.evidence.digest,
-        evidence=status.evidence,
-        not_before=not_before,
-        expires_at=max(now, not_before or now) + timedelta(minutes=status.situation.policy.approval_lifetime_minutes),
-        **actor.signature(),
-    )
 
 
 def waive(
@@ -105,7 +105,7 @@ def retry(actor: Actor, step: Step) -> None:
             raise NotPossible(
                 f"Only a failed step of an open plan can be retried, and this one is {view.status.state}."
             )
-        update(view.row, outcome="", reason="", ended_at=None, settled=False)
+        update(view.row, outcome="", reason="", errand="", ended_at=None, settled=False)
         audit(actor, "step.retried", f"Retrying: {view.row}", view.row)
 
 

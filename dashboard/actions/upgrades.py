@@ -3,16 +3,23 @@
 from dashboard import clock, snapshots
 from dashboard.actions.advance import changing, end_upgrade, update
 from dashboard.actions.base import Actor, audit, stated
-from dashboard.models import Cluster, Step, Upgrade
+from dashboard.models import Cluster, Member, Step, Upgrade
 from upgate import engine, plan
 from upgate.errors import BadInput, NotPossible
 
 
-def plan_upgrade(actor: Actor, cluster: Cluster, request: plan.PlanRequest, *, supersede: bool = False) -> Upgrade:
+def plan_upgrade(
+    actor: Actor, cluster: Cluster, request: plan.PlanRequest, *, supersede: bool = False, member: Member | None = None
+) -> Upgrade:
     """With `supersede`, an open plan gives way to this one, which inherits its pauses."""
     with changing(cluster.pk) as cluster:
         made = engine.make_plan(snapshots.current(cluster), request)
         if earlier := cluster.upgrades.filter(outcome="").first():
+            if earlier.member:
+                raise NotPossible(
+                    f"{cluster} is in the rollout {earlier.member.wave.rollout}. Skip it there first.",
+                    code="upgrade_open",
+                )
             if not supersede:
                 raise NotPossible(
                     f"{cluster} already has an open plan (upgrade {earlier.pk}). Cancel it, or supersede it.",
@@ -20,6 +27,7 @@ def plan_upgrade(actor: Actor, cluster: Cluster, request: plan.PlanRequest, *, s
                 )
             end_upgrade(actor, earlier, Upgrade.Outcome.SUPERSEDED, "A new plan took its place.")
         upgrade = cluster.upgrades.create(
+            member=member,
             request=request,
             target_version=made.target_version or "",
             mode=made.mode,
@@ -28,6 +36,8 @@ def plan_upgrade(actor: Actor, cluster: Cluster, request: plan.PlanRequest, *, s
             created_by=actor.name,
             created_at=clock.now(),
         )
+        if member:
+            update(member, upgrade=upgrade, placed=False)
         Step.objects.bulk_create(
             Step(upgrade=upgrade, position=at, definition=step) for at, step in enumerate(made.steps)
         )

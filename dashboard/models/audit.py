@@ -2,6 +2,7 @@ from django.db import models
 
 from dashboard.models.clusters import Cluster
 from dashboard.models.fields import ClusterText, StructEncoder
+from dashboard.models.rollouts import Rollout
 from dashboard.models.upgrades import Step, Upgrade
 
 
@@ -19,6 +20,7 @@ class AuditEntry(models.Model):
 
     cluster_name = models.CharField(max_length=400, blank=True)
     cluster = models.ForeignKey(Cluster, models.SET_NULL, null=True, blank=True, related_name="audit")
+    rollout = models.ForeignKey(Rollout, models.SET_NULL, null=True, blank=True, related_name="audit")
     upgrade = models.ForeignKey(Upgrade, models.SET_NULL, null=True, blank=True, related_name="audit")
     step = models.ForeignKey(Step, models.SET_NULL, null=True, blank=True, related_name="audit")
 

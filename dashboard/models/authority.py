@@ -2,6 +2,7 @@ from django.db import models
 
 from dashboard.models.clusters import Cluster
 from dashboard.models.fields import ClusterText, StructEncoder
+from dashboard.models.rollouts import Rollout, Wave
 from dashboard.models.upgrades import Step
 from dashboard.models.users import User
 
@@ -28,6 +29,12 @@ class Approval(Decision):
     evidence = models.JSONField(encoder=StructEncoder)
     not_before = models.DateTimeField(null=True, blank=True)
     expires_at = models.DateTimeField()
+    change_number = models.CharField(max_length=100, blank=True)
+    awaits_second = models.BooleanField(
+        default=False, help_text="It is the first of two signatures, and allows nothing."
+    )
+    first_actor = models.CharField(max_length=200, blank=True, help_text="Who signed first, where two did.")
+    emergency = models.BooleanField(default=False, help_text="It skipped a rule, and so ends with the emergency.")
     lapsed_at = models.DateTimeField(null=True, blank=True)
     lapse_reason = ClusterText(blank=True)
 
@@ -39,18 +46,36 @@ class Hold(Decision):
     class Scope(models.TextChoices):
         STEP = "step"
         CLUSTER = "cluster"
+        WAVE = "wave"
+        ROLLOUT = "rollout"
         FLEET = "fleet"
 
     scope = models.CharField(max_length=10, choices=Scope)
     cluster = models.ForeignKey(Cluster, models.CASCADE, null=True, blank=True, related_name="holds")
     step = models.ForeignKey(Step, models.CASCADE, null=True, blank=True, related_name="holds")
+    rollout = models.ForeignKey(Rollout, models.CASCADE, null=True, blank=True, related_name="holds")
+    wave = models.ForeignKey(Wave, models.CASCADE, null=True, blank=True, related_name="holds")
     reason = ClusterText()
     automatic = models.BooleanField(default=False)
+    until_window = models.BooleanField(default=False, help_text="Upgate releases it when the next window opens.")
     released_at = models.DateTimeField(null=True, blank=True, db_index=True)
     released_by = models.CharField(max_length=200, blank=True)
 
     def __str__(self) -> str:
         return f"Hold on the {self.scope}"
+
+    @property
+    def subject(self) -> object:
+        """What it is on, unless that is the fleet."""
+        return self.step or self.cluster or self.wave or self.rollout or ""
+
+    def narrow(self, clusters: models.QuerySet[Cluster]) -> models.QuerySet[Cluster]:
+        """Those of them that it bears on."""
+        if self.wave_id:
+            return clusters.filter(memberships__wave=self.wave_id)
+        if self.rollout_id:
+            return clusters.filter(memberships__wave__rollout=self.rollout_id)
+        return clusters.filter(pk=self.cluster_id) if self.cluster_id else clusters
 
 
 class Waiver(Decision):

@@ -20,6 +20,7 @@ class Upgrade(models.Model):
         SUPERSEDED = "superseded"
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="upgrades")
+    member = models.ForeignKey("dashboard.Member", models.SET_NULL, null=True, blank=True, related_name="upgrades")
     request = models.JSONField(encoder=StructEncoder)
     target_version = models.TextField(blank=True)
     mode = models.CharField(max_length=10)
@@ -32,6 +33,7 @@ class Upgrade(models.Model):
     reason = models.TextField(blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
     settled = models.BooleanField(default=False, help_text="It has ended, and owes the cluster no more writes.")
+    told = models.JSONField(default=list, blank=True, help_text="Keys of the news that has been put in the outbox.")
 
     class Meta:
         constraints = [
@@ -62,6 +64,8 @@ class Step(models.Model):
     reason = ClusterText(blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
     settled = models.BooleanField(default=False)
+    errand = models.CharField(max_length=10, blank=True, help_text="Whether a manual step is taken, or reported on.")
+    size = models.PositiveIntegerField(default=0, help_text="How many things it updated, once it is done.")
     remembered = models.JSONField(default=dict, blank=True, encoder=StructEncoder, help_text="Its `vigil`.")
 
     # As last derived, for lists and for noticing a change. Decisions never read these.

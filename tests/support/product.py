@@ -5,7 +5,8 @@ from django.test import Client
 
 from dashboard.actions import users
 from dashboard.actions.base import SHELL
-from dashboard.models import Cluster, Connection, Role, User
+from dashboard.actions.steering import steer
+from dashboard.models import Cluster, Connection, Role, Rollout, User
 from tests.support.journey import Calls, Journey
 from workers.poll import poll
 from workers.write import drive
@@ -54,6 +55,8 @@ class Product(Journey):
 
     def work(self):
         self.look()
+        for rollout_id in Rollout.objects.filter(outcome="").values_list("id", flat=True):
+            steer(rollout_id)
         for cluster_id in Cluster.objects.filter(owes_work=True).values_list("id", flat=True):
             drive(cluster_id)
 

@@ -1,6 +1,6 @@
 from upgate.gate import Verdict, failed, gate, passed, unknown, warned
 from upgate.kube.objects import reference
-from upgate.plan import StepKind
+from upgate.plan import Errand, StepKind
 from upgate.script import Situation
 from upgate.snapshot import Assessment, Node, Phase
 from upgate.words import count, one_line, some
@@ -19,7 +19,13 @@ def nodes(situation: Situation) -> Verdict | None:
         idle = bool(snapshot.pools) and not any(pool.total for pool in snapshot.pools) and bool(snapshot.key)
         return None if idle else unknown("The cluster shows no nodes.")
 
-    faults = [(pool, node, fault) for pool, node in every if (fault := _fault(node))]
+    # Another tool's roll shows only as a cordon, which covers the node's reboot too.
+    theirs = step.rolls if situation.errand is Errand.TAKEN else []
+    faults = [
+        (pool, node, fault)
+        for pool, node in every
+        if (fault := _fault(node)) and not (pool in theirs and node.cordoned)
+    ]
     if not faults and snapshot.unlinked:
         machines = f"No fault in {count(len(every), 'machine')}. " if every else ""
         unseen = snapshot.gaps.get("Node", "Its Nodes cannot be seen.")

@@ -59,7 +59,7 @@ class Kubernetes(Platform):
         yield Sighting(snapshot, look.source)
 
     def plan(self, snapshot: Snapshot, request: PlanRequest) -> Plan:
-        raise BadInput(f"{snapshot.name} is observed read-only: Upgate does not know how it is upgraded.")
+        raise BadInput(f"{snapshot.name} is observed read-only. Give a target version, for a plan of manual steps.")
 
 
 def _pool_of(node: NodeObject) -> tuple[Role, str]:

@@ -1,0 +1,64 @@
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from api.views.base import Input, Resource
+from dashboard import access
+from dashboard.actions import destinations
+from dashboard.models import Destination, Event, Notification, Role, User
+
+
+class DestinationSerializer(serializers.ModelSerializer[Destination]):
+    events = serializers.ListField(child=serializers.CharField())
+    labels = serializers.DictField(child=serializers.CharField())
+
+    class Meta:
+        model = Destination
+        fields = ["id", "name", "service", "events", "labels", "error", "created_by", "created_at"]
+
+
+class NotificationSerializer(serializers.ModelSerializer[Notification]):
+    id = serializers.UUIDField(source="uid")
+
+    class Meta:
+        model = Notification
+        fields = ["id", "event", "title", "body", "path", "state", "attempts", "created_at", "sent_at"]
+
+
+class NewDestination(Input):
+    name = serializers.CharField(max_length=100)
+    url = serializers.CharField(max_length=4000, help_text="It is stored encrypted, and never shown again.")
+    secret = serializers.CharField(max_length=500, default="", help_text="With this, the URL gets signed webhooks.")
+    events = serializers.ListField(child=serializers.ChoiceField(Event.values), required=False)
+    labels = serializers.DictField(child=serializers.CharField(allow_blank=True), required=False)
+
+
+class Destinations(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Destination]):
+    serializer_class = DestinationSerializer
+    roles = dict.fromkeys(["list", "retrieve", "notifications"], Role.ADMIN)
+
+    def visible(self, user: User) -> QuerySet[Destination]:
+        return access.destinations(user).order_by("name")
+
+    @extend_schema(request=NewDestination)
+    def create(self, request: Request) -> Response:
+        made = destinations.add_destination(self.actor, **self.parse(NewDestination))
+        return Response(DestinationSerializer(made).data, 201)
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        destinations.remove_destination(self.actor, self.get_object())
+        return Response(status=204)
+
+    @extend_schema(request=None, responses={202: NotificationSerializer})
+    @action(["post"], detail=True)
+    def test(self, request: Request, pk: str) -> Response:
+        """Queue a test, and retry the backlog at once."""
+        return Response(NotificationSerializer(destinations.send_test(self.actor, self.get_object())).data, 202)
+
+    @extend_schema(responses=NotificationSerializer(many=True))
+    @action(detail=True)
+    def notifications(self, request: Request, pk: str) -> Response:
+        return self.page_of(self.get_object().notifications.order_by("-id"), NotificationSerializer)

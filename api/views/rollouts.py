@@ -1,0 +1,219 @@
+from typing import Any
+
+import msgspec
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from api.schema import StructField, struct_reply
+from api.views.base import Input, Reason, Resource
+from api.views.holds import HoldSerializer
+from api.views.reports import markdown_reply, markdown_schema
+from api.views.steps import Approve
+from dashboard import access, reports
+from dashboard.actions import rollouts, waves
+from dashboard.models import Member, Role, Rollout, User, Wave
+from dashboard.rollouts import progress
+from dashboard.rollouts.preview import RolloutPreview, preview
+from dashboard.rollouts.progress import RolloutView, WaveView
+from dashboard.rollouts.review import WaveReview, review
+from upgate.errors import BadInput
+from upgate.report import RolloutReport
+from upgate.rollouts import spec
+from upgate.rollouts.spec import RolloutSpec
+
+
+class MemberSerializer(serializers.ModelSerializer[Member]):
+    name = serializers.CharField(source="cluster.name")
+    platform = serializers.CharField(source="cluster.platform")
+    state = serializers.CharField(source="stage")
+    percent = serializers.IntegerField(source="cluster.percent", allow_null=True)
+
+    class Meta:
+        model = Member
+        fields = ["id", "wave", "cluster", "name", "platform", "upgrade", "state", "detail", "percent", "placed"]
+
+
+class WaveSerializer(serializers.Serializer[WaveView]):
+    id = serializers.IntegerField(source="row.pk")
+    rollout = serializers.IntegerField(source="row.rollout_id")
+    name = serializers.CharField(source="row.name")
+    state = serializers.CharField()
+    waiting_for = serializers.CharField(source="row.waiting_for")
+    counts = serializers.DictField(child=serializers.IntegerField())
+    estimated_seconds = serializers.IntegerField(source="row.estimated_seconds")
+    opened_at = serializers.DateTimeField(source="row.opened_at", allow_null=True)
+    ended_at = serializers.DateTimeField(source="row.ended_at", allow_null=True)
+    holds = HoldSerializer(many=True)
+    members = MemberSerializer(many=True)
+
+
+class RolloutSummary(serializers.Serializer[RolloutView]):
+    id = serializers.IntegerField(source="row.pk")
+    name = serializers.CharField(source="row.name")
+    state = serializers.CharField()
+    waiting_for = serializers.CharField()
+    wave = serializers.IntegerField(source="current.row.pk", help_text="The one whose turn it is.")
+    finished = serializers.IntegerField(help_text="Clusters that are done or skipped.")
+    total = serializers.SerializerMethodField()
+    created_by = serializers.CharField(source="row.created_by")
+    created_at = serializers.DateTimeField(source="row.created_at")
+    ended_at = serializers.DateTimeField(source="row.ended_at", allow_null=True)
+
+    @extend_schema_field(int)
+    def get_total(self, view: RolloutView) -> int:
+        return len(view.members)
+
+
+class RolloutSerializer(RolloutSummary):
+    spec = StructField(RolloutSpec, source="row.spec")
+    holds = HoldSerializer(many=True)
+    waves = WaveSerializer(many=True)
+
+
+class RolloutFile(Input):
+    text = serializers.CharField(required=False, max_length=1_000_000, trim_whitespace=False, help_text="As YAML.")
+    spec = serializers.DictField(required=False, help_text="Or else, as JSON.")
+
+
+class NewRollout(RolloutFile):
+    evidence = serializers.CharField(default="", max_length=200, help_text="The preview's, to get just what it showed.")
+
+
+class Rollouts(Resource[Rollout]):
+    serializer_class = RolloutSerializer  # type: ignore[assignment]
+    filterset_fields = ["name"]
+    roles = dict.fromkeys(["create", "cancel"], Role.OPERATOR) | {"preview": Role.VIEWER}
+
+    def visible(self, user: User) -> QuerySet[Rollout]:
+        return access.rollouts(user).order_by("-id")
+
+    @extend_schema(responses=RolloutSummary(many=True))
+    def list(self, request: Request) -> Response:
+        rows = self.paginate_queryset(self.filter_queryset(self.get_queryset())) or []
+        return self.get_paginated_response([RolloutSummary(progress.view(row)).data for row in rows])
+
+    def retrieve(self, request: Request, pk: str) -> Response:
+        return Response(RolloutSerializer(progress.view(self.get_object())).data)
+
+    @extend_schema(request=NewRollout, responses={201: RolloutSerializer, 200: RolloutSerializer})
+    def create(self, request: Request) -> Response:
+        """Pin the clusters and plan each. This writes nothing to them. Sending the same rollout again answers 200."""
+        body = self.parse(NewRollout)
+        wanted = _spec(body)
+        same = self.get_queryset().filter(name=wanted.name).first()
+        if same and same.spec == wanted:
+            return Response(RolloutSerializer(progress.view(same)).data)
+        made = rollouts.create_rollout(self.actor, wanted, access.clusters(self.user), body["evidence"])
+        return Response(RolloutSerializer(progress.view(self.get_queryset().get(pk=made.pk))).data, 201)
+
+    @extend_schema(request=RolloutFile, responses=struct_reply(RolloutPreview))
+    @action(["post"], detail=False)
+    def preview(self, request: Request) -> Response:
+        """The waves, each cluster's plan, today's blockers and the likely duration. Nothing is stored."""
+        wanted = _spec(self.parse(RolloutFile))
+        rollouts.check_name(wanted.name)
+        return Response(msgspec.to_builtins(preview(wanted, access.clusters(self.user))))
+
+    @extend_schema(request=Reason)
+    @action(["post"], detail=True)
+    def cancel(self, request: Request, pk: str) -> Response:
+        """Cancel each open plan, which stops what can be stopped and lifts no pause."""
+        rollouts.cancel_rollout(self.actor, self.get_object(), **self.parse(Reason))
+        return self.retrieve(request, pk)
+
+    @extend_schema(responses=struct_reply(RolloutReport))
+    @action(detail=True)
+    def report(self, request: Request, pk: str) -> Response:
+        """Who decided what, seeing what, with writes and durations."""
+        return Response(msgspec.to_builtins(reports.of_rollout(self.get_object())))
+
+    @markdown_schema
+    @action(detail=True, url_path="report/markdown")
+    def markdown(self, request: Request, pk: str) -> HttpResponse:
+        return markdown_reply(reports.of_rollout(self.get_object()))
+
+
+class WaveApproved(WaveSerializer):
+    signed = serializers.SerializerMethodField(help_text="The clusters that it covers.")
+
+    def get_signed(self, view: WaveView) -> list[str]:
+        return list(self.context["signed"])
+
+
+class Waves(Resource[Wave]):
+    serializer_class = WaveSerializer  # type: ignore[assignment]
+    roles = dict.fromkeys(["approve", "reject", "end_soak"], Role.OPERATOR)
+
+    def visible(self, user: User) -> QuerySet[Wave]:
+        return access.waves(user).select_related("rollout")
+
+    def retrieve(self, request: Request, pk: str) -> Response:
+        return Response(WaveSerializer(self._view()).data)
+
+    @extend_schema(responses=struct_reply(WaveReview))
+    @action(detail=True)
+    def review(self, request: Request, pk: str) -> Response:
+        """Exactly what an approval would cover, and the `evidence` to send with it."""
+        return Response(msgspec.to_builtins(review(self.get_object())))
+
+    @extend_schema(request=Approve, responses=WaveApproved)
+    @action(["post"], detail=True)
+    def approve(self, request: Request, pk: str) -> Response:
+        """Each step still passes its own gates on a fresh read. Repeating it acts once."""
+        signed = waves.approve_wave(self.actor, self.get_object(), **self.parse(Approve))
+        return Response(WaveApproved(self._view(), context={"signed": signed}).data)
+
+    @extend_schema(request=Reason)
+    @action(["post"], detail=True)
+    def reject(self, request: Request, pk: str) -> Response:
+        """Hold the wave, and withdraw the approvals of its steps that have not begun."""
+        waves.reject_wave(self.actor, self.get_object(), **self.parse(Reason))
+        return self.retrieve(request, pk)
+
+    @extend_schema(request=Reason)
+    @action(["post"], detail=True, url_path="end-soak")
+    def end_soak(self, request: Request, pk: str) -> Response:
+        waves.end_soak(self.actor, self.get_object(), **self.parse(Reason))
+        return self.retrieve(request, pk)
+
+    def _view(self) -> WaveView:
+        wave = self.get_object()
+        return progress.view(wave.rollout).wave(wave.pk)
+
+
+class Members(Resource[Member]):
+    """One cluster's part in a rollout."""
+
+    serializer_class = MemberSerializer
+    roles = dict.fromkeys(["skip", "retry"], Role.OPERATOR)
+
+    def visible(self, user: User) -> QuerySet[Member]:
+        return access.members(user).select_related("cluster", "wave")
+
+    def retrieve(self, request: Request, pk: str) -> Response:
+        return Response(MemberSerializer(self.get_object()).data)
+
+    @extend_schema(request=Reason)
+    @action(["post"], detail=True)
+    def skip(self, request: Request, pk: str) -> Response:
+        """Cancel its plan, whether or not it answers. It no longer counts against the failure budget."""
+        rollouts.skip_member(self.actor, self.get_object(), **self.parse(Reason))
+        return self.retrieve(request, pk)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def retry(self, request: Request, pk: str) -> Response:
+        """Plan a skipped cluster again as it was pinned, or put a failed one back before its gates."""
+        rollouts.retry_member(self.actor, self.get_object())
+        return self.retrieve(request, pk)
+
+
+def _spec(body: dict[str, Any]) -> RolloutSpec:
+    if ("text" in body) == ("spec" in body):
+        raise BadInput("Give the rollout either as YAML in `text`, or as JSON in `spec`.", code=spec.CODE)
+    return spec.read(body["text"]) if "text" in body else spec.parse(body["spec"])

@@ -1,0 +1,65 @@
+"""Where news goes. No URL or secret reaches the audit trail or an error."""
+
+from django.db import transaction
+from django.urls import reverse
+
+from dashboard import clock, senders, vault
+from dashboard.actions.base import Actor, audit, check_labels
+from dashboard.actions.notify import queue
+from dashboard.models import Destination, Event, Notification
+from upgate.errors import BadInput
+
+SHORTEST_SECRET = 16
+
+
+def add_destination(
+    actor: Actor,
+    name: str,
+    url: str,
+    *,
+    secret: str = "",
+    events: list[str] | None = None,
+    labels: dict[str, str] | None = None,
+) -> Destination:
+    """With a secret it is a signed webhook, and without one an address for apprise."""
+    name, url, events = name.strip(), url.strip(), Event.values if events is None else events
+    if not (0 < len(name) <= 100 and name.isprintable()):
+        raise BadInput("A destination's name is one line of at most 100 characters, such as on-call.")
+    if not events or not set(events) <= set(Event.values):
+        raise BadInput(f"Choose one event or more from: {', '.join(Event.values)}.")
+    if secret and len(secret) < SHORTEST_SECRET:
+        raise BadInput(f"A signing secret has at least {SHORTEST_SECRET} characters. Try `openssl rand -hex 32`.")
+    check_labels(labels or {})
+    service, now = senders.service_of(url, signed=bool(secret)), clock.now()
+    with transaction.atomic():
+        destination, new = Destination.objects.get_or_create(
+            name=name,
+            defaults={
+                "service": service,
+                "sealed_url": vault.encrypt(url.encode()),
+                "sealed_secret": vault.encrypt(secret.encode()) if secret else "",
+                "events": [each for each in Event.values if each in events],
+                "labels": labels or {},
+                "created_by": actor.name,
+                "created_at": now,
+                "next_attempt_at": now,
+                "sending_until": now,
+            },
+        )
+        if not new:
+            raise BadInput(f"A destination named {name} exists. Choose another name, or remove it.", code="name_taken")
+        audit(actor, "destination.added", f"Added the destination {name} ({service})", events=events, labels=labels)
+    return destination
+
+
+@transaction.atomic
+def remove_destination(actor: Actor, destination: Destination) -> None:
+    audit(actor, "destination.removed", f"Removed the destination {destination}")
+    destination.delete()
+
+
+@transaction.atomic
+def send_test(actor: Actor, destination: Destination) -> Notification:
+    """This also ends the wait after a failure, so that a mended endpoint gets its backlog at once."""
+    Destination.objects.filter(pk=destination.pk).update(next_attempt_at=clock.now())
+    return queue(destination, "test", "Upgate can reach you", f"{actor.name} sent this test.", reverse("handover"), {})

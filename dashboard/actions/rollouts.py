@@ -1,0 +1,136 @@
+"""Decisions about a whole rollout, or one cluster's part in it."""
+
+from django.db import transaction
+from django.db.models import QuerySet
+from msgspec.structs import replace
+
+from dashboard import clock
+from dashboard.actions import holds, steps, upgrades
+from dashboard.actions.advance import changing, update
+from dashboard.actions.base import Actor, audit, lock_fleet, stated
+from dashboard.actions.steering import changing_rollout, steer
+from dashboard.models import Cluster, Hold, Member, Rollout, Wave
+from dashboard.rollouts import progress
+from dashboard.rollouts.preview import preview
+from upgate.errors import NotPossible
+from upgate.lifecycle import State
+from upgate.rollouts.spec import RolloutSpec
+from upgate.rollouts.steering import Stage, overspent
+
+
+def create_rollout(actor: Actor, spec: RolloutSpec, among: QuerySet[Cluster], evidence: str = "") -> Rollout:
+    """Pins the clusters and plans each. It writes nothing to them. Give `evidence` to get just what you previewed."""
+    check_name(spec.name)
+    planned = preview(spec, among)
+    if evidence and evidence != planned.evidence:
+        raise NotPossible(
+            "The clusters or their plans have changed since the preview, so nothing was done. Preview it again.",
+            code="stale_evidence",
+        )
+    with transaction.atomic():
+        lock_fleet()
+        check_name(spec.name)
+        now = clock.now()
+        rollout = Rollout.objects.create(
+            name=spec.name, definition=spec, created_by=actor.name, created_at=now, next_steer_at=now
+        )
+        for position, wave in enumerate(planned.waves):
+            row = rollout.waves.create(position=position, name=wave.spec.name, estimated_seconds=wave.estimated_seconds)
+            for cluster in wave.clusters:
+                request = spec.request(cluster.platform)
+                member = row.members.create(cluster_id=cluster.id, request=request, stage=Stage.BLOCKED)
+                upgrades.plan_upgrade(actor, member.cluster, member.plan_request, member=member)
+        pinned = {wave.spec.name: [each.name for each in wave.clusters] for wave in planned.waves}
+        audit(actor, "rollout.planned", f"Planned the rollout {rollout}", rollout, spec=spec, waves=pinned)
+        steer(rollout.pk)
+    return rollout
+
+
+def check_name(name: str) -> None:
+    if Rollout.objects.filter(name=name).exists():
+        raise NotPossible(
+            f"A different rollout is named {name}, and a rollout is pinned once made. Give this one another name.",
+            code="name_taken",
+        )
+
+
+def cancel_rollout(actor: Actor, rollout: Rollout, reason: str) -> None:
+    """Cancels each open plan, which stops what can be stopped and lifts no pause."""
+    with changing_rollout(rollout.pk) as rollout:
+        if rollout.outcome == Rollout.Outcome.CANCELLED:
+            return
+        check_open(rollout)
+        reason, now = stated(reason), clock.now()
+        for member in Member.objects.filter(wave__rollout=rollout, upgrade__outcome="").order_by("cluster"):
+            assert member.upgrade
+            upgrades.cancel_upgrade(actor, member.upgrade, reason)
+        update(rollout, outcome=Rollout.Outcome.CANCELLED, reason=reason, ended_at=now)
+        rollout.holds.filter(released_at=None).update(released_at=now, released_by=actor.name)
+        audit(actor, "rollout.cancelled", f"Cancelled the rollout {rollout}", rollout, reason=reason)
+
+
+def hold(actor: Actor, subject: Rollout | Wave, reason: str) -> Hold:
+    wave = subject if isinstance(subject, Wave) else None
+    with changing_rollout(wave.rollout_id if wave else subject.pk) as rollout:
+        check_open(rollout)
+        scope = Hold.Scope.WAVE if wave else Hold.Scope.ROLLOUT
+        made, new = holds.set_hold(actor, scope, reason, rollout=rollout, wave=wave)
+        if new:
+            audit(actor, f"{scope}.held", f"Held the {scope} {subject}", rollout, reason=made.reason)
+            holds.wake(made.narrow(Cluster.objects.all()))
+        return made
+
+
+def release(actor: Actor, hold: Hold) -> None:
+    """Each step resumes on its standing approval, if its gates show nothing new."""
+    assert hold.rollout_id
+    with changing_rollout(hold.rollout_id) as rollout:
+        if hold.automatic and not rollout.outcome:
+            spent = overspent(*progress.view(rollout).for_engine(clock.now()))
+            if spent:
+                raise NotPossible(f"Retry or skip the failed clusters first. {spent}", code="blocked")
+        if holds.lift(actor, [hold]):
+            summary = f"Released a hold on the {hold.scope} {hold.wave or rollout}"
+            audit(actor, f"{hold.scope}.released", summary, rollout, held_for=hold.reason)
+            holds.wake(hold.narrow(Cluster.objects.all()))
+
+
+def skip_member(actor: Actor, member: Member, reason: str) -> None:
+    """Cancels its plan, whether or not the cluster answers. It no longer counts against the budget."""
+    with changing_rollout(member.wave.rollout_id) as rollout:
+        member.refresh_from_db()
+        if member.stage == Stage.SKIPPED:
+            return
+        check_open(rollout)
+        if member.upgrade is None or member.upgrade.outcome:
+            raise NotPossible(f"{member.cluster} is {member.stage}, so there is nothing to skip.", code="ended")
+        upgrades.cancel_upgrade(actor, member.upgrade, reason)
+        audit(actor, "member.skipped", f"Skipped {member}", member.upgrade, reason=stated(reason))
+
+
+def retry_member(actor: Actor, member: Member) -> None:
+    """A skipped cluster is planned again as it was pinned. A failed one goes back before its gates."""
+    with changing_rollout(member.wave.rollout_id) as rollout:
+        member.refresh_from_db()
+        if rollout.outcome != Rollout.Outcome.DONE:
+            check_open(rollout)
+        if member.stage not in (Stage.SKIPPED, Stage.FAILED):
+            raise NotPossible(f"Only a failed or skipped cluster can be retried, and this one is {member.stage}.")
+        update(rollout, outcome="", ended_at=None)
+        if member.upgrade is None or member.upgrade.outcome:
+            upgrade = upgrades.plan_upgrade(actor, member.cluster, member.plan_request, member=member)
+        else:
+            upgrade = member.upgrade
+            for step in upgrade.steps.filter(outcome=State.FAILED):
+                steps.retry(actor, step)
+            with changing(member.cluster_id):
+                # No approval is given here: the standing one resumes if it covers what the gates now say.
+                holds.lift(actor, Hold.objects.filter(step__upgrade=upgrade, automatic=True, until_window=False))
+                for step in upgrade.steps.filter(outcome=""):
+                    update(step, remembered=replace(step.vigil, progress_at=None, overdue=""))
+        audit(actor, "member.retried", f"Retrying {member}", upgrade)
+
+
+def check_open(rollout: Rollout) -> None:
+    if rollout.outcome:
+        raise NotPossible(f"This rollout has ended: it is {rollout.outcome}.", code="ended")

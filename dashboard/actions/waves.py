@@ -1,0 +1,114 @@
+"""Decisions about one wave."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Sum
+
+from dashboard import clock, standing
+from dashboard.actions import approvals, rollouts
+from dashboard.actions.advance import advance, changing, lapse, update
+from dashboard.actions.base import Actor, audit, stated
+from dashboard.actions.notify import tell_of_rollout
+from dashboard.actions.steering import changing_rollout
+from dashboard.models import Approval, Event, Upgrade, Wave
+from dashboard.rollouts.review import CoveredCluster, approvable, review
+from upgate.errors import NotPossible
+from upgate.words import count, some
+
+
+def approve_wave(
+    actor: Actor, wave: Wave, evidence: str, *, not_before: datetime | None = None, change_number: str = ""
+) -> list[str]:
+    """Signs each step that the review named, and returns those clusters' names. Repeating it acts once.
+
+    Each cluster has a transaction of its own, so that a hold never waits for a whole wave. One whose evidence changes
+    meanwhile is left out.
+    """
+    rollouts.check_open(wave.rollout)
+    seen = review(wave)
+    earlier = wave.rollout.audit.filter(actor=actor.name, action__in=["wave.approved", "wave.signed"])
+    repeat = earlier.filter(detail__review=evidence).last()
+    steps = [step for cluster in seen.clusters for step in cluster.steps]
+    if repeat and (evidence != seen.evidence or all(step.signed_by == actor.name for step in steps)):
+        return list(repeat.detail["clusters"])
+    if evidence != seen.evidence:
+        raise NotPossible(
+            "The evidence has changed since you read it, so nothing was done. Review the wave again.",
+            code="stale_evidence",
+        )
+    if not steps:
+        why = some((f"{name}: {reason}" for name, reason in seen.left_out.items()), separator=" ")
+        raise NotPossible(f"Nothing in this wave can be approved now. {why}".strip(), code="blocked")
+    for upgrade in Upgrade.objects.filter(pk__in=[each.upgrade for each in seen.clusters]):
+        for step, intended, _ in approvable(standing.view(upgrade)):
+            first = approvals.first_signature(step, intended)
+            approvals.check_rules(actor, step, change_number or (first.change_number if first else ""))
+
+    # Its last cluster has to wait for the others, and for the waves before it.
+    ahead = wave.rollout.waves.filter(position__lte=wave.position, soaked_at=None)
+    patience = timedelta(seconds=ahead.aggregate(seconds=Sum("estimated_seconds"))["seconds"] or 0)
+    signed = {each.name: _sign(actor, each, wave, not_before, change_number, patience) for each in seen.clusters}
+    names = [name for name, given in signed.items() if given]
+    first_of_two = any(each.awaits_second for given in signed.values() for each in given)
+    with changing_rollout(wave.rollout_id) as rollout:
+        verb = "Signed, as the first of two," if first_of_two else "Approved"
+        audit(
+            actor,
+            "wave.signed" if first_of_two else "wave.approved",
+            f"{verb} the wave {wave}: {count(len(names), 'cluster')}",
+            rollout,
+            review=evidence,
+            clusters=names,
+            covered=[each for each in seen.clusters if each.name in names],
+            change_number=change_number,
+        )
+        if first_of_two:
+            body = f"{actor.name} has signed. It needs a second person."
+            tell_of_rollout(wave, Event.APPROVAL_NEEDED, f"approval needed: wave {wave.name}", body)
+    return names
+
+
+def reject_wave(actor: Actor, wave: Wave, reason: str) -> None:
+    """Holds the wave, and withdraws the approvals of its steps that have not begun."""
+    with changing_rollout(wave.rollout_id) as rollout:
+        reason = stated(reason)
+        rollouts.hold(actor, wave, f"Rejected: {reason}"[:2000])
+        for member in wave.members.filter(upgrade__outcome="").order_by("cluster"):
+            with changing(member.cluster_id):
+                unused = Approval.objects.filter(step__upgrade=member.upgrade, step__started_at=None, lapsed_at=None)
+                for approval in unused:
+                    lapse(actor, approval, f"The wave was rejected: {reason}")
+        audit(actor, "wave.rejected", f"Rejected the wave {wave}", rollout, reason=reason)
+
+
+def end_soak(actor: Actor, wave: Wave, reason: str) -> None:
+    with changing_rollout(wave.rollout_id) as rollout:
+        wave = rollout.waves.get(pk=wave.pk)
+        rollouts.check_open(rollout)
+        if not wave.ended_at or wave.soaked_at:
+            raise NotPossible("This wave is not soaking.")
+        summary = f"Cut short the soak of the wave {wave}"
+        audit(actor, "wave.ended", summary, rollout, reason=stated(reason), waiting_for=wave.waiting_for)
+        update(wave, soaked_at=clock.now(), waiting_for="")
+
+
+def _sign(
+    actor: Actor, seen: CoveredCluster, wave: Wave, not_before: datetime | None, change_number: str, patience: timedelta
+) -> list[Approval]:
+    with changing(seen.id) as cluster:
+        now = [each for view in advance(cluster) if view.row.pk == seen.upgrade for each in approvable(view)]
+        if [(step.row.pk, evidence.digest) for step, evidence, _ in now] != [(s.id, s.evidence) for s in seen.steps]:
+            return []
+        return [
+            approvals.sign(
+                actor,
+                step,
+                evidence,
+                not_before=not_before,
+                change_number=change_number,
+                patience=patience,
+                wave=wave.name,
+                gates=step.status.gates or concerns,
+            )
+            for step, evidence, concerns in now
+        ]

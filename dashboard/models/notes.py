@@ -1,0 +1,15 @@
+from django.db import models
+
+from dashboard.models.authority import Decision
+from dashboard.models.clusters import Cluster
+
+
+class Note(Decision):
+    """For the next shift."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, null=True, blank=True, related_name="notes")
+    text = models.TextField()
+    closed_at = models.DateTimeField(null=True, blank=True, db_index=True)
+
+    def __str__(self) -> str:
+        return f"Note by {self.actor}"

@@ -1,0 +1,161 @@
+"""Maintenance windows and freezes. They are written in local time and compared as instants."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from functools import cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo, available_timezones
+
+from msgspec import Struct, field
+
+from upgate.words import duration, moment
+
+DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+HORIZON = timedelta(days=400)
+"""How far ahead an opening is looked for."""
+
+_DAY = timedelta(days=1)
+_MINUTE = timedelta(minutes=1)
+
+
+class Span(NamedTuple):
+    """In UTC, since Python compares two times of one zone by their wall clocks. The end is not part of it."""
+
+    start: datetime
+    end: datetime
+
+
+class Window(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    days: list[str] = field(default_factory=lambda: list(DAYS))
+    """Those on which it starts. An `end` before its `start` is on the next day."""
+    start: str
+    end: str
+    time_zone: str
+
+    def __post_init__(self) -> None:
+        _zone(self.time_zone)
+        if not self.days or not set(self.days) <= set(DAYS):
+            raise ValueError(f"`days` must list some of {', '.join(DAYS)}")
+        if _since_midnight(self.start) in (_since_midnight(self.end), _DAY):
+            raise ValueError("this window would never be open. For a whole day, give 00:00 to 24:00")
+
+    def spans(self, first: date, last: date) -> Iterator[Span]:
+        zone, start, end = _zone(self.time_zone), _since_midnight(self.start), _since_midnight(self.end)
+        for number in range(first.toordinal(), last.toordinal() + 1):
+            midnight = datetime.combine(date.fromordinal(number), time())
+            if DAYS[midnight.weekday()] in self.days:
+                closes = midnight + end + (_DAY if end < start else timedelta())
+                yield Span(_instant(midnight + start, zone), _instant(closes, zone))
+
+
+class Freeze(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    start: str
+    end: str
+    """A date alone means the end of that day."""
+    time_zone: str
+
+    def __post_init__(self) -> None:
+        if self.span.end <= self.span.start:
+            raise ValueError("`end` must come after `start`")
+
+    @property
+    def span(self) -> Span:
+        zone = _zone(self.time_zone)
+        return Span(_instant(_local(self.start), zone), _instant(_local(self.end, whole_day=_DAY), zone))
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Open while one window of each set is, and no freeze stands. An empty set is always open."""
+
+    window_sets: Sequence[Sequence[Window]]
+    freezes: dict[str, Freeze]
+
+    @property
+    def limits(self) -> bool:
+        return any(self.window_sets) or bool(self.freezes)
+
+    def opening(self, now: datetime) -> Span | None:
+        """The open stretch that holds `now`, from `now` on, or else the next one."""
+        for reach in (timedelta(days=9), HORIZON):
+            spans = self._open(Span(now.astimezone(UTC), now.astimezone(UTC) + reach))
+            if spans and (spans[0].end < now + reach or reach is HORIZON):
+                return spans[0]
+        return None
+
+    def closed(self, now: datetime) -> str:
+        """What a step must wait for, if it may not start now."""
+        if self._open(Span(now, now + timedelta(microseconds=1))):
+            return ""
+        opening = self.opening(now)
+        then = f"It can start at {moment(opening.start)}." if opening else "No opening is in sight."
+        for name, freeze in self.freezes.items():
+            if freeze.span.start <= now < freeze.span.end:
+                return f"The freeze {name} to end. {then}"
+        return f"The maintenance window to open. {then}"
+
+    def misfit(self, needs: timedelta, now: datetime) -> str:
+        """A warning, where work of this length would outlast the first opening."""
+        opening = self.opening(now)
+        if opening is None or opening.end - opening.start >= needs:
+            return ""
+        return (
+            f"It is likely to take {duration(needs)}, and only {duration(opening.end - opening.start)} "
+            f"is open before {moment(opening.end)}."
+        )
+
+    def _open(self, within: Span) -> list[Span]:
+        spans = [within]
+        first, last = (within.start - 2 * _DAY).date(), (within.end + _DAY).date()
+        for windows in filter(None, self.window_sets):
+            spans = _common(spans, _joined(span for window in windows for span in window.spans(first, last)))
+        for freeze in self.freezes.values():
+            spans = _common(spans, [Span(within.start, freeze.span.start), Span(freeze.span.end, within.end)])
+        return spans
+
+
+def _joined(spans: Iterable[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for span in sorted(spans):
+        if joined and span.start <= joined[-1].end:
+            joined[-1] = Span(joined[-1].start, max(joined[-1].end, span.end))
+        else:
+            joined.append(span)
+    return joined
+
+
+def _common(ours: list[Span], theirs: list[Span]) -> list[Span]:
+    overlaps = (Span(max(a.start, b.start), min(a.end, b.end)) for a in ours for b in theirs)
+    return [span for span in overlaps if span.start < span.end]
+
+
+def _instant(wall: datetime, zone: ZoneInfo) -> datetime:
+    """The first moment at which clocks there show this time or a later one."""
+    while (instant := wall.replace(tzinfo=zone).astimezone(UTC)).astimezone(zone).replace(tzinfo=None) != wall:
+        wall += _MINUTE  # The clocks skip it.
+    return instant
+
+
+@cache
+def _zone(name: str) -> ZoneInfo:
+    if name not in available_timezones() - {"localtime"}:
+        raise ValueError("`time_zone` must be an IANA name, such as Europe/Berlin or UTC")
+    return ZoneInfo(name)
+
+
+def _since_midnight(text: str) -> timedelta:
+    if not re.fullmatch(r"([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00", text):
+        raise ValueError("`start` and `end` must be times of day, such as 22:00")
+    hours, minutes = text.split(":")
+    return timedelta(hours=int(hours), minutes=int(minutes))
+
+
+def _local(text: str, whole_day: timedelta = timedelta()) -> datetime:
+    try:
+        if match := re.fullmatch(r"2[0-9]{3}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}(:00)?)?", text):
+            return datetime.fromisoformat(text) + (timedelta() if match[1] else whole_day)
+    except ValueError:
+        pass
+    raise ValueError("`start` and `end` must look like 2027-12-20 or 2027-12-20 18:00, in the time of `time_zone`")
