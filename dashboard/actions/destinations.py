@@ -4,7 +4,8 @@ from django.db import transaction
 from django.urls import reverse
 
 from dashboard import clock, senders, vault
-from dashboard.actions.base import Actor, audit, check_labels
+from dashboard.actions.base import Actor, audit
+from dashboard.labels import check_labels
 from dashboard.actions.notify import queue
 from dashboard.models import Destination, Event, Notification
 from upgate.errors import BadInput
