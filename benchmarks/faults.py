@@ -1,6 +1,6 @@
 """Approve, hold and release against a real kube-apiserver, while workers, Redis, PostgreSQL and requests fail.
 
-    python -m benchmarks.faults [--operations 500] [--seed 1]
+    python -m benchmarks.faults [--operations 500] [--clusters 5] [--seed 1]
 
 Exits 1 if an independent watch of the cluster shows any breach. docs/reliability.md has the method.
 """
@@ -18,16 +18,17 @@ from upgate.lab.services import Postgres, Redis
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--operations", type=int, default=500)
+    parser.add_argument("--clusters", type=int, default=5)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
 
-    def progress(made: int) -> None:
-        print(f"{made} operations in {time.monotonic() - started:.0f} s", file=sys.stderr)
+    def tell(progress: str) -> None:
+        print(f"{progress} in {time.monotonic() - started:.0f} s", file=sys.stderr)
 
     with Postgres() as postgres, Redis() as redis, Installation(postgres.url, redis.url) as upgate:
         upgate.start_all(workers=3, schedulers=2)
         started = time.monotonic()
-        result = run(upgate, postgres, redis, operations=options.operations, seed=options.seed, progress=progress)
+        result = run(upgate, postgres, redis, **vars(options), tell=tell)
         crashes = [name for name in upgate.processes if "crashed" in upgate.log(name) or "raised" in upgate.log(name)]
         for name in crashes:
             print(f"--- {name}\n{upgate.log(name)}", file=sys.stderr)

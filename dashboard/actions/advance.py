@@ -29,6 +29,7 @@ def changing(cluster_id: int) -> Iterator[Cluster]:
     with locked(cluster_id) as cluster:
         yield cluster
         advance(cluster)
+        update(cluster, next_drive_at=clock.now())  # If the hint is lost, do not wait for a worker that has died.
         jobs.enqueue("drive", cluster.pk)
 
 

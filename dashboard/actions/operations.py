@@ -12,9 +12,10 @@ from upgate.kube.writes import Basis, Write
 from upgate.lifecycle import Purpose, State
 from upgate.snapshot import Reused
 
-LEASE = timedelta(seconds=15)
+LEASE = timedelta(seconds=5)
+"""Settling a write early is safe, since it fences the sender. The lease only spares a slow one that trouble."""
 JUST_READ = timedelta(seconds=30)
-PAUSE_AFTER_REFUSAL = timedelta(seconds=5)
+PAUSE_AFTER_REFUSAL = timedelta(seconds=2)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
-"""An SRE who approves, holds and releases the roll of one OpenShift pool, again and again."""
+"""SREs who each approve, hold and release the roll of one OpenShift pool, again and again."""
 
 import random
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import urllib3
@@ -29,47 +31,65 @@ class Result:
     breaches: list
 
 
-def run(upgate, postgres, redis, *, operations, seed, outage_every=12, stall=20, senders=True, progress=None):
+def run(upgate, postgres, redis, *, operations, seed, clusters=1, outage_every=20, stall=20, senders=True, tell=len):
     """`upgate` is a started installation. `senders` also kills and freezes workers in the middle of a write."""
     write_faults = WRITE_FAULTS + (SENDER_FAULTS if senders else ())
     chaos = Chaos(seed, upgate, postgres, redis, stall=stall, write_faults=write_faults)
-    with RealApiServer() as server, Proxy(server, chaos.meddle) as proxy:
-        cluster = SimulatedOpenShift(server.api, pools={"worker": 8}, config_nodes=None).install()
-        witness = Witness(server, "worker")
-        upgate.connect("faulty", proxy.kubeconfig)
-        sre = Sre(upgate, cluster, chaos, random.Random(seed))
-        with Runner(cluster, pace=0.15):
-            chaos.on, next_outage = True, 1
+    with ExitStack() as stack:
+        sres = [Sre(upgate, chaos, f"faulty-{seed}-{number}", stack) for number in range(clusters)]
+        outages, lock, failed = list(range(1, operations, outage_every)), threading.Lock(), threading.Event()
+
+        def work(sre, until, scopes):
             try:
-                while (made := sre.decisions.total()) < operations:
-                    if made >= next_outage:
-                        next_outage += outage_every
-                        chaos.strike()
-                        if progress:
-                            progress(made)
-                    sre.act()
-            finally:
-                chaos.end()
-            sre.finish()
-        changes = witness.changes()
-    trail = sre.audit()
-    recorded = [entry["detail"]["id"] for entry in trail if entry["action"] == "write.landed"]
-    breaches = judge(changes, sre.marks, recorded) + sre.breaches + sre.missing_from(trail)
-    return Result(sre.decisions, chaos.dealt, len(changes), sum(mark.what == "held" for mark in sre.marks), breaches)
+                while not failed.is_set() and (made := sum(each.decisions.total() for each in sres)) < until:
+                    with lock:
+                        if outages and made >= outages[0]:
+                            outages.pop(0)
+                            chaos.strike()
+                            tell(f"{made} operations")
+                    sre.act(scopes)
+                sre.park()
+            except BaseException:
+                failed.set()
+                raise
+
+        chaos.on = True
+        try:
+            # A hold on the fleet would pause and resume every cluster, so those come last, with the others held.
+            with ThreadPoolExecutor(clusters) as threads:
+                list(threads.map(lambda sre: work(sre, operations, ["step", "step", "cluster"]), sres))
+            work(sres[0], sum(each.decisions.total() for each in sres) + max(3, operations // 25), ["fleet"])
+        finally:
+            chaos.end()
+        changes = [sre.witness.changes() for sre in sres]
+    return Result(
+        decisions=sum((sre.decisions for sre in sres), Counter()),
+        faults=chaos.dealt,
+        writes=sum(map(len, changes)),
+        held=sum(mark.what == "held" for sre in sres for mark in sre.marks),
+        breaches=[breach for sre, seen in zip(sres, changes, strict=True) for breach in sre.verdict(seen)],
+    )
 
 
 class Sre:
-    def __init__(self, upgate, cluster, chaos, random):
-        self.upgate, self.cluster, self.chaos, self.random = upgate, cluster, chaos, random
-        self.cluster_id = upgate.cluster("faulty")["id"]
+    """With a cluster of their own, on a real API server."""
+
+    def __init__(self, upgate, chaos, name, stack):
+        self.upgate, self.chaos, self.name, self.random = upgate, chaos, name, random.Random(name)
+        server = stack.enter_context(RealApiServer())
+        self.cluster = SimulatedOpenShift(server.api, pools={"worker": 8}, config_nodes=None).install()
+        self.witness = Witness(server, "worker")
+        upgate.connect(name, stack.enter_context(Proxy(server, chaos.meddle)).kubeconfig)
+        stack.enter_context(Runner(self.cluster, pace=0.15))
+        self.cluster_id = upgate.cluster(name)["id"]
         self.decisions, self.marks, self.breaches = Counter(), [], []
         self.expected, self.reasons = Counter(), []
         self.step, self.hold, self.rolls = None, None, 0
         self.in_doubt = False
 
-    def act(self):
+    def act(self, scopes):
         if self.hold:
-            if self.random.random() < 0.6:
+            if self.random.random() < 0.4:
                 self.await_held()
             self.release()
         elif self.step is None or (state := self.state()) == "done":
@@ -77,16 +97,26 @@ class Sre:
         elif state == "ready" and self.random.random() < 0.7:
             self.approve(self.step, "may start")
         else:
-            if state in ("approved", "running") and self.random.random() < 0.4:
+            if state in ("approved", "running") and self.random.random() < 0.5:
                 self.await_start()
             time.sleep(self.random.uniform(0, 0.4))  # So that holds meet writes at every stage.
-            self.set_hold()
+            self.set_hold(scopes)
 
-    def finish(self):
-        """With no more faults, end on a hold, under which every write in doubt must be settled."""
+    def park(self):
+        """End on a hold, under which every write in doubt must be settled."""
         if not self.hold:
-            self.set_hold(["fleet"])
-        self.await_held()
+            self.set_hold(["cluster"])
+        if self.step:
+            self.await_held()
+
+    def verdict(self, changes):
+        trail = [
+            entry
+            for entry in self.audit()
+            if entry["cluster"] == self.cluster_id or entry["action"].startswith("fleet.")
+        ]
+        recorded = [entry["detail"]["id"] for entry in trail if entry["action"] == "write.landed"]
+        return judge(changes, self.marks, recorded) + self.breaches + self.missing_from(trail)
 
     def begin_a_roll(self):
         def plan():
@@ -112,9 +142,9 @@ class Sre:
         if self.decide(f"steps/{step['id']}/approve/", {"evidence": self.read(step)["evidence"]}, allows):
             self.accepted("approve", "step.approved")
 
-    def set_hold(self, scopes=("step", "step", "cluster", "fleet")):
-        scope, reason = self.random.choice(scopes), f"Hold {self.decisions.total()}"
-        subject = {"step": {"step": self.step["id"]}, "cluster": {"cluster": self.cluster_id}, "fleet": {}}[scope]
+    def set_hold(self, scopes):
+        scope, reason = self.random.choice(scopes), f"{self.name}, hold {self.decisions.total()}"
+        subject = {} if scope == "fleet" else {scope: self.step["id"] if scope == "step" else self.cluster_id}
         self.hold = self.decide("holds/", {"scope": scope, "reason": reason, **subject}, "may pause")
         if self.hold:
             self.accepted("hold", f"{scope}.held")
@@ -205,7 +235,7 @@ class Sre:
 
     def wait(self, condition, what):
         try:
-            return wait_until(condition, PATIENCE, what=what, interval=0.15)
+            return wait_until(condition, PATIENCE, what=what, interval=0.3)
         except TimeoutError:
             step = self.read()
             raise AssertionError(f"{LOST}: waited for {what}. {step['state']}: {step['waiting_for']}") from None
