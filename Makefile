@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-fast lint
+.PHONY: bench demo docs test test-fast lint
 
 demo: .venv/.installed
 	$(BIN)/upgate demo
@@ -12,6 +12,13 @@ test: .venv/.installed-dev
 
 test-fast: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
+bench: .venv/.installed-dev
+	$(BIN)/python -m tests.support.install
+	$(BIN)/python -m benchmarks
+
+docs: .venv/.installed-dev
+	$(BIN)/python -m tests.docs.commands
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ from upgate.errors import BadInput, UpgateError
 
 COMMANDS = {
     "backup": "dashboard.backup_commands:backup",
+    "completion": "upgate.cli.completion:completion",
     "connection": "dashboard.commands:connection",
     "crd": "upgate.cli.crd:crd",
     "demo": "workers.demo:demo",
@@ -49,4 +50,11 @@ class _LazyGroup(click.Group):
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="upgate")
 def main() -> None:
-    """Watch Kubernetes upgrades, and approve or hold each step."""
+    """Watch Kubernetes upgrades, and approve or hold each step.
+
+    \b
+    Examples:
+      upgate demo                     the whole product, on simulated clusters
+      upgate status                   one look at your current cluster
+      upgate preflight --to 4.19.5    could it go there today?
+    """

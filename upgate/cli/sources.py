@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from upgate import engine
+from upgate.cli.progress import working
 from upgate.errors import BadInput
 from upgate.kube import kubeconfig
 from upgate.kube.client import Client
@@ -30,14 +31,21 @@ class Sources:
     def client(self) -> Client:
         return Client(kubeconfig.from_environment(self.kubeconfig, self.context))
 
+    @cached_property
+    def saved(self) -> SavedSource:
+        with working("Reading the files"):
+            return SavedSource.from_paths(self.paths)
+
     def look(self, brief: Callable[[str], Brief] = lambda key: Brief()) -> Look:
         now = self.now or datetime.now(UTC)
         if self.paths:
-            return Look(source=SavedSource.from_paths(self.paths), now=now, brief=brief)
+            return Look(source=self.saved, now=now, brief=brief)
         return Look(source=LiveSource(self.client), now=now, name=self.client.credentials.name, brief=brief)
 
     def observe(self, look: Look | None = None) -> list[Snapshot]:
-        snapshots = engine.observe(look or self.look())
+        look = look or self.look()
+        with working("Reading the cluster"):
+            snapshots = engine.observe(look)
         if not snapshots:
             raise BadInput(
                 f"No cluster was found in {', '.join(map(str, self.paths))}. "

@@ -1,6 +1,7 @@
 """`upgate status`: one look at a cluster, with no server and no database."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ from datetime import UTC, datetime
 import click
 import msgspec
 
+from upgate import engine
 from upgate.cli.sources import Sources, output_option, with_sources
 from upgate.kube.errors import ClusterError
 from upgate.look import Brief
@@ -50,9 +52,9 @@ def _keep_looking(sources: Sources, interval: float) -> Iterator[tuple[list[Snap
     while True:
         yield snapshots, error
         time.sleep(interval)
-        briefs = {snapshot.key: Brief(previous=snapshot) for snapshot in snapshots}
+        briefs = defaultdict(Brief, {snapshot.key: Brief(previous=snapshot) for snapshot in snapshots})
         try:
-            snapshots = sources.observe(sources.look(lambda key, briefs=briefs: briefs.get(key, Brief())))  # type: ignore[misc]
+            snapshots = engine.observe(sources.look(briefs.__getitem__))
             seen_at, error = datetime.now().astimezone(), ""
         except ClusterError as failure:
             error = f"Not updated since {seen_at:%H:%M:%S}. {failure}"

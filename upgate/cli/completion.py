@@ -1,0 +1,18 @@
+import click
+from click.shell_completion import get_completion_class
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print the script that makes a shell complete Upgate's commands and options.
+
+    \b
+    Examples:
+      eval "$(upgate completion bash)"
+      upgate completion fish > ~/.config/fish/completions/upgate.fish
+    """
+    script = get_completion_class(shell)
+    assert script
+    click.echo(script(ctx.find_root().command, {}, "upgate", "_UPGATE_COMPLETE").source())

@@ -1,0 +1,34 @@
+"""A sign of life on a terminal, for work that takes more than a moment."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+MOMENT_SECONDS = 0.7
+
+
+@contextmanager
+def working(what: str) -> Iterator[None]:
+    """Shows `what` and the time so far on standard error, and clears the line afterwards. A pipe gets nothing."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    done, began = threading.Event(), time.monotonic()
+
+    def count() -> None:
+        line = ""
+        while not done.wait(MOMENT_SECONDS):
+            line = f"{what}… {time.monotonic() - began:.0f} s"
+            print(f"\r{line}", end="", file=sys.stderr, flush=True)
+        if line:
+            print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)
+
+    counter = threading.Thread(target=count, daemon=True)
+    counter.start()
+    try:
+        yield
+    finally:
+        done.set()
+        counter.join()
