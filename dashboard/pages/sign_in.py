@@ -12,6 +12,8 @@ from django.contrib.auth.forms import UsernameField
 from django.contrib.auth.views import LogoutView
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils.html import format_html
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
@@ -66,10 +68,11 @@ def by_link(request: HttpRequest) -> HttpResponse:
         return _turn_back(request, "That link has expired or was already used. Ask an admin for a new one.")
     user, once = redeemed
     _let_in(request, user, "a link")
-    if not once:
-        return redirect("fleet")
-    request.session["may_reset_until"] = time.time() + RESET_WINDOW.total_seconds()
-    return redirect("password")
+    if once:
+        request.session["may_reset_until"] = time.time() + RESET_WINDOW.total_seconds()
+        advice = 'That link is now used up. To sign in next time, <a class="strong" href="{}">set your password</a>.'
+        messages.success(request, format_html(advice, reverse("password")))
+    return redirect("fleet")
 
 
 def came_by_link(request: HttpRequest) -> bool:

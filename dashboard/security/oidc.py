@@ -37,7 +37,9 @@ def begin(provider: Provider, request: HttpRequest) -> HttpResponse:
 
 def finish(provider: Provider, request: HttpRequest) -> Person:
     with _client(provider) as client:
-        token = client.authorize_access_token(request, claims_options={"aud": {"values": [provider.client_id]}})
+        expected = {"iss": client.server_metadata["issuer"], "aud": provider.client_id}
+        options = {claim: {"essential": True, "values": [value]} for claim, value in expected.items()}
+        token = client.authorize_access_token(request, claims_options=options)
         claims = token.get("userinfo")
         if not claims:
             raise NotPossible("The provider sent no ID token. UPGATE_OIDC_SCOPES must include openid.")

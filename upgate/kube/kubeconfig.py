@@ -3,6 +3,7 @@
 import base64
 import os
 import ssl
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -109,9 +110,15 @@ def in_cluster() -> Credentials:
 
 def _parse(data: str | bytes, source: str) -> list[_File]:
     try:
-        return msgspec.convert(parse_documents(data, source, numbers_as_text=True), list[_File])
+        return msgspec.convert(list(_unlisted(parse_documents(data, source, numbers_as_text=True))), list[_File])
     except msgspec.ValidationError as error:
         raise BadInput(f"{source} is not a kubeconfig: {error}.", code="bad_kubeconfig") from None
+
+
+def _unlisted(documents: Iterable[Any]) -> Iterator[Any]:
+    for document in documents:
+        items = document.get("items") if isinstance(document, dict) else document
+        yield from items if isinstance(items, list) else [document]
 
 
 def _credentials(sources: list[tuple[list[_File], Path | None]], context: str | None) -> Credentials:
