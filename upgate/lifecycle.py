@@ -284,7 +284,9 @@ class _Step:
         stops = script.stop if self.started and outcome is not State.DONE and not script.done else []
         owed = self._owed(Purpose.STOP, stops) + self._owed(Purpose.CLEANUP, script.cleanup if self.started else [])
         seen_since_end = self.in_view and record.ended_at is not None and self.standing.observed_at >= record.ended_at
-        if not owed and (not self.started or (self.in_view if outcome is State.DONE else seen_since_end)):
+        at_rest = self.in_view if outcome is State.DONE else seen_since_end
+        # Even a step that never started can have a pause in doubt, which nobody would settle afterwards.
+        if not owed and (at_rest if self.started else not record.sending):
             return self._as(outcome, settles=True)
         waiting_for = _sending([write for _, write in owed]) if owed else "A fresh look."
         return self._as(outcome, waiting_for, owed=owed)

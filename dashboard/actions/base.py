@@ -15,6 +15,8 @@ from upgate.authority import Evidence
 from upgate.errors import BadInput
 from upgate.lifecycle import Status
 
+logger = logging.getLogger("upgate.audit")
+
 MAX_REASON = 2000
 
 
@@ -78,7 +80,7 @@ def audit(
         detail = {"step": seeing.situation.step, "gates": seeing.gates, "writes": seeing.script.start} | detail
     if cluster:
         announce(cluster_topic(cluster.pk))
-    return AuditEntry.objects.create(
+    entry = AuditEntry.objects.create(
         at=now,
         actor=actor.name,
         action=action,
@@ -93,3 +95,6 @@ def audit(
         upgrade=upgrade,
         step=step,
     )
+    fields = {"action": action, "actor": actor.name, "cluster": entry.cluster_name, "audit_id": entry.pk}
+    transaction.on_commit(lambda: logger.info("%s by %s: %r", action, actor.name, summary, extra=fields))
+    return entry

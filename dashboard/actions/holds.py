@@ -1,6 +1,6 @@
 """Setting and releasing holds. Setting one needs nothing from the cluster, and is never refused for its state."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -47,8 +47,11 @@ def hold_fleet(actor: Actor, reason: str) -> Hold:
     return hold
 
 
-def release_step(actor: Actor, step: Step, evidence: str) -> None:
-    """Checked like an approval. It resumes a step that was approved or under way, and starts no other."""
+def release_step(actor: Actor, step: Step, evidence: str, only: Collection[int] = ()) -> None:
+    """Checked like an approval. It resumes a step that was approved or under way, and starts no other.
+
+    `only` has the holds that the person saw. One that someone has set since then stays.
+    """
     with changing_step(step) as view:
         status, row = view.status, view.row
         holds = [hold for hold in view.holds if hold.scope == Hold.Scope.STEP]
@@ -57,9 +60,16 @@ def release_step(actor: Actor, step: Step, evidence: str) -> None:
                 return
             wider = f" A hold on the {view.holds[0].scope} covers it: release that one." if view.holds else ""
             raise NotPossible(f"This step has no hold of its own.{wider}", code="not_held")
+        unseen = [hold for hold in holds if only and hold.pk not in only]
+        if unseen == holds:
+            raise NotPossible(
+                f"{unseen[0].actor} has held this step since you read it, so nothing was done: {unseen[0].reason}",
+                code="stale_evidence",
+            )
         check_evidence(view, evidence)
 
         resumes = not row.outcome and bool(view.approval or row.started_at) and status.state is not State.PENDING
+        resumes = resumes and not unseen
         if resumes and not status.has_turn and (status.blockers or not row.started_at):
             resumes = False  # It waits for its turn and an approval, like any later step.
             if view.approval and row.started_at:
@@ -70,7 +80,7 @@ def release_step(actor: Actor, step: Step, evidence: str) -> None:
             rules = status.situation.policy.approval
             if not (rules.change_number if view.emergency_ends else rules.in_words):
                 grant(actor, view, view.approval.not_before if view.approval else None)
-        lift(actor, holds)
+        lift(actor, [hold for hold in holds if hold not in unseen])
         audit(actor, "step.released", f"Released: {row}", row, seeing=status, resumes=resumes)
 
 
@@ -81,7 +91,7 @@ def release_hold(actor: Actor, hold: Hold, evidence: str = "") -> None:
     if hold.step:
         if not evidence:
             raise BadInput("Releasing a step is checked like approving it: send the step's `evidence`.")
-        release_step(actor, hold.step, evidence)
+        release_step(actor, hold.step, evidence, only=[hold.pk])
     elif hold.cluster:
         with changing(hold.cluster.pk) as cluster:
             if lift(actor, [hold]):

@@ -64,7 +64,10 @@ def hold(request: Request, pk: int) -> str:
 def release(request: Request, pk: int) -> str:
     step = _step(request, pk)
     with _explaining_changes(request, step):
-        holds.release_step(request.actor, step, text(request, "evidence"))
+        seen = [int(each) for each in request.POST.getlist("hold") if each.isdecimal() and len(each) < 19]
+        holds.release_step(request.actor, step, text(request, "evidence"), only=seen)
+    if step.holds.filter(released_at=None).exists():
+        return "Released, but a hold that was set since you read the step still stands."
     return "Released."
 
 
