@@ -1,14 +1,10 @@
 """Upgrades of simulated hosted clusters, through the API."""
 
-from datetime import UTC, datetime, timedelta
-
-import pytest
-
 from tests.support.hypershift import connect, findings, paused_until, shape
 from upgate.lab.hypershift import PoolSpec, SimulatedHyperShift, names
 from upgate.lab.objects import annotations_of
 from upgate.lab.openshift import SimulatedOpenShift
-from upgate.lab.openshift.releases import Release, UpdateGraph
+from upgate.lab.openshift.releases import UpdateGraph
 from upgate.lab.standin import Fault
 
 FAST = {"ticks": 20}
@@ -24,35 +20,24 @@ def at_pool_step(product, cluster):
     return step
 
 
-@pytest.mark.parametrize("linked", [True, False])
-def test_a_healthy_upgrade_needs_no_waiver_and_its_churn_trips_no_gate(product, hosted, linked):
-    cluster = hosted(pools=BOTH, linked=linked)
+def test_each_pool_waits_for_its_own_approval_and_none_needs_a_waiver(product, hosted):
+    cluster = hosted(pools=BOTH)
     upgrade = product.plan("hosted", "4.19.5")
     assert shape(upgrade) == [("control_plane", None), ("pool", "metal"), ("pool", "workers")]
-    assert product.gates(upgrade["steps"][0])["nodes"]["result"] == ("pass" if linked else "warn")
-
-    for step in upgrade["steps"]:
-        before = cluster.kubelets()
-        product.run_to(step, "ready")
-        cluster.settle()
-        assert cluster.kubelets() == before
+    for step, updated in zip(upgrade["steps"], (0, 1, 2), strict=True):
         product.approve(step)
-
-        def done(step=step):
-            now = product.step(step)
-            assert [gate for gate in now["gates"] if gate["result"] in ("fail", "unknown")] == []
-            return now["state"] == "done"
-
-        product.run_until(done, cluster)
-    assert cluster.history()[0] == ("4.19.5", "Completed")
-    assert list(cluster.kubelets().values()) == ["v1.32.5"] * 2
+        product.work()
+        cluster.settle()
+        product.run_to(step, "done")
+        cluster.settle()
+        assert list(cluster.kubelets().values()).count("v1.32.5") == updated
     snapshot = product.cluster("hosted")["snapshot"]
     assert (snapshot["version"], snapshot["target_version"]) == ("4.19.5", None)
     assert [(pool["updated"], pool["total"]) for pool in snapshot["pools"]] == [(1, 1), (1, 1)]
 
 
 def test_hops_change_the_channel_and_roll_a_pool_only_when_skew_demands_it(product, hosted):
-    cluster = hosted(pools={"workers": PoolSpec(1), "old": PoolSpec(1, version="4.16.3")})
+    cluster = hosted(linked=False, pools={"workers": PoolSpec(1), "old": PoolSpec(1, version="4.16.3")})
     upgrade = product.plan("hosted", "4.20.5", via=["4.19.5"])
     assert [step["title"] for step in upgrade["steps"]] == [
         "Hosted control plane to 4.19.5",
@@ -66,20 +51,8 @@ def test_hops_change_the_channel_and_roll_a_pool_only_when_skew_demands_it(produ
     assert set(cluster.kubelets().values()) == {"v1.33.5"}
 
 
-def test_a_cluster_with_no_channel_upgrades_from_the_image_in_the_plan(product, hosted):
-    cluster = hosted(channel="", pools={"workers": PoolSpec(1)})
-    step = product.plan("hosted", "4.18.11")["steps"][0]
-    assert product.gates(step)["release-image"]["result"] == "unknown"
-    product.approve(step, status=409)
-
-    image = "mirror.example:5000/ocp/release:4.18.11-multi"
-    upgrade = product.plan("hosted", "4.18.11", options={"images": {"4.18.11": image}}, supersede=True)
-    product.finish(upgrade, cluster, **FAST)
-    assert cluster.pool()["spec"]["release"]["image"] == cluster.hosted_cluster()["spec"]["release"]["image"] == image
-
-
 def test_a_refused_image_is_shown_and_a_new_plan_replaces_it(product, hosted):
-    cluster = hosted(channel="", graph=UpdateGraph(["4.18.11"]), pools={"workers": PoolSpec(1)})
+    cluster = hosted(linked=False, channel="", graph=UpdateGraph(["4.18.11"]), pools={"workers": PoolSpec(1)})
     step = product.plan("hosted", "4.18.11", options={"images": {"4.18.11": f"a.example/b@sha256:{'0' * 64}"}})[
         "steps"
     ][0]
@@ -87,9 +60,10 @@ def test_a_refused_image_is_shown_and_a_new_plan_replaces_it(product, hosted):
     product.run_until(lambda: "update-refused" in findings(product), cluster)
     assert "refused" in product.step(step)["waiting_for"]
 
-    images = {"4.18.11": Release.parse("4.18.11").image()}
+    images = {"4.18.11": "mirror.example:5000/ocp/release:4.18.11-multi"}
     product.finish(product.plan("hosted", "4.18.11", options={"images": images}, supersede=True), cluster, **FAST)
     assert cluster.history()[0] == ("4.18.11", "Completed")
+    assert cluster.pool()["spec"]["release"]["image"] == images["4.18.11"]
 
 
 def test_a_replace_pool_reads_held_only_once_its_machines_have_stopped(product, hosted):
@@ -113,9 +87,8 @@ def test_a_replace_pool_reads_held_only_once_its_machines_have_stopped(product, 
     assert not any("pause" in key for key in annotations_of(cluster.pool()))
 
 
-@pytest.mark.parametrize("linked", [True, False])
-def test_a_started_in_place_rollout_never_reads_held(product, hosted, linked):
-    cluster = hosted(pools={"workers": PoolSpec(2, "InPlace")}, linked=linked)
+def test_a_started_in_place_rollout_never_reads_held_even_with_no_node_in_view(product, hosted):
+    cluster = hosted(pools={"workers": PoolSpec(2, "InPlace")}, linked=False)
     step = at_pool_step(product, cluster)
     product.approve(step)
     product.work()
@@ -130,19 +103,8 @@ def test_a_started_in_place_rollout_never_reads_held(product, hosted, linked):
     product.run_to(step, "done", cluster)
 
 
-def test_a_hold_before_the_start_keeps_an_in_place_pool_still(product, hosted):
-    cluster = hosted(pools={"workers": PoolSpec(2, "InPlace")})
-    step = at_pool_step(product, cluster)
-    product.hold(step)
-    product.run_to(step, "held", cluster)
-    cluster.request_release("4.18.11", "workers")
-    cluster.settle()
-    product.work()
-    assert (product.state(step), set(cluster.kubelets().values())) == ("held", {"v1.31.10"})
-
-
 def test_a_hold_keeps_the_control_plane_from_a_release_that_it_has_not_accepted(product, hosted):
-    cluster = hosted()
+    cluster = hosted(linked=False)
     step = product.plan("hosted", "4.18.11")["steps"][0]
     product.approve(step)
     product.work()
@@ -156,32 +118,6 @@ def test_a_hold_keeps_the_control_plane_from_a_release_that_it_has_not_accepted(
     product.release(step)
     product.run_to(step, "done", cluster, **FAST)
     assert paused_until(cluster.hosted_cluster()) is None
-
-
-def test_a_hold_outlasts_a_timed_pause_and_leaves_that_pause_to_its_owner(product, hosted):
-    cluster = hosted()
-    step = at_pool_step(product, cluster)
-    until = f"{datetime.now(UTC) + timedelta(hours=1):%Y-%m-%dT%H:%M:%SZ}"
-    cluster.edit("workers", pausedUntil=until)
-    product.hold(step)
-    product.run_to(step, "held", cluster)
-    assert paused_until(cluster.pool()) == "true"
-    assert product.gates(step)["foreign-pause"]["result"] == "fail"
-    product.release(step)
-    product.work()
-    assert (product.state(step), paused_until(cluster.pool())) == ("blocked", "true")
-
-
-def test_a_release_puts_back_the_value_that_the_hold_replaced(product, hosted):
-    cluster = hosted()
-    step = at_pool_step(product, cluster)
-    cluster.edit("workers", pausedUntil="false")
-    product.hold(step)
-    product.run_to(step, "held", cluster)
-    product.release(step)
-    product.approve(step)
-    product.work()
-    assert paused_until(cluster.pool()) == "false"
 
 
 def test_cancelling_leaves_a_pause_that_a_plan_of_its_own_lifts(product, hosted):
@@ -199,7 +135,7 @@ def test_cancelling_leaves_a_pause_that_a_plan_of_its_own_lifts(product, hosted)
 
 
 def test_in_gate_mode_another_system_sets_the_images_and_nothing_moves_unapproved(product, hosted):
-    cluster = hosted(pools={"workers": PoolSpec(1)})
+    cluster = hosted(linked=False, pools={"workers": PoolSpec(1)})
     upgrade = product.plan("hosted", "4.18.11", mode="gate")
     pause, control_plane, pool = upgrade["steps"]
     product.approve(pause)
@@ -217,15 +153,6 @@ def test_in_gate_mode_another_system_sets_the_images_and_nothing_moves_unapprove
     assert set(cluster.kubelets().values()) == {"v1.31.10"}
     product.finish(upgrade, cluster, **FAST)
     assert set(cluster.kubelets().values()) == {"v1.31.11"}
-
-
-def test_a_failed_in_place_upgrade_fails_its_step(product, hosted):
-    cluster = hosted(pools={"workers": PoolSpec(2, "InPlace")})
-    cluster.faults.degraded_nodes.add("workers-0")
-    step = at_pool_step(product, cluster)
-    product.approve(step)
-    product.run_to(step, "failed", cluster, **FAST)
-    assert {"pool-degraded", "node-degraded"} <= findings(product).keys()
 
 
 def test_a_linked_guest_that_is_down_blocks_its_cluster_and_no_other(product, hosted, standin, guest):

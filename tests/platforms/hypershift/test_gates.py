@@ -2,10 +2,13 @@ from datetime import timedelta
 
 import pytest
 
+from upgate import engine
 from upgate.errors import BadInput
 from upgate.lab.hypershift import Faults, PoolSpec, names
 from upgate.lab.kinds import NODE
+from upgate.lab.node_health_check import SimulatedNodeHealthCheck
 from upgate.lab.nodes import set_ready
+from upgate.lab.runner import tick_until
 
 
 def drop_conditions(cluster, obj, *types):
@@ -18,6 +21,25 @@ def test_every_gate_passes_on_a_healthy_cluster(observer):
     gates = observer.gates(observer.plan("4.19.5"))
     ours = ["hosted-cluster", "release-image", "version-skew", "node-pools", "target-offered", "workers"]
     assert [gates[name].result for name in ours] == ["pass"] * len(ours)
+
+
+@pytest.mark.parametrize("linked", [True, False])
+def test_no_gate_blocks_at_any_moment_of_a_healthy_upgrade(observer, guest, linked):
+    observer.linked = linked
+    SimulatedNodeHealthCheck(guest.api).install()
+    cluster = observer.install(pools={"workers": PoolSpec(1), "metal": PoolSpec(1, "InPlace")})
+    plan = observer.plan("4.18.11")
+    assert observer.gates(plan)["nodes"].result == ("pass" if linked else "warn")
+    for position, step in enumerate(plan.steps):
+
+        def done(position=position):
+            situation = observer.situation(plan, position)
+            assert [gate for gate in engine.run_gates(situation) if gate.blocks] == []
+            return engine.write_script(situation).done
+
+        assert not done()
+        cluster.request_release("4.18.11", step.pool)
+        tick_until(done, cluster, limit=15)
 
 
 def test_degraded_blocks_unless_the_update_itself_has_just_caused_it(observer):
@@ -59,6 +81,13 @@ def test_not_upgradeable_blocks_a_minor_and_with_a_leftover_force_annotation_a_p
 def test_a_target_must_be_offered_and_recommended(observer, channel, target, result):
     observer.install(channel=channel)
     assert observer.gates(observer.plan(target))["target-offered"].result == result
+
+
+def test_with_nothing_on_offer_the_image_must_be_given(observer):
+    observer.install(channel="")
+    assert observer.gates(observer.plan("4.18.11"))["release-image"].result == "unknown"
+    gates = observer.gates(observer.plan("4.18.11", options={"images": {"4.18.11": "a.example/release:4.18.11"}}))
+    assert (gates["release-image"].result, gates["target-offered"].result) == ("pass", "warn")
 
 
 def test_skew_keeps_a_pool_behind_its_control_plane_and_within_three_minors(observer):
