@@ -114,7 +114,7 @@ def paged(request: HttpRequest, rows: Any, size: int = 50) -> Page[Any]:
 
 
 def problem(request: HttpRequest, status: int, message: str) -> HttpResponse:
-    return render(request, "problem.html", {"status": status, "message": message}, status=status)
+    return render(request, "problem.html", {"status": status, "message": message, "is_live": False}, status=status)
 
 
 def not_found(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
