@@ -16,6 +16,7 @@ from upgate.script import Situation
 
 START, VIA, TARGET = "v1.33.4", "v1.34.2", "v1.35.1"
 PLANE = "control-plane"
+ROUTINE = {"do-not-merge", "owner-waiting", "version-suffix"}
 
 
 class Bench:
@@ -73,6 +74,20 @@ class Bench:
 
     def start(self, plan, position=0):
         self.send(self.script(plan, position).start)
+
+    def run(self, plan, position):
+        """See a step through. At no tick may a gate block, or anything pass for a fault or for unapproved."""
+        self.steps = plan.steps[position:]
+        self.start(plan, position)
+        for _ in range(60):
+            situation = self.situation(plan, position)
+            assert [gate for gate in engine.run_gates(situation) if gate.blocks] == []
+            assert {each.id for each in situation.snapshot.findings} <= ROUTINE
+            if (script := engine.write_script(situation)).done:
+                self.send(script.cleanup)
+                return self.lab.settle()
+            self.lab.tick()
+        return pytest.fail(f"{situation.step.title} still waits for: {script.waiting_for}")
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.platforms.clusterapi.conftest import PLANE, START, TARGET, VIA
+from upgate.errors import BadInput
 from upgate.kube.writes import prepare
 from upgate.lab import nodes
 from upgate.lab.clusterapi import Fault, Workers
@@ -275,3 +276,14 @@ def test_an_old_machine_set_that_may_not_grow_does_not_keep_a_hold_open(bench):
     assert b.script(plan).in_flight
     b.lab.settle()
     assert b.script(plan).in_flight == []
+
+
+def test_a_version_that_is_no_version_is_unknown_and_crashes_nothing(bench):
+    b = bench()
+    plan, (worker,) = b.plan(), b.cluster.machines("md-0")
+    b.server.api.set_status(worker, worker["status"] | {"nodeInfo": {"kubeletVersion": "nightly"}})
+    b.cluster.set_version("md-0", "latest")
+    assert "clusterapi" not in b.look().gaps
+    assert b.blockers(plan)["version-skew"] == "unknown"
+    with pytest.raises(BadInput, match="which version prod-md-0 runs"):
+        b.plan()
