@@ -1,5 +1,6 @@
 """What all actions share: actors, locks and the audit trail."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
