@@ -13,6 +13,7 @@ SCENARIOS = [
     "stuck_drain",
     "clusterapi",
     "hypershift",
+    "operators",
 ]
 
 
