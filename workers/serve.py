@@ -30,11 +30,14 @@ def serve(host: str, port: int) -> None:
     bootstrap.start()
     from django.conf import settings
 
+    from dashboard import vault
     from dashboard.models import User
 
     click.echo(f"Upgate is at {settings.PUBLIC_URL}", err=True)
     if settings.REDIS_URL:
         click.echo("With Redis, clusters are read and written by `upgate worker` and `upgate scheduler`.", err=True)
+    if vault.unreadable():
+        click.echo("UPGATE_ENCRYPTION_KEY does not open all stored credentials. Run: upgate key check", err=True)
     if not User.objects.exists():
         click.echo("Nobody can sign in yet. In another terminal, run: upgate user add NAME --role admin", err=True)
     run(listener)
