@@ -52,6 +52,15 @@ def test_a_rollout_passes_through_its_phases_and_is_done_only_at_its_end(observe
     assert (seen, cluster.pool()["status"]["version"]) == (phases, "4.18.11")
 
 
+def test_an_in_place_rollout_that_ended_under_a_pause_shows_its_nodes_as_updated(observer):
+    cluster, _ = pool_update(observer, PoolSpec(1, "InPlace"))
+    cluster.tick()
+    cluster.edit("workers", pausedUntil="true")
+    cluster.settle()
+    (pool,) = observer.snapshot().pools
+    assert (cluster.pool()["status"]["version"], pool.version, pool.updated) == ("4.18.10", "4.18.11", 1)
+
+
 def test_with_no_guest_an_in_place_pool_is_counted_from_its_conditions(observer):
     observer.linked = False
     cluster, _ = pool_update(observer, PoolSpec(3, "InPlace"))

@@ -65,7 +65,7 @@ class Members:
         current, desired, state = notes.get("currentConfig"), notes.get("desiredConfig"), notes.get("state")
         target = self.group.metadata.annotations.get(TARGET_CONFIG) if self.group else None
         arrived = current == target if self.pool.rolling and target else not self.pool.rolling
-        if self.group and target and self.pool.rolling:
+        if self.group and target and (self.pool.rolling or current == target):  # A paused pool's status is frozen.
             version = (self.group.spec.template.spec.version or self.pool.asked_version) if arrived else None
             version = version or self.pool.version
         else:

@@ -22,7 +22,7 @@ def panels(snapshot: Snapshot, facts: Facts) -> Iterator[Panel]:
             title="Kubelet mirrors",
             note="Each config goes from its source to the control plane's namespace, and from there to the guest. "
             "In a diff, - is what the mirror holds and + is what it should.",
-            columns=["Pool", "Link", "ConfigMap", "State"],
+            columns=["Pool", "Link", "ConfigMap", "Comparison"],
             rows=rows,
         )
     if facts.pools:
