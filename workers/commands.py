@@ -61,7 +61,7 @@ def worker(queues: tuple[str, ...], alive_file: Path | None) -> None:
         )
         for queue in dict.fromkeys(queues)
     }
-    click.echo(f"Upgate's worker takes {' and '.join(consumers)}.", err=True)
+    click.echo(f"Upgate's worker takes {', '.join(consumers)}.", err=True)
     with embedded.running(Lifeline()):
         _supervise(alive_file, *(consumer.start for consumer in consumers.values()))
 

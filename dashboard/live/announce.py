@@ -5,6 +5,7 @@ import logging
 import threading
 from functools import cache
 
+from cachetools import TTLCache, cached
 from channels.layers import get_channel_layer
 from django.db import transaction
 
@@ -50,4 +51,9 @@ async def _send(topics: tuple[str, ...]) -> None:
         for topic in topics:
             await get_channel_layer().group_send(topic, {"type": "changed"})
     except Exception as error:
-        logger.warning("An announcement was lost (%s). Open pages will catch up.", type(error).__name__)
+        _warn_once_a_minute(type(error).__name__)
+
+
+@cached(TTLCache(8, 60), lock=threading.Lock())
+def _warn_once_a_minute(error: str) -> None:
+    logger.warning("Announcements are being lost (%s). Open pages will catch up.", error)

@@ -66,9 +66,8 @@ def test_cluster_api_annotations_the_control_planes_too(product, standin, pauses
 
     owner = lab["prod"].get("cluster")
     kind, metadata = standin.api.kind_of(owner), owner["metadata"]
-    standin.api.acting_as("kubectl").merge_patch(
-        kind, metadata["name"], {"spec": {"paused": True}}, metadata["namespace"]
-    )
+    kubectl = standin.api.acting_as("kubectl")
+    kubectl.merge_patch(kind, metadata["name"], {"spec": {"paused": True}}, metadata["namespace"])
     assert "kubectl has paused" in pauses("--lift", found[1], "--yes", status=1)
 
 

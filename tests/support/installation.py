@@ -58,7 +58,7 @@ class Installation(Journey):
         }
         self.env = clean_environment(**(defaults | settings))
         self.processes = {}
-        self._stacks = {}
+        self._stacks, self._log_starts = {}, {}
 
     def __enter__(self):
         return self
@@ -78,6 +78,7 @@ class Installation(Journey):
 
     def start(self, name, *arguments):
         """Returns at once: see `wait_for_start`."""
+        self._log_starts[name] = len(self.log(name)) if name in self._log_starts else 0
         stack = self._stacks[name] = ExitStack()
         self.processes[name] = stack.enter_context(
             running([*UPGATE, *map(str, arguments)], self.folder / f"{name}.log", env=self.env)
@@ -96,7 +97,8 @@ class Installation(Journey):
 
     def wait_for_start(self, name):
         child = self.processes[name]
-        wait_until(lambda: child.poll() is not None or "Upgate" in self.log(name), 120, what=f"{name} to start")
+        since = self._log_starts[name]
+        wait_until(lambda: child.poll() is not None or "Upgate" in self.log(name)[since:], 120, what=f"{name} to start")
         assert child.poll() is None, self.log(name)
 
     def kill(self, name):
