@@ -1,5 +1,6 @@
 """The `upgate` command. Subcommands load by name, so that each pays only for its own imports."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -8,22 +9,35 @@ import click
 from upgate.errors import BadInput, UpgateError
 
 COMMANDS = {
+    "apply": "upgate.cli.apply:apply",
+    "approve": "upgate.cli.deciding:approve",
     "backup": "dashboard.backup_commands:backup",
     "completion": "upgate.cli.completion:completion",
     "connection": "dashboard.commands:connection",
     "crd": "upgate.cli.crd:crd",
     "demo": "workers.demo:demo",
-    "migrate": "workers.commands:migrate",
+    "finish": "upgate.cli.deciding:finish",
+    "hold": "upgate.cli.deciding:hold",
     "key": "dashboard.commands:key",
+    "list": "upgate.cli.reading:list_",
+    "migrate": "workers.commands:migrate",
     "pauses": "upgate.cli.pauses:pauses",
+    "plan": "upgate.cli.deciding:plan",
     "preflight": "upgate.cli.preflight:preflight",
-    "restore": "dashboard.backup_commands:restore",
-    "scheduler": "workers.commands:scheduler",
     "rbac": "upgate.cli.rbac:rbac",
+    "reject": "upgate.cli.deciding:reject",
+    "release": "upgate.cli.deciding:release",
+    "report": "upgate.cli.reading:report",
+    "restore": "dashboard.backup_commands:restore",
+    "retry": "upgate.cli.deciding:retry",
+    "scheduler": "workers.commands:scheduler",
     "serve": "workers.serve:serve",
+    "show": "upgate.cli.reading:show",
+    "skip": "upgate.cli.deciding:skip",
     "status": "upgate.cli.status:status",
     "token": "dashboard.commands:token",
     "user": "dashboard.commands:user",
+    "wait": "upgate.cli.wait:wait",
     "worker": "workers.commands:worker",
 }
 
@@ -35,6 +49,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        gc.set_threshold(50_000)  # By default, collections that find nothing take a fifth of the time of imports.
         module, _, attribute = COMMANDS[cmd_name].partition(":")
         command: click.Command = getattr(import_module(module), attribute)
         return command

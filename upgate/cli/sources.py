@@ -1,23 +1,27 @@
 """The options that say which cluster to look at, shared by the commands that need no server."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from upgate import engine
 from upgate.cli.progress import working
 from upgate.errors import BadInput
 from upgate.kube import kubeconfig
 from upgate.kube.client import Client
+from upgate.kube.kinds import Kind
 from upgate.kube.live import LiveSource
-from upgate.kube.saved import SavedSource
-from upgate.look import Brief, Look
-from upgate.snapshot import Snapshot
+
+if TYPE_CHECKING:  # `upgate status` imports these while its first read is under way.
+    from upgate.kube.saved import SavedSource
+    from upgate.look import Brief, Look
+    from upgate.snapshot import Snapshot
 
 
 @dataclass
@@ -33,16 +37,26 @@ class Sources:
 
     @cached_property
     def saved(self) -> SavedSource:
+        from upgate.kube.saved import SavedSource
+
         with working("Reading the files"):
             return SavedSource.from_paths(self.paths)
 
-    def look(self, brief: Callable[[str], Brief] = lambda key: Brief()) -> Look:
-        now = self.now or datetime.now(UTC)
-        if self.paths:
+    def look(self, brief: Callable[[str], Brief] | None = None, *, ahead: Kind[Any] | None = None) -> Look:
+        """With `ahead`, a live look begins to read that kind at once: see `LiveSource.read_ahead`."""
+        live = None if self.paths else LiveSource(self.client)
+        if live and ahead:
+            live.read_ahead(ahead)
+        from upgate.look import Brief, Look
+
+        now, brief = self.now or datetime.now(UTC), brief or (lambda key: Brief())
+        if live is None:
             return Look(source=self.saved, now=now, brief=brief)
-        return Look(source=LiveSource(self.client), now=now, name=self.client.credentials.name, brief=brief)
+        return Look(source=live, now=now, name=self.client.credentials.name, brief=brief)
 
     def observe(self, look: Look | None = None) -> list[Snapshot]:
+        from upgate import engine
+
         look = look or self.look()
         with working("Reading the cluster"):
             snapshots = engine.observe(look)

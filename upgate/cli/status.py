@@ -1,19 +1,23 @@
 """`upgate status`: one look at a cluster, with no server and no database."""
 
+from __future__ import annotations
+
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
-from upgate import engine
 from upgate.cli.sources import Sources, output_option, with_sources
+from upgate.kube.core import NODES
 from upgate.kube.errors import ClusterError
-from upgate.look import Brief
-from upgate.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from upgate.snapshot import Snapshot
 
 
 @click.command()
@@ -33,21 +37,25 @@ def status(sources: Sources, output: str, watch: bool, interval: float, all_node
       upgate status --from must-gather/ --now 2026-03-01T03:00:00Z
       upgate status -o json | jq '.clusters[].findings'
     """
-    looks = _keep_looking(sources, interval) if watch else iter([(sources.observe(), "")])
+    first = sources.look(ahead=NODES)  # They are most of what there is to read, and arrive during the imports.
+    if output == "text":
+        from upgate.cli import render  # Rich is slow to import, and JSON does without it.
+    seen = sources.observe(first)
+    looks = _keep_looking(sources, seen, interval) if watch else iter([(seen, "")])
     with suppress(KeyboardInterrupt):
         if output == "json":
             for snapshots, error in looks:
                 click.echo(error or msgspec.json.encode({"clusters": snapshots}), err=bool(error))
             return
-        from upgate.cli import render  # Rich is slow to import, and JSON does without it.
-
         frames = (render.clusters(each, sources.now or datetime.now(UTC), error, all_nodes) for each, error in looks)
         render.show(frames, live=watch)
 
 
-def _keep_looking(sources: Sources, interval: float) -> Iterator[tuple[list[Snapshot], str]]:
+def _keep_looking(sources: Sources, snapshots: list[Snapshot], interval: float) -> Iterator[tuple[list[Snapshot], str]]:
     """Each look's clusters. After the first, a failed look gives the last good ones and the error."""
-    snapshots = sources.observe()
+    from upgate import engine
+    from upgate.look import Brief
+
     seen_at, error = datetime.now().astimezone(), ""
     while True:
         yield snapshots, error

@@ -76,8 +76,10 @@ class Client:
     ) -> bytes:
         deadline = time.monotonic() + 3 * self.timeout  # A server that drips bytes never trips the read timeout.
         chunks, size = [], 0
-        with self.stream(method, path, query=query, body=body, content_type=content_type, accept=accept) as response:
-            while chunk := response.read1(2**20):
+        with self.stream(
+            method, path, query=query, body=body, content_type=content_type, accept=accept, compressed=True
+        ) as response:
+            while chunk := response.read1(2**20, decode_content=True):
                 chunks.append(chunk)
                 size += len(chunk)
                 if size > MAX_REPLY_BYTES:
@@ -97,12 +99,15 @@ class Client:
         content_type: str = JSON,
         accept: str = JSON,
         timeout: float | None = None,
+        compressed: bool = False,
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         """A successful response, unread. `timeout` is the longest silence that it may keep."""
         credentials, pool = self._connect()
         headers = {"Accept": accept, "User-Agent": "upgate"}
         if authorization := credentials.authorization():
             headers["Authorization"] = authorization
+        if compressed and not credentials.disable_compression:
+            headers["Accept-Encoding"] = "gzip"
         if body is not None:
             headers["Content-Type"] = content_type
         parameters = urlencode({key: value for key, value in (query or {}).items() if value})

@@ -30,6 +30,7 @@ class Credentials(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     name: str = ""
     certificate_authority: str = ""
     insecure: bool = False
+    disable_compression: bool = False
     tls_server_name: str = ""
     proxy_url: str = ""
     token: str = ""

@@ -164,6 +164,7 @@ def _combine(name: str, cluster: _Section, user: _Section) -> Credentials:
         proxy_url=_url(cluster, "proxy-url") if cluster.text("proxy-url") else "",
         certificate_authority=cluster.pem("certificate-authority"),
         insecure=cluster.text("insecure-skip-tls-verify").lower() == "true",
+        disable_compression=cluster.text("disable-compression").lower() == "true",
         tls_server_name=cluster.text("tls-server-name"),
         token=user.text("token") or _provider_token(user),
         token_file=str(user.path("tokenFile") or ""),

@@ -1,7 +1,8 @@
 """Objects read from an API server, now."""
 
+import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
 from upgate.kube.client import JSON, Client
@@ -59,6 +60,7 @@ class LiveSource(Source):
         self.discovery = discovery or Discovery(client)
         self.hurry = hurry
         self._read: dict[Kind[Any], list[Any] | ClusterError] = {}
+        self._ahead: dict[Kind[Any], Future[list[Any] | ClusterError]] = {}
         self._version: str | None = None
         self._silences: list[ClusterError] = []
 
@@ -97,7 +99,22 @@ class LiveSource(Source):
         else:
             self._read |= zip(unread, map(self._attempt, unread), strict=True)
 
+    def read_ahead(self, kind: Kind[Any]) -> None:
+        """Begin at once, in the background. That breaks the order of a look's reads, so it must decide nothing."""
+        answer = self._ahead[kind] = Future()
+
+        def fetch() -> None:
+            try:
+                answer.set_result(self._ask(kind))
+            except Exception as error:
+                answer.set_exception(error)
+
+        threading.Thread(target=fetch, daemon=True).start()
+
     def _attempt(self, kind: Kind[T]) -> list[T] | ClusterError:
+        return self._ahead[kind].result() if kind in self._ahead else self._ask(kind)
+
+    def _ask(self, kind: Kind[T]) -> list[T] | ClusterError:
         if len(self._silences) >= MOST_SILENCES:
             return self._silences[0]
         try:

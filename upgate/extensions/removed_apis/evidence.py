@@ -34,7 +34,7 @@ class RemovedApis(Section):
     uses: list[Use] = []
     covers_from: datetime | None = None
     read_at: datetime | None = None
-    rest_seconds: float = 0
+    rest_seconds: float = 0.0
     """How long this read stands while a new release is near: the costlier it was, the longer."""
     counters: dict[str, int] = {}
     """Requests so far, by replica and API."""
@@ -55,10 +55,10 @@ def read(sighting: Sighting, look: Look) -> RemovedApis | None:
             return earlier
         began = time.monotonic()
         section = _read(source, earlier, now)
-        section.rest_seconds = REST_PER_SECOND_SPENT * (time.monotonic() - began) if near else 0
+        section.rest_seconds = REST_PER_SECOND_SPENT * (time.monotonic() - began) if near else 0.0
         return section
     except UpgateError as error:
-        return replace(earlier, error=error.message, read_at=now, rest_seconds=0)
+        return replace(earlier, error=error.message, read_at=now, rest_seconds=0.0)
 
 
 def _read(source: Source, earlier: RemovedApis, now: datetime) -> RemovedApis:
