@@ -1,7 +1,8 @@
 """One cluster of the stand-in: its API, credentials, faults and request log."""
 
+import time
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -27,6 +28,7 @@ class LoggedRequest:
     user: str | None
     status: int | None = None  # Until there is an answer.
     bytes_sent: int = 0
+    arrived: float = field(default_factory=time.monotonic)
 
 
 class StandInCluster:
@@ -41,6 +43,7 @@ class StandInCluster:
         self.watch_epoch = 0
         self._faults: list[Fault] = []
         self._store = Store()
+        self._resources: dict[tuple[str, str], Resource] = {}
         self._index_resources()
         self.api = Api(self._call)
         self.api.ensure_namespace("default", "kube-system")
@@ -50,6 +53,12 @@ class StandInCluster:
 
     def http(self, user: str = "admin") -> HttpTransport:
         return HttpTransport(self.url, self.tokens[user], self.certificate.pem)
+
+    def copy_from(self, other: "StandInCluster") -> None:
+        """Take another cluster's objects. They are shared until changed, so a thousand copies cost little."""
+        with self._store.lock:
+            self._store.copy_from(other._store)
+            self._resources = other._resources
 
     def writes(self) -> list[LoggedRequest]:
         """The logged requests that tried to change an object."""

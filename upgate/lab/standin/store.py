@@ -73,5 +73,10 @@ class Store:
             raise ApiError(410, "Expired", f"too old resource version: {revision} ({oldest})")
         return list(islice(reversed(self._changes), count))[::-1]
 
+    def copy_from(self, other: "Store") -> None:
+        self.revision = other.revision
+        self._entries = defaultdict(dict, {resource: dict(entries) for resource, entries in other._entries.items()})
+        self._changes.clear()
+
     def compact(self) -> None:
         self._changes.clear()

@@ -1,0 +1,10 @@
+"""`make bench`: each benchmark in turn, in a process of its own. Exits 1 if any missed a target."""
+
+import subprocess
+import sys
+
+from benchmarks.measure import hardware
+
+print(hardware(), flush=True)
+results = [subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]) for name in ("large", "fleet", "growth")]
+sys.exit(any(each.returncode for each in results))

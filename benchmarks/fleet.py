@@ -1,0 +1,158 @@
+"""A whole fleet on PostgreSQL and Redis: pages, the age of evidence, decisions, memory and CPU.
+
+python -m benchmarks.fleet [--clusters 1000] [--seconds 120] [--workers 2]
+"""
+
+import argparse
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+
+from benchmarks import measure, scenes, viewers
+from benchmarks.lab import separate_lab
+from benchmarks.measure import heading, report, report_latency
+from tests.support.installation import Installation
+from upgate.lab.services import Postgres, Redis
+from upgate.lab.waiting import wait_until
+
+NODES = 30
+STEP_SECONDS = 10
+"""Of an upgrading cluster, which then rolls a node in under two minutes."""
+AGES = "SELECT name, extract(epoch FROM clock_timestamp() - observed_at)::float, read_error FROM dashboard_cluster"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clusters", type=int, default=1000)
+    parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--workers", type=int, default=2)
+    options = parser.parse_args()
+    shares = {"upgrading": 0.05, "hanging": 0.1, "decided": 0.02, "idle": 0.83}
+    groups = {
+        group: [f"{group}-{index}" for index in range(max(1, round(share * options.clusters)))]
+        for group, share in shares.items()
+    }
+    heading(f"Fleet of {', '.join(f'{len(names)} {group}' for group, names in groups.items())}")
+    with (
+        separate_lab() as lab,
+        Postgres() as postgres,
+        Redis() as redis,
+        Installation(postgres.url, redis.url) as upgate,
+        psycopg.connect(postgres.url, autocommit=True) as sql,
+    ):
+        upgate.start_all(workers=options.workers)
+        steps = _set_up(upgate, lab, sql, groups)
+        pids = {name: child.pid for name, child in upgate.processes.items()}
+        others = {"PostgreSQL": _postmaster(postgres), "Redis": redis.child.pid, "lab": lab.pid}
+        _measure(upgate, lab, sql, groups, steps, options.seconds, pids, others)
+        for name in pids:
+            assert "Traceback" not in upgate.log(name), upgate.log(name)
+    measure.finish()
+
+
+def _set_up(upgate, lab, sql, groups):
+    """The steps that are left to decide, by cluster."""
+    kubeconfigs = lab.add(groups["hanging"] + groups["idle"], NODES)
+    kubeconfigs |= lab.add(groups["upgrading"], NODES, upgrading=True)
+    kubeconfigs |= lab.add(groups["decided"], 100, upgrading=True)
+    for name in sorted(kubeconfigs, key=hash):
+        upgate.api.post("connections/", {"name": name, "kubeconfig": kubeconfigs[name]})
+    wait_until(lambda: len(sql.execute(AGES).fetchall()) == len(kubeconfigs), 600, interval=1, what="first looks")
+    heading("All are connected")
+    lab.hang(groups["hanging"])
+    ids, steps = dict(sql.execute("SELECT name, id FROM dashboard_cluster")), {}
+    for name in groups["upgrading"] + groups["decided"]:
+        (steps[name],) = upgate.api.post("upgrades/", {"cluster": ids[name], "target_version": scenes.TARGET})["steps"]
+    for name in groups["upgrading"]:
+        upgate.wait_for(steps[name], "ready")
+        upgate.approve(steps[name])
+    lab.roll(groups["upgrading"], STEP_SECONDS)
+
+    def all_hang():
+        return sum(bool(error) for *_, error in sql.execute(AGES)) >= len(groups["hanging"])
+
+    wait_until(all_hang, 600, interval=1, what="the hanging clusters to time out")
+    return {name: steps[name] for name in groups["decided"]}
+
+
+def _measure(upgate, lab, sql, groups, steps, seconds, pids, others):
+    cookie = viewers.sign_in(upgate)
+    everyone = pids | others | {"this benchmark": os.getpid()}
+    with viewers.sockets(upgate, cookie, "/", 5), ThreadPoolExecutor() as threads:
+        heading(f"Under load for {seconds} s, with {lab.in_flight(groups['upgrading'])} nodes in flight")
+        began, before = time.monotonic(), {name: _cpu(pid) for name, pid in everyone.items()}
+        pages = threads.submit(_browse, upgate, cookie, began + seconds)
+        decisions = threads.submit(_decide, upgate, lab, steps, seconds)
+        ages, failed = {group: [] for group in groups}, set()
+        while time.monotonic() < began + seconds:
+            for name, age, error in sql.execute(AGES):
+                ages[name.partition("-")[0]].append(age)
+                failed |= {name} if error else set()
+            time.sleep(0.5)
+        spent = time.monotonic() - began
+        cores = {name: (_cpu(pid) - before[name]) / spent for name, pid in everyone.items()}
+
+    for what, samples in pages.result().items():
+        report_latency(what, samples, at_most_ms=None if "floor" in what else 200)
+    for what, samples in decisions.result().items():
+        report_latency(f"{what} to the first patch", samples, at_most_ms=500)
+    for group, limit in (("upgrading", 5), ("idle", 60)):
+        note = f"p99 {measure.percentile(ages[group], 99):.1f}, median {measure.percentile(ages[group], 50):.1f}"
+        report(f"Oldest evidence, {group}", max(ages[group]), " s", at_most=limit, note=note)
+        rate = lab.requests(groups[group], began) / len(groups[group]) / (time.monotonic() - began)
+        report(f"Requests to one {group} cluster", rate, "/s")
+    report("Clusters that answer, and were called unreachable", len(failed - set(groups["hanging"])), at_most=0)
+    peaks = {name: measure.peak_mb(pid) for name, pid in pids.items()}
+    note = ", ".join(f"{name} {peak:.0f}" for name, peak in peaks.items())
+    report("Peak memory of Upgate's processes", sum(peaks.values()), " MB", at_most=2000, note=note)
+    for name, used in cores.items():
+        report(f"CPU: {name}", used, " cores")
+
+
+def _browse(upgate, cookie, until):
+    def page(path):
+        assert upgate.get(path, headers={"Cookie": cookie}).status == 200
+
+    requests = {
+        "Fleet page": lambda: page("/"),
+        "API list": lambda: upgate.api.get("clusters/"),
+        "The floor: /healthz": lambda: page("/healthz"),
+    }
+    samples = {what: [] for what in requests}
+    while time.monotonic() < until:
+        for what, request in requests.items():
+            samples[what].append(measure.timed(request))
+            time.sleep(0.3)
+    return samples
+
+
+def _decide(upgate, lab, steps, seconds):
+    """Each cluster is approved, held and then left alone, so that the load stays as stated."""
+    samples, began = {"Approve": [], "Hold": []}, time.monotonic()
+
+    def decide(what, name, body):
+        sent = time.monotonic()
+        upgate.api.post(f"steps/{steps[name]['id']}/{what.lower()}/", body)
+        samples[what].append(wait_until(lambda: lab.first_write(name, sent), 60, interval=0.1) - sent)
+
+    for turn, (name, step) in enumerate(steps.items()):
+        time.sleep(max(0, began + turn * seconds / len(steps) - time.monotonic()))
+        decide("Approve", name, {"evidence": upgate.step(step)["evidence"]})
+        time.sleep(2)
+        decide("Hold", name, {"reason": "Measuring"})
+        upgate.api.post(f"upgrades/{step['upgrade']}/cancel/", {"reason": "Measured"})
+    return samples
+
+
+def _cpu(pid):
+    return time.process_time() if pid == os.getpid() else measure.cpu_seconds(pid)
+
+
+def _postmaster(postgres):
+    return int((postgres.folder / "data" / "postmaster.pid").read_text().split()[0])
+
+
+if __name__ == "__main__":
+    main()

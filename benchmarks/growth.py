@@ -1,0 +1,141 @@
+"""What ten times the nodes, clusters and history cost, and what a day of idle polls stores.
+
+python -m benchmarks.growth
+
+It runs the product in this process on SQLite, and counts CPU time, so a busy machine matters little.
+"""
+
+import os
+import statistics
+import tempfile
+import time
+import tracemalloc
+
+from benchmarks import measure
+from benchmarks.lab import separate_lab
+from benchmarks.measure import heading, report
+
+RUNS = 5
+POLLS_A_DAY = 86_400 // 45
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, separate_lab() as lab:
+        for name in [name for name in os.environ if name.startswith("UPGATE_")]:
+            del os.environ[name]
+        os.environ.update(UPGATE_DATA_DIR=folder, UPGATE_ALLOWED_HOSTS="testserver")
+        from dashboard import bootstrap
+
+        bootstrap.start()
+        from tests.support.product import Product
+
+        product = Product()
+        for part in (_clusters, _nodes, _history, _idle_day):
+            part(product, lab)
+    measure.finish()
+
+
+def _connect(product, lab, names, nodes):
+    """The last one's cluster."""
+    from dashboard.models import Cluster
+
+    for name, kubeconfig in lab.add(names, nodes).items():
+        product.connect(name, kubeconfig)
+    return Cluster.objects.get(name=names[-1])
+
+
+def _change(lab, cluster):
+    from workers.poll import poll
+
+    lab.change_a_node(cluster.name)
+    poll(cluster.connection_id)
+
+
+def _cost(work):
+    """CPU milliseconds, peak MB allocated, and queries."""
+    from django.db import connection
+
+    def cpu():
+        began = time.process_time()
+        work()
+        return 1000 * (time.process_time() - began)
+
+    spent, queries = statistics.median([cpu() for _ in range(RUNS + 1)][1:]), []
+    tracemalloc.start()
+    with connection.execute_wrapper(lambda execute, *query: queries.append(1) or execute(*query)):
+        work()
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    return spent, peak, len(queries)
+
+
+def _pages(product, **paths):
+    browser = product.pages_as()
+
+    def get(path):
+        assert browser.get(path).status_code == 200
+
+    return {name.replace("_", " "): _cost(lambda path=path: get(path)) for name, path in paths.items()}
+
+
+def _compare(small, large):
+    for what, (cpu, memory, queries) in small.items():
+        more_cpu, more_memory, more_queries = large[what]
+        report(f"{what}: CPU", more_cpu / cpu, "x", at_most=10, note=f"{cpu:.0f} to {more_cpu:.0f} ms")
+        report(f"{what}: memory", more_memory / memory, "x", at_most=10, note=f"{memory:.1f} to {more_memory:.1f} MB")
+        report(f"{what}: queries", more_queries, at_most=queries)
+
+
+def _clusters(product, lab):
+    heading("100 and 1,000 clusters")
+    costs = []
+    for numbers in (range(100), range(100, 1000)):
+        _connect(product, lab, [f"cluster-{number}" for number in numbers], 4)
+        costs.append(_pages(product, Fleet_page="/", API_list="/api/v1/clusters/"))
+    _compare(*costs)
+
+
+def _nodes(product, lab):
+    heading("500 and 5,000 nodes")
+    costs = []
+    for nodes in (500, 5000):
+        cluster = _connect(product, lab, [f"nodes-{nodes}"], nodes)
+        looking = {"A direct look that finds a change": _cost(lambda cluster=cluster: _change(lab, cluster))}
+        costs.append(looking | _pages(product, Cluster_page=f"/clusters/{cluster.pk}/"))
+    _compare(*costs)
+
+
+def _history(product, lab):
+    heading("50 and 500 revisions")
+    costs, cluster = [], _connect(product, lab, ["history"], 4)
+    for changes in (50, 450):
+        for _ in range(changes):
+            _change(lab, cluster)
+        page = f"/clusters/{cluster.pk}"
+        costs.append(_pages(product, History_page=f"{page}/history/", Timeline=f"{page}/timeline/"))
+    _compare(*costs)
+
+
+def _idle_day(product, lab):
+    from django.db import connection
+
+    from workers.poll import poll
+
+    def stored():
+        with connection.cursor() as cursor:
+            return cursor.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[
+                0
+            ]
+
+    heading(f"A day's {POLLS_A_DAY:,} polls of an idle cluster, with no wait between them")
+    cluster = _connect(product, lab, ["idle"], 30)
+    poll(cluster.connection_id)
+    before, began = stored(), time.process_time()
+    for _ in range(POLLS_A_DAY):
+        poll(cluster.connection_id)
+    report("The database grew by", stored() - before, " bytes", at_most=0)
+    report("CPU for each poll", 1000 * (time.process_time() - began) / POLLS_A_DAY, " ms")
+
+
+if __name__ == "__main__":
+    main()

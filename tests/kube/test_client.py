@@ -1,0 +1,141 @@
+"""Servers that misbehave: each gives a message that names the cause, within a deadline."""
+
+import gzip
+import socket
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from msgspec.structs import replace
+
+from upgate.kube import client as transport
+from upgate.kube import kubeconfig
+from upgate.kube.client import Client
+from upgate.kube.core import NODES
+from upgate.kube.credentials import Credentials
+from upgate.kube.errors import ClusterError, Reason
+from upgate.kube.live import LiveSource
+from upgate.lab.credentials import Certificate
+from upgate.lab.standin import Fault
+
+
+@contextmanager
+def serving(answer):
+    """Credentials for a plain HTTP server, on which `answer` is given each request's handler."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            with suppress(OSError):
+                answer(self)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield Credentials(server=f"http://127.0.0.1:{server.server_port}", token="a-long-secret")
+        server.shutdown()
+
+
+def replying(status, body=b"", **headers):
+    def answer(handler):
+        handler.send_response(status)
+        for name, value in headers.items():
+            handler.send_header(name.replace("_", "-"), value)
+        handler.end_headers()
+        handler.wfile.write(body)
+
+    return answer
+
+
+def failure(credentials, timeout=10):
+    with pytest.raises(ClusterError) as raised:
+        LiveSource(Client(credentials, timeout=timeout)).read(NODES)
+    return raised.value
+
+
+def test_nothing_listens():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        error = failure(Credentials(server=f"https://127.0.0.1:{reserved.getsockname()[1]}"))
+    assert error.reason is Reason.UNREACHABLE
+    assert "is unreachable: connection refused" in error.message
+
+
+def test_a_server_that_hangs(standin):
+    standin.inject(Fault(hang=True))
+    error = failure(kubeconfig.from_text(standin.kubeconfig()), timeout=0.2)
+    assert error.reason is Reason.TIMEOUT
+    assert "no answer within 0.2 s" in error.message
+
+
+def test_a_server_that_drips_for_ever():
+    def drip(handler):
+        replying(200)(handler)
+        while not threading.Event().wait(0.01):
+            handler.wfile.write(b" ")
+
+    with serving(drip) as credentials:
+        assert failure(credentials, timeout=0.2).reason is Reason.TIMEOUT
+
+
+def test_an_expired_token(standin):
+    error = failure(replace(kubeconfig.from_text(standin.kubeconfig()), token="no-longer-valid"))
+    assert error.reason is Reason.UNAUTHORIZED
+    assert "expired or was revoked" in error.message
+
+
+def test_a_forbidden_kind(standin):
+    error = failure(kubeconfig.from_text(standin.kubeconfig("nobody")))
+    assert error.reason is Reason.FORBIDDEN
+    assert 'cannot list resource "nodes"' in error.message
+    assert "upgate rbac" in error.message
+
+
+def test_a_certificate_from_someone_else(standin):
+    credentials = replace(kubeconfig.from_text(standin.kubeconfig()), certificate_authority=Certificate.generate().pem)
+    assert failure(credentials).reason is Reason.TLS
+    assert not standin.requests
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [(b"<html>Welcome</html>", "that of a Kubernetes API server"), (b'{"status": "ok"}', "unexpected shape")],
+)
+def test_not_a_kubernetes_server(body, said):
+    with serving(replying(200, body)) as credentials:
+        error = failure(credentials)
+    assert error.reason is Reason.BAD_REPLY
+    assert said in error.message
+
+
+@pytest.mark.parametrize("body", [b"<p>Bearer a-long-secret</p>", b'{"kind": "Status", "message": "a-long-secret"}'])
+def test_an_echoed_token_is_not_repeated(body):
+    with serving(replying(500, body)) as credentials:
+        assert "a-long-secret" not in failure(credentials).message
+
+
+def test_a_redirect_is_not_followed():
+    asked = []
+
+    def answer(handler):
+        asked.append(handler.path)
+        replying(302, Location="/elsewhere")(handler)
+
+    with serving(answer) as credentials:
+        assert failure(credentials).status == 302
+    assert len(asked) == 1
+
+
+@pytest.mark.parametrize(("header", "seconds"), [("7", 7), ("soon", None)])
+def test_retry_after(header, seconds):
+    with serving(replying(429, Retry_After=header)) as credentials:
+        error = failure(credentials)
+    assert (error.reason, error.retry_after) == (Reason.THROTTLED, seconds)
+
+
+def test_the_limit_on_a_reply_counts_it_unpacked(monkeypatch):
+    monkeypatch.setattr(transport, "MAX_REPLY_BYTES", 2**20)
+    with serving(replying(200, gzip.compress(b" " * 2**22), Content_Encoding="gzip")) as credentials:
+        assert "is over 1 MiB" in failure(credentials).message
