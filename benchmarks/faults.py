@@ -1,6 +1,6 @@
 """Approve, hold and release against a real kube-apiserver, while workers, Redis, PostgreSQL and requests fail.
 
-    python -m benchmarks.faults [--operations 500] [--clusters 5] [--seed 1]
+    python -m benchmarks.faults [--operations 500] [--clusters 3] [--seed 1] [--minutes 60]
 
 Exits 1 if an independent watch of the cluster shows any breach. docs/reliability.md has the method.
 """
@@ -18,17 +18,19 @@ from upgate.lab.services import Postgres, Redis
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--operations", type=int, default=500)
-    parser.add_argument("--clusters", type=int, default=5)
+    parser.add_argument("--clusters", type=int, default=3)
     parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
+    parser.add_argument("--minutes", type=float, default=60, help="Then judge what has been done, and exit 1.")
+    options = vars(parser.parse_args())
+    minutes, started = options.pop("minutes"), time.monotonic()
 
-    def tell(progress: str) -> None:
-        print(f"{progress} in {time.monotonic() - started:.0f} s", file=sys.stderr)
+    def go_on(made: int) -> bool:
+        print(f"{made} operations in {time.monotonic() - started:.0f} s", file=sys.stderr)
+        return time.monotonic() - started < 60 * minutes
 
     with Postgres() as postgres, Redis() as redis, Installation(postgres.url, redis.url) as upgate:
-        upgate.start_all(workers=3, schedulers=2)
-        started = time.monotonic()
-        result = run(upgate, postgres, redis, **vars(options), tell=tell)
+        upgate.start_all(workers=2, schedulers=2)
+        result = run(upgate, postgres, redis, **options, go_on=go_on)
         crashes = [name for name in upgate.processes if "crashed" in upgate.log(name) or "raised" in upgate.log(name)]
         for name in crashes:
             print(f"--- {name}\n{upgate.log(name)}", file=sys.stderr)
@@ -42,7 +44,7 @@ def main() -> int:
         found = [detail for broken, detail in result.breaches if broken == rule]
         print(f"  {rule:<28}{len(found):>5}", *found[:5])
     print(f"  {'processes with a crash':<28}{len(crashes):>5}")
-    return 1 if result.breaches or crashes else 0
+    return 1 if result.breaches or crashes or result.decisions.total() < options["operations"] else 0
 
 
 if __name__ == "__main__":

@@ -31,26 +31,30 @@ class Result:
     breaches: list
 
 
-def run(upgate, postgres, redis, *, operations, seed, clusters=1, outage_every=20, stall=20, senders=True, tell=len):
-    """`upgate` is a started installation. `senders` also kills and freezes workers in the middle of a write."""
+def run(upgate, postgres, redis, *, operations, seed, clusters=1, outage_every=20, stall=20, senders=True, go_on=bool):
+    """`upgate` is a started installation. `senders` also kills and freezes workers in the middle of a write.
+
+    `go_on` is told the number of operations at each outage, and can cut the run short.
+    """
     write_faults = WRITE_FAULTS + (SENDER_FAULTS if senders else ())
     chaos = Chaos(seed, upgate, postgres, redis, stall=stall, write_faults=write_faults)
     with ExitStack() as stack:
         sres = [Sre(upgate, chaos, f"faulty-{seed}-{number}", stack) for number in range(clusters)]
-        outages, lock, failed = list(range(1, operations, outage_every)), threading.Lock(), threading.Event()
+        outages, lock, enough = list(range(1, operations, outage_every)), threading.Lock(), threading.Event()
 
         def work(sre, until, scopes):
             try:
-                while not failed.is_set() and (made := sum(each.decisions.total() for each in sres)) < until:
+                while not enough.is_set() and (made := sum(each.decisions.total() for each in sres)) < until:
                     with lock:
                         if outages and made >= outages[0]:
                             outages.pop(0)
                             chaos.strike()
-                            tell(f"{made} operations")
+                            if not go_on(made):
+                                enough.set()
                     sre.act(scopes)
                 sre.park()
             except BaseException:
-                failed.set()
+                enough.set()
                 raise
 
         chaos.on = True
@@ -58,6 +62,8 @@ def run(upgate, postgres, redis, *, operations, seed, clusters=1, outage_every=2
             # A hold on the fleet would pause and resume every cluster, so those come last, with the others held.
             with ThreadPoolExecutor(clusters) as threads:
                 list(threads.map(lambda sre: work(sre, operations, ["step", "step", "cluster"]), sres))
+            enough.clear()
+            outages.clear()
             work(sres[0], sum(each.decisions.total() for each in sres) + max(3, operations // 25), ["fleet"])
         finally:
             chaos.end()
@@ -78,9 +84,9 @@ class Sre:
         self.upgate, self.chaos, self.name, self.random = upgate, chaos, name, random.Random(name)
         server = stack.enter_context(RealApiServer())
         self.cluster = SimulatedOpenShift(server.api, pools={"worker": 8}, config_nodes=None).install()
-        self.witness = Witness(server, "worker")
+        self.witness = stack.enter_context(Witness(server, "worker"))
         upgate.connect(name, stack.enter_context(Proxy(server, chaos.meddle)).kubeconfig)
-        stack.enter_context(Runner(self.cluster, pace=0.15))
+        stack.enter_context(Runner(self.cluster, pace=0.25))
         self.cluster_id = upgate.cluster(name)["id"]
         self.decisions, self.marks, self.breaches = Counter(), [], []
         self.expected, self.reasons = Counter(), []
@@ -89,7 +95,7 @@ class Sre:
 
     def act(self, scopes):
         if self.hold:
-            if self.random.random() < 0.4:
+            if self.random.random() < 0.3:
                 self.await_held()
             self.release()
         elif self.step is None or (state := self.state()) == "done":
@@ -97,7 +103,7 @@ class Sre:
         elif state == "ready" and self.random.random() < 0.7:
             self.approve(self.step, "may start")
         else:
-            if state in ("approved", "running") and self.random.random() < 0.5:
+            if state in ("approved", "running") and self.random.random() < 0.35:
                 self.await_start()
             time.sleep(self.random.uniform(0, 0.4))  # So that holds meet writes at every stage.
             self.set_hold(scopes)
@@ -235,7 +241,7 @@ class Sre:
 
     def wait(self, condition, what):
         try:
-            return wait_until(condition, PATIENCE, what=what, interval=0.3)
+            return wait_until(condition, PATIENCE, what=what, interval=0.5)
         except TimeoutError:
             step = self.read()
             raise AssertionError(f"{LOST}: waited for {what}. {step['state']}: {step['waiting_for']}") from None

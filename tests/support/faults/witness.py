@@ -41,14 +41,19 @@ class Witness:
     def __init__(self, server, pool):
         self.server, self.pool = server, pool
         self.versions = [server.api.get(POOL, pool)]
-        self._stopped = False
+        self._stopped = threading.Event()
+
+    def __enter__(self):
         threading.Thread(target=self._watch, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._stopped.set()
 
     def changes(self):
-        """Every change to `spec.paused` or to the operation's mark, up to now. It ends the watch."""
+        """Every change to `spec.paused` or to the operation's mark, up to now."""
         latest = revision_of(self.server.api.get(POOL, self.pool))
         wait_until(lambda: revision_of(self.versions[-1]) >= latest, what="the watch to catch up")
-        self._stopped = True
         states = [
             (pool["spec"].get("paused", False), pool["metadata"].get("annotations", {}).get("upgate.io/operation", ""))
             for pool in list(self.versions)
@@ -60,7 +65,7 @@ class Witness:
         ]
 
     def _watch(self):
-        while not self._stopped:
+        while not self._stopped.wait(0.1):
             since = str(revision_of(self.versions[-1]))
             query = {"watch": "1", "resourceVersion": since, "fieldSelector": f"metadata.name={self.pool}"}
             with suppress(urllib3.exceptions.HTTPError):
