@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from upgate import pauses
+from upgate.kube.writes import FIELD_MANAGER
 from upgate.lab.kinds import NODE
 from upgate.lab.openshift import SimulatedOpenShift, names
 from upgate.snapshot import PauseKind
@@ -22,7 +23,7 @@ def awaiting_workers(api, nodes):
     """The control plane has its new version, and the workers wait behind Upgate's pause."""
     cluster = SimulatedOpenShift(api, pools={"worker": 1}, real_size=True).install()
     marked = {"metadata": {"annotations": {pauses.mark(PauseKind.SPEC_PAUSED): "true"}}, "spec": {"paused": True}}
-    api.merge_patch(names.POOL, "worker", marked)
+    api.acting_as(FIELD_MANAGER).merge_patch(names.POOL, "worker", marked)
     cluster.request_update(TARGET)
     cluster.settle()
     add_workers(api, nodes)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 from functools import cache
 
 from cachetools import TTLCache, cached
@@ -16,6 +17,10 @@ FLEET = "fleet"
 EVERYONE = "everyone"
 """Something that every page shows changed."""
 
+FLEET_SECONDS = 0.4
+"""A busy fleet changes many times a second, so a process announces it no more often than this."""
+
+_fleet_due = 0.0
 _server_loop: asyncio.AbstractEventLoop | None = None
 
 
@@ -48,7 +53,9 @@ def _own_loop() -> asyncio.AbstractEventLoop:
 
 async def _send(topics: tuple[str, ...]) -> None:
     try:
-        for topic in topics:
+        for topic in sorted(topics, key=FLEET.__eq__):
+            if topic == FLEET and not await _turn_of_fleet():
+                continue
             await get_channel_layer().group_send(topic, {"type": "changed"})
     except Exception as error:
         _warn_once_a_minute(type(error).__name__)
@@ -57,3 +64,14 @@ async def _send(topics: tuple[str, ...]) -> None:
 @cached(TTLCache(8, 60), lock=threading.Lock())
 def _warn_once_a_minute(error: str) -> None:
     logger.warning("Announcements are being lost (%s). Open pages will catch up.", error)
+
+
+async def _turn_of_fleet() -> bool:
+    """False if another announcement is already waiting, which will speak for this change too."""
+    global _fleet_due
+    now = time.monotonic()
+    if _fleet_due > now:
+        return False
+    _fleet_due = max(now, _fleet_due + FLEET_SECONDS)
+    await asyncio.sleep(_fleet_due - now)
+    return True
