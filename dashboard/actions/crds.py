@@ -30,7 +30,7 @@ PATIENCE = timedelta(seconds=15)
 LONGEST_RUN = timedelta(minutes=15)
 
 
-def contents(files: Iterable[UploadedFile]) -> list[tuple[str, bytes]]:
+def contents(files: Iterable["UploadedFile[bytes]"]) -> list[tuple[str, bytes]]:
     return [(file.name or "The file", file.read(MAX_BYTES + 1)) for file in files]
 
 

@@ -31,7 +31,7 @@ def bundle_field(help_text: str) -> forms.Field:
 
 
 class CheckForm(forms.Form):
-    files = bundle_field("YAML or JSON, up to 16 MiB in all. Only the CRDs in them are kept.")
+    bundle = bundle_field("YAML or JSON, up to 16 MiB in all. Only the CRDs in them are kept.")
     content = forms.CharField(
         required=False, strip=False, label="Or paste the CRDs", widget=forms.Textarea({"rows": 5, "class": "code"})
     )
@@ -56,7 +56,7 @@ def new(request: Request) -> HttpResponse:
             values = form.cleaned_data
             check_labels(labels := parse_labels(values["labels"]))
             clusters = clusters.filter(pk=values["cluster"].pk) if values["cluster"] else clusters
-            files = actions.contents(values["files"])
+            files = actions.contents(values["bundle"])
             name = some((name for name, _ in files), 2)
             files += [("The pasted text", values["content"].encode())] if values["content"].strip() else []
             if not files:

@@ -19,7 +19,7 @@ from upgate.extensions.olm.planning import Choice, choices
 
 class ExtensionForm(forms.Form):
     version = forms.CharField(max_length=64, label="Version to pin", widget=forms.TextInput({"autofocus": True}))
-    files = bundle_field(
+    bundle = bundle_field(
         "That version's manifests, as YAML or JSON, up to 16 MiB in all. OLM v1 does not show its CRDs beforehand, "
         "so without them the CRD gate stays unknown."
     )
@@ -53,7 +53,7 @@ def move_extension(request: Request, pk: int) -> HttpResponse:
     form = ExtensionForm(request.POST or None, request.FILES or None, initial={"version": planned.get(extension.name)})
     if form.is_valid():
         with reporting(form):
-            files = actions.contents(form.cleaned_data["files"])
+            files = actions.contents(form.cleaned_data["bundle"])
             digest = actions.upload_bundle(request.actor, files)[0] if files else ""
             actions.plan_extension(request.actor, cluster, Choice(extension.name, text(request, "version"), digest))
             return redirect(cluster)

@@ -136,10 +136,10 @@ def test_a_bundle_is_its_crds_however_they_arrive(product):
 def test_the_page_takes_files_and_shows_the_harm(product, connect):
     connect("prod", FIRST, big=9)
     pages = product.pages_as("operator")
-    broken = pages.post("/crd-checks/new/", {"files": [SimpleUploadedFile("crds.yaml", b"a: [")]})
+    broken = pages.post("/crd-checks/new/", {"bundle": [SimpleUploadedFile("crds.yaml", b"a: [")]})
     assert "crds.yaml, line" in broken.text
     file = SimpleUploadedFile("crds.yaml", yaml.safe_dump(CAPPED).encode())
-    address = pages.post("/crd-checks/new/", {"files": [file]}).url
+    address = pages.post("/crd-checks/new/", {"bundle": [file]}).url
     work()
     assert "It harms Widget/default/big" in pages.get(address).text
     assert "a restore is refused" in pages.get(CrdResult.objects.get().get_absolute_url()).text

@@ -241,14 +241,14 @@ def test_a_plan_that_olm_has_replaced_is_never_approved(product, olm, standin):
 def test_polls_read_large_objects_and_list_custom_ones_only_when_they_must(product, olm, standin, long_rests):
     olm.publish(shop("1.1.0", CAPPED))
     product.look()
-    digest = Cluster.objects.get().snapshot_digest
+    before = product.cluster("prod")["snapshot"]
     standin.requests.clear()
     product.look()
     large = {"customresourcedefinitions", "installplans", "clusterserviceversions", "configmaps", "widgets"}
     asked = [each for each in standin.requests if each.target.plural in large]
     assert len(asked) == 3
     assert all("PartialObjectMetadataList" in each.request.accept for each in asked)
-    assert Cluster.objects.get().snapshot_digest == digest
+    assert product.cluster("prod")["snapshot"] == before
 
     (step,) = product.plan("prod")["steps"]
     product.look()
@@ -348,7 +348,7 @@ def test_an_extension_is_unknown_until_its_bundle_is_uploaded(product, olm_v1):
     pages, address = product.pages_as("operator"), f"/clusters/{upgrade['cluster']}/operators/"
     (link,) = re.findall(r'href="([^"]*extension/[^"]*)"', pages.get(address).text)
     file = SimpleUploadedFile("crds.yaml", yaml.safe_dump(WIDER).encode())
-    assert pages.post(link, {"version": "1.1.0", "files": [file]}).status_code == 302
+    assert pages.post(link, {"version": "1.1.0", "bundle": [file]}).status_code == 302
     product.finish(product.upgrade(upgrade), olm_v1)
     assert olm_v1.extension("shop")["status"]["install"]["bundle"]["version"] == "1.1.0"
 
@@ -414,6 +414,16 @@ def test_a_preflight_message_that_was_cut_short_stays_readable(product, olm_v1, 
     assert (
         "OLM cut its message short" in product.pages_as().get(f"/clusters/{Cluster.objects.get().pk}/operators/").text
     )
+
+
+def test_an_extension_that_has_moved_past_the_step_is_not_taken_back(product, olm_v1, standin):
+    olm_v1.publish(shop("1.2.0", WIDER))
+    (step,) = pin(product, "1.1.0", upload(product, WIDER))["steps"]
+    product.approve(step)
+    standin.api.merge_patch(EXTENSION, "shop", {"spec": {"source": {"catalog": {"version": "1.2.0"}}}})
+    olm_v1.tick()
+    product.work()
+    assert (product.state(step), pinned(olm_v1)) == ("blocked", "1.2.0")
 
 
 def test_in_gate_mode_another_system_pins_the_version(product, olm_v1, standin):

@@ -5,6 +5,7 @@ from typing import ClassVar
 import msgspec
 from msgspec import Struct
 
+from upgate import versions
 from upgate.extensions.olm.limits import Limit
 from upgate.extensions.olm.objects import EXTENSIONS, INSTALL_PLANS, RELEASES
 from upgate.kube.objects import reference
@@ -184,6 +185,11 @@ Aim = Install | CatchUp | Pin
 def aim_of(step: Step) -> Aim:
     aim: Aim = msgspec.convert(step.params, Aim)
     return aim
+
+
+def is_older(one: str, other: str) -> bool:
+    first, second = versions.try_parse(one), versions.try_parse(other)
+    return first is not None and second is not None and first.numbers < second.numbers
 
 
 def same_version(one: str, other: str) -> bool:

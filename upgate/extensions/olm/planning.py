@@ -23,6 +23,7 @@ from upgate.extensions.olm.facts import (
     Release,
     Subscription,
     aim_of,
+    is_older,
     same_version,
 )
 from upgate.extensions.olm.objects import EXTENSIONS, INSTALL_PLANS, RELEASES, SUBSCRIPTIONS
@@ -211,8 +212,7 @@ def _pin(choice: Choice, extension: ClusterExtension, *, drive: bool) -> Step | 
         raise BadInput(f"The ClusterExtension {extension.name} has not been installed yet, so it cannot be upgraded.")
     if same_version(extension.installed, version):
         return None
-    ours, theirs = versions.try_parse(version), versions.try_parse(extension.installed)
-    if ours and theirs and ours.numbers < theirs.numbers:
+    if is_older(version, extension.installed):
         raise BadInput(f"{extension.name} runs {extension.installed}, and OLM does not go back to {version}.")
     step = _step(f"Extension {extension.name} to {version}", Pin(extension.name, version, choice.bundle, drive))
     return replace(step, from_version=extension.installed, to_version=version)

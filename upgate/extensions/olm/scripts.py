@@ -1,7 +1,7 @@
 """The writes that start and hold an operator step, and how to tell that it is done."""
 
 from upgate.extensions.olm import refusals
-from upgate.extensions.olm.facts import CatchUp, Facts, Install, InstallPlan, Pin, aim_of, same_version
+from upgate.extensions.olm.facts import CatchUp, Facts, Install, InstallPlan, Pin, aim_of, is_older, same_version
 from upgate.extensions.olm.objects import EXTENSIONS, INSTALL_PLANS, RELEASES, SUBSCRIPTIONS
 from upgate.kube.writes import Json, Target, Write, pointer_to
 from upgate.script import Script, Situation
@@ -45,7 +45,8 @@ def _catch_up(aim: CatchUp, facts: Facts, situation: Situation) -> Script:
     release = facts.release(aim.namespace, subscription.installed)
     running = release is not None and release.phase == "Succeeded"
     done = running and release is not None and release.limit.allows(aim.openshift)
-    if plan is None or (plan.phase == "Complete" and running):
+    # The plan that installed today's release is not this step's, even while that operator's Pods restart.
+    if plan is None or (plan.phase == "Complete" and (running or not situation.started_at)):
         if done:
             return Script(done=True)
         raise MissingEvidence(
@@ -114,6 +115,8 @@ def _pin(aim: Pin, facts: Facts, *, started: bool) -> Script:
     extension = facts.extension(aim.extension)
     target = Target.of(EXTENSIONS, extension.name, guest=facts.guest)
     asked, arrived = same_version(extension.pinned, aim.version), same_version(extension.installed, aim.version)
+    if is_older(aim.version, extension.installed):
+        raise MissingEvidence(f"{extension.name} has moved on to {extension.installed} meanwhile. Skip this step.")
     # OLM reports only after it has acted. Going back on anything but a refusal could be a downgrade.
     stoppable = aim.drive and not arrived and (not asked or refusals.refused(extension))
     pin = Write(

@@ -87,7 +87,7 @@ class SimulatedOlm:
         if not (moves and running) or (plans and plans[-1]["spec"]["clusterServiceVersionNames"] == sorted(moves)):
             return
         manual = any(each["spec"]["installPlanApproval"] == "Manual" for each in subscriptions)
-        spec = {"approval": "Manual" if manual else "Automatic", "approved": not manual}
+        spec: Object = {"approval": "Manual" if manual else "Automatic", "approved": not manual}
         spec |= {"clusterServiceVersionNames": sorted(moves), "generation": len(plans) + 1}
         status = {
             "phase": "RequiresApproval" if manual else "Installing",
@@ -160,7 +160,7 @@ class SimulatedOlm:
         self._copy(bundle, namespace)
 
     def _copy(self, bundle: Bundle, namespace: str) -> None:
-        copy = bundle.csv("default") | {"status": {"phase": "Succeeded", "reason": "Copied"}}
+        copy: Object = bundle.csv("default") | {"status": {"phase": "Succeeded", "reason": "Copied"}}
         copy["metadata"]["labels"] = {_COPIED: namespace}
         self.api.apply(copy)
 
