@@ -65,6 +65,10 @@ def send(notification: Notification) -> None:
         begin(lambda: _apprise(notification, link, url), 2 * TIMEOUT_SECONDS, destination.service)()
 
 
+def inert(text: str) -> str:
+    return text.translate(_INERT)
+
+
 def _post(notification: Notification, link: str, url: str, secret: bytes) -> None:
     fields = {name: getattr(notification, name) for name in ("event", "title", "body", "subject", "created_at")}
     body, sent_at = msgspec.json.encode({"id": notification.uid, **fields, "link": link}), str(int(time.time()))
@@ -91,7 +95,7 @@ def _apprise(notification: Notification, link: str, url: str) -> None:
     service = notification.destination.service
     title, body = notification.title, notification.body
     if service in ("Slack", "Teams"):
-        title, body = title.translate(_INERT), body.translate(_INERT)
+        title, body = inert(title), inert(body)
     sender = apprise.Apprise(_plugin(url))
     severity = apprise.NotifyType(_SEVERITY.get(notification.event, "info"))  # type: ignore[call-overload]
     # Some services show no title, or drop it from their alerts.

@@ -1,9 +1,18 @@
 """Files that declare rollouts and policies."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from upgate.documents import parse_documents
+from upgate.policy import Rules
+
+
+class PolicyFile(Rules, frozen=True, kw_only=True):
+    kind: Literal["Policy"]
+    name: str
+    labels: dict[str, str] = {}
+    cluster: str = ""
+    rules: dict[str, Any]
 
 
 def read(data: bytes | str, source: str) -> list[Any]:

@@ -55,9 +55,12 @@ def demo(port: int) -> None:
 def _register(actor: "Actor", exhibit: "Exhibit") -> None:
     import msgspec
 
-    from dashboard.actions import connections, upgrades
+    from dashboard import access
+    from dashboard.actions import connections, crds, rollouts, upgrades
+    from dashboard.models import Cluster
     from upgate.kube import kubeconfig
     from upgate.plan import PlanRequest
+    from upgate.rollouts import spec
     from workers.look import look
 
     connection = connections.add_connection(actor, exhibit.name, kubeconfig.from_text(exhibit.kubeconfig))
@@ -71,4 +74,9 @@ def _register(actor: "Actor", exhibit: "Exhibit") -> None:
             look(connection, only=cluster.key)
         if intent.plan is not None:
             upgrades.plan_upgrade(actor, cluster, msgspec.convert(intent.plan, PlanRequest))
+    if exhibit.bundle and actor.user:
+        digest, _ = crds.upload_bundle(actor, [(exhibit.name, exhibit.bundle.encode())])
+        crds.start_check(actor, digest, access.clusters(actor.user))
+    if exhibit.rollout:
+        rollouts.create_rollout(actor, spec.read(exhibit.rollout), Cluster.objects.all())
     look(connection)

@@ -5,8 +5,8 @@ from django.urls import reverse
 
 from dashboard import clock, senders, vault
 from dashboard.actions.base import Actor, audit
-from dashboard.labels import check_labels
 from dashboard.actions.notify import queue
+from dashboard.labels import check_labels
 from dashboard.models import Destination, Event, Notification
 from upgate.errors import BadInput
 

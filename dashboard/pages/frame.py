@@ -11,12 +11,15 @@ from dashboard.models import Emergency, Hold, Role, User
 # Label, route and the least role that sees it.
 NAVIGATION = [
     ("Fleet", "fleet", Role.VIEWER),
+    ("Rollouts", "rollouts", Role.VIEWER),
+    ("Handover", "handover", Role.VIEWER),
     ("CRD checks", "crd-checks", Role.VIEWER),
     ("Audit", "audit", Role.VIEWER),
 ]
 MENU = [
     ("Connections", "connections", Role.VIEWER),
     ("Policies", "policies", Role.VIEWER),
+    ("Notifications", "destinations", Role.ADMIN),
     ("Users", "users", Role.ADMIN),
     ("Account and tokens", "account", Role.VIEWER),
     ("API reference", "api:docs", Role.VIEWER),

@@ -6,7 +6,7 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 
 from dashboard import access
-from dashboard.actions import holds
+from dashboard.actions import holds, rollouts
 from dashboard.pages.base import Live, Request, button, page, paged, text
 from upgate.lifecycle import State
 
@@ -28,9 +28,10 @@ def detail(request: Request, pk: int) -> HttpResponse:
     hold = access.holds(request.user).get(pk=pk)
     if hold.step:
         return redirect(hold.step)
-    clusters = access.clusters(request.user)
-    clusters = clusters.filter(pk=hold.cluster_id) if hold.cluster_id else clusters
+    clusters = hold.narrow(access.clusters(request.user))
     steps = access.steps(request.user).filter(upgrade__cluster__in=clusters, upgrade__outcome="", outcome="")
+    if hold.rollout_id:  # A cluster that was skipped can have another plan by now.
+        steps = steps.filter(upgrade__member__wave__rollout=hold.rollout_id)
     # A step that no worker has looked at since the hold was set counts as in flight.
     steps = steps.exclude(state=State.PENDING).annotate(stopped=Case(When(state=State.HELD, then=1), default=0))
     counts = dict(steps.order_by().values_list("stopped").annotate(Count("id")))
@@ -48,5 +49,9 @@ def detail(request: Request, pk: int) -> HttpResponse:
 
 @button()
 def release(request: Request, pk: int) -> str:
-    holds.release_hold(request.actor, access.holds(request.user).get(pk=pk))
+    hold = access.holds(request.user).get(pk=pk)
+    if hold.rollout_id:
+        rollouts.release(request.actor, hold)
+    else:
+        holds.release_hold(request.actor, hold)
     return "Released. Approved steps resume if their gates show nothing new."

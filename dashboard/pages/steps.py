@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from django.http import HttpResponse
 from django.template.response import TemplateResponse
 
-from dashboard import access, standing
-from dashboard.actions import holds, steps
+from dashboard import access, estimates, standing
+from dashboard.actions import errands, holds, steps
 from dashboard.live.announce import cluster_topic
 from dashboard.models import Hold, Step
 from dashboard.pages.base import Live, Request, button, page, text
@@ -38,6 +38,7 @@ def detail(request: Request, pk: int) -> HttpResponse:
         "passes": [gate for gate in gates if gate.result is Result.PASS],
         "writes": [(write, as_diff(write), as_json(write)) for write in step.writes],
         "seen": json.dumps(status.evidence.lines),
+        "misfit": estimates.misfit(step),
         "releasable": any(hold.scope == Hold.Scope.STEP for hold in step.holds),
         "entries": row.audit.order_by("-id")[:30],
     }
@@ -50,8 +51,30 @@ def approve(request: Request, pk: int) -> str:
     if step.spec.irreversible and not text(request, "confirm"):
         raise BadInput("This step cannot be undone. Tick the box to confirm that you know, and approve again.")
     with _explaining_changes(request, step):
-        steps.approve(request.actor, step, text(request, "evidence"))
+        given = steps.approve(
+            request.actor, step, text(request, "evidence"), change_number=text(request, "change_number")
+        )
+    if given.awaits_second:
+        return "Signed. Nothing starts until a second person approves the same evidence."
     return "Approved. The gates run once more, on a fresh read, before anything is written."
+
+
+@button()
+def reject(request: Request, pk: int) -> str:
+    steps.reject(request.actor, _step(request, pk), text(request, "reason"))
+    return "Rejected. Nothing goes on until someone retries it, skips it or ends the plan."
+
+
+@button()
+def take(request: Request, pk: int) -> str:
+    errands.take(request.actor, _step(request, pk))
+    return "It is yours. Carry it out, and then report back here."
+
+
+@button()
+def finish(request: Request, pk: int) -> str:
+    errands.report(request.actor, _step(request, pk), succeeded=True)
+    return "Reported. It is done once the cluster shows that."
 
 
 @button()

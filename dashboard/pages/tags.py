@@ -42,6 +42,12 @@ def duration(seconds: float | timedelta) -> str:
 
 
 @register.filter
+def pairs(mapping: dict[str, Any]) -> list[tuple[str, Any]]:
+    """In a template, `mapping.items` would find a key of that name first."""
+    return list(mapping.items())
+
+
+@register.filter
 def platform(name: str) -> str:
     return registry.platform(name).title
 

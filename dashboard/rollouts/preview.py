@@ -14,7 +14,7 @@ from upgate import engine, preflight, versions
 from upgate.durations import Pace, side_by_side
 from upgate.errors import BadInput, NotPossible, UpgateError
 from upgate.gate import GateResult
-from upgate.plan import PlanRequest, Step
+from upgate.plan import PlanRequest
 from upgate.policy import Policy
 from upgate.rollouts.spec import RolloutSpec, WaveSpec, divide, wrong
 from upgate.windows import HORIZON, Calendar
@@ -27,7 +27,7 @@ class PlannedCluster(Struct, kw_only=True):
     platform: str
     version: str | None
     target_version: str | None
-    steps: list[Step]
+    steps: list[str]
     blockers: list[GateResult]
     warnings: list[str]
     estimated_seconds: int
@@ -138,7 +138,7 @@ def _plan(spec: RolloutSpec, cluster: Cluster, policy: Policy, pace: Pace, now: 
         platform=cluster.platform,
         version=snapshot.version,
         target_version=plan.target_version,
-        steps=plan.steps,
+        steps=[step.title for step in plan.steps],
         blockers=blockers[:1] if stale else blockers,
         warnings=[f"{step.title}: {warning}" for step, warning in misfits if warning],
         estimated_seconds=int(estimate.seconds + policy.soak_minutes * 60 * (len(plan.steps) - 1)),

@@ -14,6 +14,7 @@ SCENARIOS = [
     "clusterapi",
     "hypershift",
     "operators",
+    "rollout",
 ]
 
 

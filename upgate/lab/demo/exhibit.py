@@ -24,3 +24,7 @@ class Exhibit:
     kubeconfig: str
     controllers: list[Controller]
     intents: list[Intent] = field(default_factory=list)
+    bundle: str = ""
+    """CRDs, to check on this and the exhibits before it."""
+    rollout: str = ""
+    """A rollout file, to apply once this and the exhibits before it are connected."""

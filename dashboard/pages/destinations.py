@@ -1,0 +1,70 @@
+"""Where Upgate tells people, and whether that works."""
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Count, Max, Q
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.debug import sensitive_post_parameters
+
+from dashboard import access
+from dashboard.actions import destinations
+from dashboard.labels import parse_labels
+from dashboard.models import Event, Notification, Role
+from dashboard.pages.base import Request, button, page, reporting
+
+
+class DestinationForm(forms.Form):
+    name = forms.CharField(max_length=100)
+    url = forms.CharField(
+        label="URL",
+        max_length=4000,
+        widget=forms.PasswordInput({"autocomplete": "off"}),
+        help_text="A Slack or Teams webhook, mailtos://USER:PASSWORD@HOST?to=ADDRESS, pagerduty://KEY@API_KEY, "
+        "or a receiver of your own. It is stored encrypted, and never shown again.",
+    )
+    secret = forms.CharField(
+        label="Signing secret",
+        required=False,
+        max_length=500,
+        widget=forms.PasswordInput({"autocomplete": "off"}),
+        help_text="Only for a receiver of your own, which then gets signed JSON.",
+    )
+    events = forms.MultipleChoiceField(
+        choices=Event.choices, initial=Event.values, widget=forms.SelectMultiple({"size": 5})
+    )
+    labels = forms.CharField(
+        required=False, label="For clusters labelled", help_text="Such as env=prod. Empty covers every cluster."
+    )
+
+
+@page(Role.ADMIN)
+@sensitive_post_parameters("url", "secret")
+def index(request: Request) -> HttpResponse:
+    form = DestinationForm(request.POST or None)
+    if form.is_valid():
+        with reporting(form):
+            values = form.cleaned_data | {"labels": parse_labels(form.cleaned_data["labels"])}
+            destinations.add_destination(request.actor, **values)
+            messages.success(request, "Added. Send it a test.")
+            return redirect("destinations")
+    rows = access.destinations(request.user)
+    waiting = Count("notifications", filter=Q(notifications__state=Notification.State.PENDING))
+    context = {
+        "form": form,
+        "destinations": rows.annotate(waiting=waiting, last_sent=Max("notifications__sent_at")).order_by("name"),
+        "recent": Notification.objects.filter(destination__in=rows).select_related("destination").order_by("-id")[:20],
+    }
+    return render(request, "destinations.html", context)
+
+
+@button(Role.ADMIN)
+def test(request: Request, pk: int) -> str:
+    destinations.send_test(request.actor, access.destinations(request.user).get(pk=pk))
+    return "A test is on its way. Reload this page to see how it went."
+
+
+@button(Role.ADMIN)
+def remove(request: Request, pk: int) -> str:
+    destinations.remove_destination(request.actor, access.destinations(request.user).get(pk=pk))
+    return "Removed."

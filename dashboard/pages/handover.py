@@ -1,0 +1,47 @@
+"""One page for the next shift."""
+
+from django.http import HttpResponse
+from django.template.response import TemplateResponse
+
+from dashboard import access, handover
+from dashboard.actions import notes
+from dashboard.pages.base import Live, Request, button, page, text
+from upgate.errors import BadInput
+
+
+@page(live=Live.PERSONAL)
+def index(request: Request) -> HttpResponse:
+    found = handover.gather(request.user)
+    context = {
+        "sections": [
+            ("Awaits you", found.awaiting_me, "Nothing waits for your approval."),
+            ("Problems", found.problems, ""),
+            ("Holds", found.holds, "Nothing is held."),
+            ("Under way", found.under_way, ""),
+            ("Awaits others", found.awaiting_others, ""),
+            ("Pools that Upgate has paused", found.pauses, "None."),
+            ("Ends within a day", found.expiring, "No waiver or emergency is about to end."),
+        ],
+        "most": handover.MOST,
+        "notes": access.notes(request.user)
+        .filter(closed_at=None)
+        .select_related("cluster")
+        .order_by("-id")[: handover.MOST],
+    }
+    return TemplateResponse(request, "handover.html", context)
+
+
+@button()
+def add_note(request: Request) -> str:
+    name = text(request, "cluster")
+    named = list(access.clusters(request.user).filter(name=name)[:2]) if name else [None]
+    if len(named) != 1:
+        raise BadInput(f"{'Several clusters are' if named else 'No cluster is'} named {name}.")
+    notes.add_note(request.actor, text(request, "reason"), named[0])
+    return "Noted."
+
+
+@button()
+def close_note(request: Request, pk: int) -> str:
+    notes.close_note(request.actor, access.notes(request.user).get(pk=pk))
+    return "Closed. It stays in the audit trail."

@@ -1,0 +1,166 @@
+"""Planning a rollout, following it, and deciding on its waves."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.template.response import TemplateResponse
+
+from dashboard import access
+from dashboard.actions import rollouts, waves
+from dashboard.models import Member, Role
+from dashboard.pages.base import Live, Request, button, page, paged, reporting, text
+from dashboard.rollouts import progress
+from dashboard.rollouts.preview import preview
+from dashboard.rollouts.review import review
+from upgate.errors import BadInput
+from upgate.rollouts import spec
+from upgate.rollouts.steering import Stage
+from upgate.tones import Tone, tone
+from upgate.words import count
+
+MEMBERS_SHOWN = 25
+EXAMPLE = """\
+name: spring
+labels: {env: prod}
+targets:
+  openshift: 4.18.12
+  hypershift: 4.18.12
+  clusterapi: v1.34.2
+waves:
+  - {name: canary, canary: true, size: 3, soak_minutes: 60}
+  - {name: early, size: 25%, concurrency: 5, failure_budget: 1, soak_minutes: 30}
+  - {name: rest, concurrency: 10, failure_budget: 2}
+"""
+
+
+class RolloutForm(forms.Form):
+    text = forms.CharField(
+        label="The rollout, in YAML",
+        initial=EXAMPLE,
+        strip=False,
+        max_length=1_000_000,
+        widget=forms.Textarea({"rows": 13, "class": "code", "spellcheck": "false"}),
+        help_text="Each wave takes up to `size` of the clusters that are left, and can have `labels` of its own.",
+    )
+
+
+@page(live=Live.SHARED)
+def index(request: Request) -> HttpResponse:
+    rows = paged(request, access.rollouts(request.user).order_by("outcome", "-id"), 20)
+    return TemplateResponse(request, "rollouts/index.html", {"rows": rows, "rollouts": list(map(progress.view, rows))})
+
+
+@page(Role.OPERATOR)
+def new(request: Request) -> HttpResponse:
+    form, planned = RolloutForm(request.POST or None), None
+    if form.is_valid():
+        with reporting(form):
+            wanted, among = spec.read(form.cleaned_data["text"]), access.clusters(request.user)
+            if evidence := text(request, "evidence"):
+                return redirect(rollouts.create_rollout(request.actor, wanted, among, evidence))
+            rollouts.check_name(wanted.name)
+            planned = preview(wanted, among)
+    return render(request, "rollouts/new.html", {"form": form, "preview": planned})
+
+
+@page(live=Live.SHARED)
+def detail(request: Request, pk: int) -> HttpResponse:
+    view = progress.view(access.rollouts(request.user).get(pk=pk))
+    context = {
+        "rollout": view,
+        "waves": [(wave, _by_urgency(wave)[:MEMBERS_SHOWN]) for wave in view.waves],
+        "entries": view.row.audit.order_by("-id")[:30],
+    }
+    return TemplateResponse(request, "rollouts/detail.html", context)
+
+
+@page(live=Live.SHARED)
+def wave(request: Request, pk: int) -> HttpResponse:
+    row = access.waves(request.user).get(pk=pk)
+    view = progress.view(row.rollout)
+    context = {"rollout": view, "wave": view.wave(pk), "members": paged(request, _by_urgency(view.wave(pk)), 100)}
+    return TemplateResponse(request, "rollouts/wave.html", context)
+
+
+@page()
+def review_wave(request: Request, pk: int) -> HttpResponse:
+    """Not live: it must stay as its reader sees it, and approving refuses it if it has gone stale."""
+    row = access.waves(request.user).get(pk=pk)
+    seen, view = review(row), progress.view(row.rollout)
+    steps = [step for cluster in seen.clusters for step in cluster.steps]
+    context = {
+        "wave": view.wave(pk),
+        "earlier": view.waves[: row.position],
+        "review": seen,
+        "steps": len(steps),
+        "writes": sum(len(step.writes) for step in steps),
+        "concerns": sum(bool(step.concerns or step.misfit) for step in steps),
+        "irreversible": any(step.irreversible for step in steps),
+        "signed_by": sorted({step.signed_by for step in steps} - {""}),
+        "rules": list(dict.fromkeys(rule for cluster in seen.clusters for rule in cluster.rules)),
+    }
+    return render(request, "rollouts/review.html", context)
+
+
+@button()
+def approve(request: Request, pk: int) -> HttpResponse:
+    row = access.waves(request.user).get(pk=pk)
+    if not text(request, "confirm"):
+        raise BadInput("Tick the box to confirm that you have read what this covers, and approve again.")
+    names = waves.approve_wave(
+        request.actor, row, text(request, "evidence"), change_number=text(request, "change_number")
+    )
+    messages.success(
+        request, f"You have signed for {count(len(names), 'cluster')}. Each step's gates run again before it starts."
+    )
+    return redirect(row.rollout)
+
+
+@button()
+def reject(request: Request, pk: int) -> str:
+    waves.reject_wave(request.actor, access.waves(request.user).get(pk=pk), text(request, "reason"))
+    return "Rejected. The wave is held, and its unused approvals are withdrawn."
+
+
+@button()
+def end_soak(request: Request, pk: int) -> str:
+    waves.end_soak(request.actor, access.waves(request.user).get(pk=pk), text(request, "reason"))
+    return "The soak has ended."
+
+
+@button()
+def hold(request: Request, pk: int) -> HttpResponse:
+    row = access.rollouts(request.user).get(pk=pk)
+    return redirect("hold-detail", rollouts.hold(request.actor, row, text(request, "reason")).pk)
+
+
+@button()
+def hold_wave(request: Request, pk: int) -> HttpResponse:
+    row = access.waves(request.user).get(pk=pk)
+    return redirect("hold-detail", rollouts.hold(request.actor, row, text(request, "reason")).pk)
+
+
+@button()
+def cancel(request: Request, pk: int) -> str:
+    rollouts.cancel_rollout(request.actor, access.rollouts(request.user).get(pk=pk), text(request, "reason"))
+    return "Cancelled. Every pause stays, and the report lists them."
+
+
+@button()
+def skip(request: Request, pk: int) -> str:
+    member = access.members(request.user).get(pk=pk)
+    rollouts.skip_member(request.actor, member, text(request, "reason"))
+    return f"Skipped {member.cluster}. It can be retried later."
+
+
+@button()
+def retry(request: Request, pk: int) -> str:
+    member = access.members(request.user).get(pk=pk)
+    rollouts.retry_member(request.actor, member)
+    return f"{member.cluster} is back before its gates."
+
+
+def _by_urgency(wave: progress.WaveView) -> list[Member]:
+    order = list(Tone)
+    return sorted(wave.members, key=lambda each: (order.index(tone(each.stage)), each.stage != Stage.RUNNING, each.pk))

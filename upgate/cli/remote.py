@@ -1,0 +1,158 @@
+"""The REST API, as the client commands reach it. Only the standard library, so that they start fast."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+import click
+
+from upgate.errors import BadInput, NotAllowed, NotPossible, UpgateError
+
+TIMEOUT_SECONDS = 300
+"""Planning or approving a thousand clusters takes a while."""
+
+Json = dict[str, Any]
+
+
+class Unreachable(UpgateError):
+    """Worth trying again."""
+
+
+@dataclass(frozen=True, repr=False)
+class Remote:
+    url: str
+    token: str
+
+    def get(self, path: str, **query: object) -> Any:
+        return json.loads(self.text(path, **query))
+
+    def text(self, path: str, **query: object) -> str:
+        return self._call("GET", f"{path}?{urlencode(query)}" if query else path)
+
+    def post(self, path: str, body: Json | None = None, method: str = "POST") -> Any:
+        return json.loads(self._call(method, path, body or {}))
+
+    def all(self, path: str, **query: object) -> Iterator[Json]:
+        """It counts the pages itself: behind a proxy `next` can name another host, which must not get the token."""
+        for number in range(1, 10**6):
+            page = self.get(path, **query, page=number, page_size=1000)
+            yield from page["results"]
+            if not page["next"]:
+                return
+
+    def named(self, kind: str, name: str) -> Json:
+        """By its name, or else by its id."""
+        found = list(self.all(f"{kind}s/", name=name))
+        if len(found) > 1:
+            raise BadInput(f"Several are named {name}. Give one's id: {', '.join(str(each['id']) for each in found)}.")
+        if not (found or re.fullmatch("[0-9]{1,18}", name)):
+            raise BadInput(f"There is no {kind} named {name}, or you may not see it. Try `upgate list {kind}s`.")
+        detail: Json = self.get(f"{kind}s/{found[0]['id'] if found else name}/")
+        return detail
+
+    def _call(self, method: str, path: str, body: Json | None = None) -> str:
+        import http.client
+        import urllib.error
+        import urllib.request
+
+        class NoRedirect(urllib.request.HTTPRedirectHandler):
+            def redirect_request(self, *_: Any, **__: Any) -> None:
+                return None
+
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(f"{self.url}/api/v1/{path}", data, headers, method=method)
+        try:
+            with urllib.request.build_opener(NoRedirect).open(request, timeout=TIMEOUT_SECONDS) as reply:
+                if reply.headers.get_content_type() not in ("application/json", "text/markdown"):
+                    raise UpgateError(f"{self.url} does not answer as Upgate does. Check UPGATE_URL.")
+                return str(reply.read().decode())
+        except urllib.error.HTTPError as error:
+            with error:
+                raise self._refusal(error.code, error.read()) from None
+        except (OSError, http.client.HTTPException) as error:
+            raise Unreachable(f"Cannot reach {self.url}: {getattr(error, 'reason', error)}.") from None
+
+    def _refusal(self, status: int, body: bytes) -> UpgateError:
+        kinds = {400: BadInput, 404: BadInput, 401: NotAllowed, 403: NotAllowed, 409: NotPossible}
+        kind = Unreachable if status >= 500 or status == 429 else kinds.get(status, UpgateError)
+        try:
+            reply = json.loads(body)
+            return kind(printable(reply["detail"]), code=reply["code"])
+        except (ValueError, KeyError, TypeError):
+            return kind(f"{self.url} answered with status {status}, and not as Upgate does. Check UPGATE_URL.")
+
+
+def printable(text: object) -> str:
+    """A cluster's words carry no escape to the terminal."""
+    return "".join(each if each.isprintable() else " " if each.isspace() else "?" for each in str(text))
+
+
+def with_remote(command: Callable[..., None]) -> Callable[..., None]:
+    @click.option("--url", envvar="UPGATE_URL", show_envvar=True, help="The server. UPGATE_TOKEN holds your API token.")
+    @click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True)
+    @wraps(command)
+    def connected(url: str | None, **options: Any) -> None:
+        token, url = os.environ.get("UPGATE_TOKEN", "").strip(), (url or "").strip().rstrip("/")
+        try:
+            parts = urlsplit(url)
+            sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username
+        except ValueError:
+            sound = False
+        if not (sound and re.fullmatch("[!-~]+", url)):
+            raise BadInput("Set UPGATE_URL or --url to the server's address, such as https://upgate.example.com.")
+        if not re.fullmatch("[!-~]+", token):
+            raise BadInput("Set UPGATE_TOKEN to an API token. Make one on your account page.")
+        command(Remote(url.removesuffix("/api/v1"), token), **options)
+
+    return connected
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a command acts on, typed as `step/12`, `cluster/prod-eu` or `wave/spring/canary`."""
+
+    kind: str
+    id: int = 0
+
+    @classmethod
+    def find(cls, remote: Remote, typed: str, *kinds: str) -> "Subject":
+        kind, _, name = typed.partition("/")
+        if kind not in kinds or bool(name) == (kind == "fleet"):
+            raise BadInput(f"Name it as one of: {', '.join(_FORMS.get(each, f'{each}/ID') for each in kinds)}.")
+        rollout, slash, part = name.partition("/")
+        if kind == "fleet":
+            return cls(kind)
+        if kind in ("cluster", "rollout"):
+            return cls(kind, remote.named(kind, name)["id"])
+        if kind in ("wave", "member") and slash:
+            waves = remote.named("rollout", rollout)["waves"]
+            among = waves if kind == "wave" else [member for wave in waves for member in wave["members"]]
+            found = [each["id"] for each in among if each["name"] == part]
+            if len(found) != 1:
+                raise BadInput(f"The rollout {rollout} has {len(found) or 'no'} {kind}s named {part}.")
+            return cls(kind, found[0])
+        if not re.fullmatch("[0-9]{1,18}", name):
+            raise BadInput(f"Name it as {_FORMS.get(kind, f'{kind}/ID')}.")
+        return cls(kind, int(name))
+
+    @property
+    def path(self) -> str:
+        return f"{self.kind}s/{self.id}/"
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.id}" if self.id else self.kind
+
+
+_FORMS = {
+    "fleet": "fleet",
+    "cluster": "cluster/NAME",
+    "rollout": "rollout/NAME",
+    "wave": "wave/ROLLOUT/NAME",
+    "member": "member/ROLLOUT/CLUSTER",
+}

@@ -1,0 +1,99 @@
+"""The API's replies as lines of text."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from upgate.cli.remote import Json, printable
+from upgate.words import count, duration, one_line
+
+Lines = Iterator[str]
+
+
+def emit(output: str, reply: Any, lines: Callable[[Any], Iterable[str]]) -> None:
+    click.echo(json.dumps(reply) if output == "json" else "\n".join(map(printable, lines(reply))))
+
+
+def table(rows: Iterable[Json], *columns: str, indent: str = "") -> Lines:
+    cells = [[each.upper() for each in columns]]
+    cells += [[one_line("-" if row[each] is None else str(row[each]), 160) for each in columns] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for line in cells:
+        yield indent + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
+
+
+def step(reply: Json) -> Lines:
+    yield f"step/{reply['id']}  {reply['title']}  {reply['state']}"
+    notes = {
+        "Waiting for": reply["waiting_for"],
+        "Why": reply["reason"],
+        "Cannot be undone": reply["irreversible"],
+        "Rules": " ".join(reply["rules"]),
+        "Window": reply["misfit"],
+    }
+    yield from (f"  {label}: {text}" for label, text in notes.items() if text)
+    yield from (f"  Write: {write['summary']}" for write in reply["writes"])
+    yield from _gates(reply["gates"], "  ")
+    yield f"  Evidence: {reply['evidence']}"
+
+
+def upgrade(reply: Json) -> Lines:
+    yield f"upgrade/{reply['id']}  to {reply['target_version'] or 'no new version'}  {reply['state']}"
+    yield from table(reply["steps"], "id", "title", "state", "waiting_for", indent="  ")
+    yield from (f"  {note}" for note in reply["notes"])
+
+
+def wave(reply: Json) -> Lines:
+    yield f"wave/{reply['id']}  {reply['name']}  {reply['state']}  {reply['waiting_for']}".rstrip()
+    yield from table(reply["members"], "name", "platform", "state", "detail", indent="  ")
+
+
+def rollout(reply: Json) -> Lines:
+    yield f"rollout/{reply['name']}  {reply['state']}  {reply['finished']}/{reply['total']}  {reply['waiting_for']}"
+    for each in reply["waves"]:
+        yield from wave(each)
+
+
+def member(reply: Json) -> Lines:
+    yield f"{reply['name']}  {reply['state']}  {reply['detail']}"
+
+
+def review(reply: Json) -> Lines:
+    for cluster in reply["clusters"]:
+        yield f"{cluster['name']}  {' '.join(cluster['rules'])}".rstrip()
+        for each in cluster["steps"]:
+            yield f"  {each['title']}" + (" (cannot be undone)" if each["irreversible"] else "")
+            yield from (f"    Write: {write}" for write in each["writes"])
+            yield from _gates(each["concerns"], "    ")
+            yield from [f"    Window: {each['misfit']}"] if each["misfit"] else []
+    yield from (f"Left out: {name}: {why}" for name, why in reply["left_out"].items())
+    yield f"Evidence: {reply['evidence']}"
+
+
+def preview(reply: Json) -> Lines:
+    guess = "" if reply["measured"] else ", partly guessed"
+    yield f"rollout/{reply['name']}  about {duration(timedelta(seconds=reply['estimated_seconds']))}{guess}"
+    for each in reply["waves"]:
+        spec = each["spec"]
+        yield f"Wave {spec['name']}: {count(len(each['clusters']), 'cluster')}, {spec['concurrency']} at a time"
+        for cluster in each["clusters"]:
+            move = f"{cluster['version']} -> {cluster['target_version']}"
+            yield f"  {cluster['name']}  {move}: {'; '.join(cluster['steps'])}"
+            yield from _gates(cluster["blockers"], "    ")
+            yield from (f"    Window: {warning}" for warning in cluster["warnings"])
+    yield from (f"Left out: {name}: {why}" for name, why in reply["left_out"].items())
+
+
+def _gates(gates: list[Json], indent: str) -> Lines:
+    if passes := sum(gate["result"] == "pass" for gate in gates):
+        yield f"{indent}Gates that pass: {passes}"
+    for gate in gates:
+        if gate["result"] != "pass":
+            result = gate["result"] + (", waived" if gate["waived"] else "")
+            yield f"{indent}Gate {gate['name']}, {result}: {gate['message']}"
+
+
+DETAIL = {"step": step, "upgrade": upgrade, "wave": wave, "rollout": rollout, "member": member}
