@@ -6,7 +6,7 @@ from dashboard import clock
 from dashboard.actions.advance import changing
 from dashboard.actions.base import Actor, audit, stated
 from dashboard.live.announce import EVERYONE, announce
-from dashboard.models import Cluster, Emergency
+from dashboard.models import Approval, Cluster, Emergency
 from upgate.errors import BadInput
 
 LONGEST_MINUTES = 12 * 60
@@ -29,5 +29,8 @@ def end_emergency(actor: Actor, cluster: Cluster) -> None:
     with changing(cluster.pk) as cluster:
         now = clock.now()
         if cluster.emergencies.filter(expires_at__gt=now).update(expires_at=now):
+            Approval.objects.filter(step__upgrade__cluster=cluster, emergency=True, expires_at__gt=now).update(
+                expires_at=now
+            )
             audit(actor, "emergency.ended", f"Ended the emergency on {cluster}", cluster)
             announce(EVERYONE)
