@@ -77,6 +77,8 @@ class Env(environ.Env):  # type: ignore[misc]
         url = self.address("UPGATE_REDIS_URL", "", "redis", "rediss", example="redis://:PASSWORD@HOST:6379/0")
         if url and not (urlsplit(url).hostname and (urlsplit(url).path.strip("/") or "0").isdigit()):
             raise BadInput("UPGATE_REDIS_URL must name a host, and end in a database number: redis://HOST:6379/0.")
+        if url.startswith("rediss:") and "ssl_cert_reqs=" not in url:  # Or Celery would trust any certificate.
+            url += f"{'&' if '?' in url else '?'}ssl_cert_reqs=required"
         return url
 
     def database(self) -> dict[str, Any]:

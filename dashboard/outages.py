@@ -1,14 +1,12 @@
-"""While the database is away, answer 503 and say so."""
+"""The answer to a request that failed. While the database is away it is a 503 that says so."""
 
-import logging
+import sys
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
-from django.utils.deprecation import MiddlewareMixin
+from django.views import defaults
 
 from dashboard import database
-
-logger = logging.getLogger(__name__)
 
 MESSAGE = (
     "Upgate cannot reach its database. A decision that you just sent may or may not be recorded: send it again, "
@@ -16,12 +14,10 @@ MESSAGE = (
 )
 
 
-class Outages(MiddlewareMixin):
-    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        if not isinstance(error, database.OUTAGES):
-            return None
-        logger.warning("The database failed a request: %s", error)
-        answer = {"status": 503, "headers": {"Retry-After": "2"}}
-        if request.path.startswith("/api/"):
-            return JsonResponse({"code": "unavailable", "detail": MESSAGE}, **answer)  # type: ignore[arg-type]
-        return HttpResponse(render_to_string("503.html", {"message": MESSAGE}), **answer)
+def server_error(request: HttpRequest) -> HttpResponse:
+    if not isinstance(sys.exception(), database.OUTAGES):
+        return defaults.server_error(request)
+    headers = {"Retry-After": "2"}
+    if request.path.startswith("/api/"):
+        return JsonResponse({"code": "unavailable", "detail": MESSAGE}, status=503, headers=headers)
+    return HttpResponse(render_to_string("503.html", {"message": MESSAGE}), status=503, headers=headers)

@@ -31,6 +31,7 @@ class _Id(IntConverter):
 
 register_converter(_Id, "id")
 handler404 = "dashboard.pages.base.not_found"
+handler500 = "dashboard.outages.server_error"
 
 urlpatterns = [
     path("api/v1/", include("api.urls")),

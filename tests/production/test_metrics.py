@@ -43,6 +43,7 @@ def test_a_database_outage_is_a_503_that_says_what_to_do(product):
         raise OperationalError("server closed the connection unexpectedly")
 
     pages = product.pages_as()
+    pages.raise_request_exception = product.api.client.raise_request_exception = False
     with connection.execute_wrapper(unreachable):
         status, reply = product.api.call("post", "holds/", {"scope": "fleet", "reason": "Stop"})
         page = pages.get("/")

@@ -60,7 +60,7 @@ def test_cluster_api_annotations_the_control_planes_too(product, standin, pauses
     product.connect("management", standin.kubeconfig())
     prepare(product, "prod", lab, target_version="v1.34.2")
     found = pauses()
-    assert [name.rpartition("/")[2] for name in found] == ["control-plane", "md-0"]
+    assert [name.rpartition("/")[2] for name in found] == ["control-plane", "prod-md-0"]
     assert pauses("--lift", found[0], "--yes") == found[1:]
     assert "cluster.x-k8s.io/paused" not in lab["prod"].get("control-plane")["metadata"]["annotations"]
 

@@ -3,8 +3,10 @@ import logging
 import os
 import re
 import runpy
+import ssl
 
 import pytest
+from kombu import Connection
 
 from dashboard.logs import JsonFormatter
 from tests.production.conftest import ROOT
@@ -68,6 +70,11 @@ def test_processes_that_share_a_database_do_not_each_invent_a_key(load):
 def test_a_machine_that_moves_to_postgresql_keeps_its_keys(load):
     before = load(UPGATE_LOG_LEVEL="", UPGATE_PORT="tcp://10.0.0.1:80")
     assert load(UPGATE_DATABASE_URL=POSTGRES)["ENCRYPTION_KEYS"] == before["ENCRYPTION_KEYS"]
+
+
+def test_the_certificate_of_redis_is_checked(load):
+    broker = load(UPGATE_REDIS_URL="rediss://redis.example.com/0")["CELERY_BROKER_URL"]
+    assert Connection(broker).ssl["ssl_cert_reqs"] == ssl.CERT_REQUIRED
 
 
 def test_a_secret_is_taken_as_written(load):
