@@ -10,7 +10,7 @@ from django.contrib.sessions.models import Session
 from django.db.models import Min, QuerySet
 
 from dashboard import clock
-from dashboard.models import Cluster, Notification, Operation, Revision, Transition
+from dashboard.models import Cluster, CrdChange, CrdCheck, Notification, Operation, Revision, Transition
 
 BATCH = 2000
 """Rows to a transaction. On SQLite a hold waits for whichever one is open."""
@@ -28,6 +28,8 @@ def prune() -> None:
     never_landed = [Operation.State.FENCED, Operation.State.REFUSED]
     _delete(Operation.objects.filter(state__in=never_landed, step__upgrade__settled=True, finished_at__lt=cutoff))
     _delete(Notification.objects.exclude(state=Notification.State.PENDING).filter(created_at__lt=cutoff))
+    _delete(CrdCheck.objects.filter(created_at__lt=cutoff))
+    _delete(CrdChange.objects.filter(at__lt=cutoff))
     _delete(Session.objects.filter(expire_date__lt=now))
 
 

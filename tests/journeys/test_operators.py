@@ -241,14 +241,14 @@ def test_a_plan_that_olm_has_replaced_is_never_approved(product, olm, standin):
 def test_polls_read_large_objects_and_list_custom_ones_only_when_they_must(product, olm, standin, long_rests):
     olm.publish(shop("1.1.0", CAPPED))
     product.look()
-    before = product.cluster("prod")["snapshot"]
+    digest = Cluster.objects.get().snapshot_digest
     standin.requests.clear()
     product.look()
     large = {"customresourcedefinitions", "installplans", "clusterserviceversions", "configmaps", "widgets"}
     asked = [each for each in standin.requests if each.target.plural in large]
     assert len(asked) == 3
     assert all("PartialObjectMetadataList" in each.request.accept for each in asked)
-    assert product.cluster("prod")["snapshot"] == before
+    assert Cluster.objects.get().snapshot_digest == digest
 
     (step,) = product.plan("prod")["steps"]
     product.look()

@@ -64,7 +64,7 @@ def _check_panel(check: Check) -> Panel:
         rows=[
             Row(
                 state=each.result,
-                cells=[each.sentence.replace("`", ""), each.effect.replace("_", " "), each.evidence],
+                cells=[each.sentence.replace("`", ""), each.effect, f"{each.evidence} {some(each.objects)}".strip()],
                 detail="\n".join(each.harms),
             )
             for each in check.concerns

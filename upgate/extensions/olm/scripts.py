@@ -94,7 +94,7 @@ def _approval(plan: InstallPlan, facts: Facts, *, done: bool) -> Script:
         stoppable=not plan.accepted,
         hold_effect="OLM cannot be stopped once it is installing. A hold keeps every later step from starting."
         if plan.accepted
-        else "Until OLM starts to install, which takes it seconds, a hold withdraws the approval.",
+        else "A hold withdraws the approval until OLM starts to install, which it does within seconds.",
     )
 
 

@@ -1,9 +1,12 @@
 """Two operator upgrades that wait: one that is safe although its schema tightens, and one that would lose data."""
 
+import yaml
+
 from upgate.lab.demo.exhibit import Exhibit, Intent
 from upgate.lab.kinds import Kind
 from upgate.lab.olm import Bundle, SimulatedOlm, SimulatedOlmV1, operator_crd
 from upgate.lab.openshift import SimulatedOpenShift
+from upgate.lab.runner import Controller
 from upgate.lab.standin import StandIn
 
 CACHE = Kind("cache.example.com/v1", "Cache", "caches", namespaced=True)
@@ -42,6 +45,8 @@ def build(server: StandIn) -> list[Exhibit]:
     olm_v1.publish(Bundle("pki-operator", "1.1.0", [operator_crd(ISSUER, url=TEXT, timeout=NUMBER)]))
     plan = {"options": {"operators": ["cache-operator", "database-operator"]}}
     intent = Intent(labels={"env": "prod"}, plan=plan)
+    controllers: list[Controller] = [cluster, olm, olm_v1]
+    bundle = yaml.safe_dump(databases)
     return [
-        Exhibit(name="prod-data", kubeconfig=home.kubeconfig(), controllers=[cluster, olm, olm_v1], intents=[intent])
+        Exhibit(name=home.name, kubeconfig=home.kubeconfig(), controllers=controllers, intents=[intent], bundle=bundle)
     ]
