@@ -39,7 +39,7 @@ def current(cluster: Cluster) -> Snapshot:
 def store(cluster: Cluster, snapshot: Snapshot, at: datetime) -> bool:
     """Whether it differs from the last. The caller holds the cluster's lock, and saves its row."""
     data = encode(snapshot)
-    digest = digest_of(data)
+    digest = _digest(data)
     if digest == cluster.snapshot_digest:
         return False
     before = current(cluster) if cluster.snapshot_digest else None
@@ -55,8 +55,8 @@ def store(cluster: Cluster, snapshot: Snapshot, at: datetime) -> bool:
     return True
 
 
-def digest_of(encoded: bytes) -> str:
-    return hashlib.blake2b(encoded, digest_size=16).hexdigest()
+def is_current(cluster: Cluster, snapshot: Snapshot) -> bool:
+    return _digest(encode(snapshot)) == cluster.snapshot_digest
 
 
 def past(revision: Revision) -> Snapshot:
@@ -65,6 +65,10 @@ def past(revision: Revision) -> Snapshot:
     for data in reversed(list(chain.values_list("data", flat=True)[: revision.depth + 1])):
         parts |= msgspec.json.decode(zlib.decompress(data))
     return changes.join(parts)
+
+
+def _digest(encoded: bytes) -> str:
+    return hashlib.blake2b(encoded, digest_size=16).hexdigest()
 
 
 def _add_revision(cluster: Cluster, before: Snapshot | None, after: Snapshot, at: datetime) -> None:

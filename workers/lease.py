@@ -2,14 +2,17 @@
 
 import time
 from datetime import datetime, timedelta
-from typing import Any, Self
+from typing import Self
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q
 
 from dashboard import clock
-from dashboard.models import Cluster, Connection, Step
+from dashboard.models import Connection
 
 FIRST_SECONDS = 30
+
+_BEGUN = Q(clusters__step__started_at__isnull=False, clusters__step__settled=False)
+_BUSY = Q(clusters__moving=True) | Q(clusters__owes_work=True) | _BEGUN
 
 
 class Lease:
@@ -30,8 +33,7 @@ class Lease:
 
     def is_active(self) -> bool:
         """Someone is looking at one of its clusters, or something on one is moving or being held."""
-        rows: QuerySet[Any] = self._row
-        return rows.filter(Q(viewed_until__gt=self._after(0)) | _BUSY).exists()
+        return self._row.filter(Q(viewed_until__gt=self._after(0)) | _BUSY).exists()
 
     def renew(self, seconds: float) -> bool:
         held, self._until = self._row.filter(polling_until=self._until), self._after(seconds)
@@ -46,8 +48,3 @@ class Lease:
 
 def free(now: datetime) -> Q:
     return Q(polling_until=None) | Q(polling_until__lt=now)
-
-
-_BUSY = Exists(Cluster.objects.filter(Q(moving=True) | Q(owes_work=True), connection=OuterRef("pk"))) | Exists(
-    Step.objects.filter(upgrade__cluster__connection=OuterRef("pk"), settled=False, started_at__isnull=False)
-)

@@ -8,7 +8,7 @@ from functools import cache
 
 from django.db.models import Q
 
-from dashboard import clients, clock, database, shelf
+from dashboard import clients, clock, database, shelf, snapshots
 from dashboard.actions import looks
 from dashboard.briefs import brief_for
 from dashboard.models import Cluster, Connection
@@ -31,21 +31,35 @@ class Seen:
     began_monotonic: float
     """Read just after `began`, so that a time worked out from the two errs towards the past."""
     snapshots: list[Snapshot]
-    missing: set[str]
-    """The keys of clusters that it used to have."""
+    known: dict[str, Cluster]
+    """Its clusters before this look, by key."""
 
     def record(self, read_at: datetime, expected: dict[str, looks.Stance] | None = None) -> dict[str, looks.Stance]:
         """With `expected`, raises `looks.Decisive` rather than let this look decide anything."""
         if expected is not None and expected.keys() != {snapshot.key for snapshot in self.snapshots}:
             raise looks.Decisive
         stances = {
-            each.key: looks.record_snapshot(self.connection, each, read_at, expected[each.key] if expected else None)
+            each.key: ()
+            if self._record_no_change(each, read_at)
+            else looks.record_snapshot(self.connection, each, read_at, expected[each.key] if expected else None)
             for each in self.snapshots
         }
-        if self.missing:
-            looks.record_failure(Q(connection=self.connection, key__in=self.missing), GONE, read_at)
+        if missing := self.known.keys() - stances:
+            looks.record_failure(Q(connection=self.connection, key__in=missing), GONE, read_at)
         looks.record_health(self.connection, read_at)
         return {key: stance for key, stance in stances.items() if stance is not None}
+
+    def record_briefly(self, read_at: datetime) -> bool:
+        """Where nothing has changed, note the time and derive nothing, even of a step that is running."""
+        return len(self.snapshots) == len(self.known) and all(
+            self._record_no_change(each, read_at, even_if_running=True) for each in self.snapshots
+        )
+
+    def _record_no_change(self, snapshot: Snapshot, read_at: datetime, *, even_if_running: bool = False) -> bool:
+        cluster = self.known.get(snapshot.key)
+        if cluster is None or not snapshots.is_current(cluster, snapshot):
+            return False
+        return looks.record_no_change(cluster, read_at, even_if_running=even_if_running)
 
 
 def look(connection: Connection, only: str | None = None) -> datetime | None:
@@ -85,7 +99,7 @@ def see(
         database.release()
         source.knock()
         asked = Look(source=source, now=began, name=connection.name, brief=brief, only=only, shelf=shelf)
-        snapshots = engine.observe(asked)
+        found = engine.observe(asked)
     except database.OUTAGES:
         raise
     except Exception as error:
@@ -95,5 +109,4 @@ def see(
         looks.record_health(connection, began, error.message, error.code)
         looks.record_failure(wanted, error.message, began)
         raise error from None
-    missing = known.keys() - {snapshot.key for snapshot in snapshots}
-    return Seen(connection, began, began_monotonic, snapshots, missing)
+    return Seen(connection, began, began_monotonic, found, known)

@@ -19,6 +19,8 @@ from workers.look import see
 
 ROUND_SECONDS = 3.5
 """How often the evidence is proved afresh, whether or not the watches say anything."""
+DERIVE_SECONDS = 10
+"""How long a running step goes without being derived again while its cluster does not change."""
 LEASE_SECONDS = 10
 GATHER_SECONDS = 0.02
 REST_SECONDS = 0.25
@@ -60,6 +62,7 @@ class Watcher:
         self._stopping = threading.Event()
         self._stances: dict[str, looks.Stance] = {}
         self._read_at: datetime | None = None
+        self._derive_at = 0.0
 
     def stop(self) -> None:
         self._stopping.set()
@@ -86,13 +89,17 @@ class Watcher:
         source = self.watches.source(depth)
         seen = see(self.connection, source)
         self.watches.prune(source)
-        if source.proved_at is None:
-            self._read_at, self._stances = seen.began, seen.record(seen.began)
+        lag = 0 if source.proved_at is None else max(0, seen.began_monotonic - source.proved_at)
+        read_at = seen.began - timedelta(seconds=lag)
+        self._read_at = read_at = max(read_at, self._read_at or read_at)  # What was proved once stays proved.
+        if depth is not Depth.DIRECT and time.monotonic() < self._derive_at and seen.record_briefly(read_at):
             return
-        read_at = seen.began - timedelta(seconds=max(0, seen.began_monotonic - source.proved_at))
-        self._read_at = max(read_at, self._read_at or read_at)
+        self._derive_at = time.monotonic() + DERIVE_SECONDS
+        if source.proved_at is None:
+            self._stances = seen.record(read_at)
+            return
         try:
-            seen.record(self._read_at, self._stances)
+            seen.record(read_at, self._stances)
         except looks.Decisive:
             self.look(Depth.DIRECT)
 

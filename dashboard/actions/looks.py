@@ -11,7 +11,8 @@ from dashboard.actions.base import locked
 from dashboard.live.announce import FLEET, announce, cluster_topic
 from dashboard.models import Cluster, Connection, Upgrade
 from dashboard.standing import StepView
-from upgate.snapshot import Snapshot, encode
+from upgate.lifecycle import State
+from upgate.snapshot import Snapshot
 
 _UNPLANNED = ~Exists(Upgrade.objects.filter(cluster=OuterRef("pk"), settled=False))
 
@@ -30,8 +31,6 @@ def record_snapshot(
 
     Give `expected`, the stance of the last direct look, with a snapshot whose kinds were not read in order.
     """
-    if _only_time_passed(connection, snapshot, read_at):
-        return ()
     with transaction.atomic():
         cluster, _ = Cluster.objects.select_for_update(no_key=True).get_or_create(
             connection=connection, key=snapshot.key, defaults={"observed_at": read_at}
@@ -52,6 +51,22 @@ def record_snapshot(
     return stance
 
 
+def record_no_change(cluster: Cluster, read_at: datetime, *, even_if_running: bool = False) -> bool:
+    """Most looks find the same snapshot, and with no plan one statement records them. False: record it in full."""
+    running = even_if_running and cluster.state == State.RUNNING
+    if cluster.step_id and not running:
+        return False
+    same = Cluster.objects.filter(
+        Q(state=State.RUNNING) if running else _UNPLANNED,
+        pk=cluster.pk,
+        snapshot_digest=cluster.snapshot_digest,
+        read_error="",
+        owes_work=False,
+        observed_at__lte=read_at,
+    )
+    return bool(same.update(observed_at=read_at))
+
+
 def record_failure(clusters: Q, error: str, read_at: datetime) -> None:
     """Their last good snapshots stay, and their gates turn unknown."""
     for cluster_id in Cluster.objects.filter(clusters, observed_at__lt=read_at).values_list("id", flat=True):
@@ -66,20 +81,6 @@ def record_health(connection: Connection, read_at: datetime, error: str = "", co
         announce(FLEET)
     health = {"failures": connection.failures + 1} if error else {"failures": 0, "observed_at": read_at}
     Connection.objects.filter(pk=connection.pk).update(error=error, error_code=code, **health)
-
-
-def _only_time_passed(connection: Connection, snapshot: Snapshot, read_at: datetime) -> bool:
-    """Most polls: with no change and no plan there is nothing to derive, and one statement records the look."""
-    same = Cluster.objects.filter(
-        _UNPLANNED,
-        connection=connection,
-        key=snapshot.key,
-        snapshot_digest=snapshots.digest_of(encode(snapshot)),
-        read_error="",
-        owes_work=False,
-        observed_at__lte=read_at,
-    )
-    return bool(same.update(observed_at=read_at))
 
 
 def _stance(step: StepView) -> object:

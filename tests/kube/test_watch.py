@@ -10,7 +10,7 @@ from upgate.kube.client import Client
 from upgate.kube.core import CONFIG_MAPS, NODES
 from upgate.kube.discovery import Discovery
 from upgate.kube.errors import ClusterError, Reason
-from upgate.kube.watched import Depth, Watches
+from upgate.kube.watched import Depth, WatchedSource, Watches
 from upgate.lab.kinds import CONFIG_MAP, NODE
 from upgate.lab.nodes import build_node
 from upgate.lab.standin import Fault
@@ -24,7 +24,8 @@ def threads():
 
 
 @pytest.fixture
-def watching():
+def watching(monkeypatch):
+    monkeypatch.setattr(watched, "TRUSTED_SECONDS", 600)
     made = []
 
     def begin(server, *kinds):
@@ -65,7 +66,7 @@ def test_a_watch_follows_changes_and_proves_itself(lab_server, watching, monkeyp
     api.create(CONFIG_MAP.new("another", "default"))
     api.create(CONFIG_MAP.new("settings", "default"))  # The last revision is no Node's, so only a bookmark proves them.
     changed = time.monotonic()
-    wait_until(lambda: (proved_at(watches) or 0) > changed, 60)
+    wait_until(lambda: proved_at(watches) > changed, 60)
     assert names(watches) == ["b"]
     wait_until(lambda: names(watches, kind=SETTINGS) == ["settings"])
     source = watches.source(Depth.ROUND)
@@ -77,13 +78,10 @@ def test_changes_cost_no_list_and_a_heartbeat_is_no_news(standin, watching):
     watches = watching(standin)
     standin.api.merge_patch(NODE, "a", {"status": {"capacity": {"cpu": "9"}}}, subresource="status")
     revision = standin.api.get(NODE, "a")["metadata"]["resourceVersion"]
-    news = []
-    watches.news.clear = lambda: None
-    wait_until(lambda: watches.source(Depth.GLANCE).get(NODES).metadata.resource_version == revision)
-    news.append(watches.news.is_set())
+    wait_until(lambda: WatchedSource(watches, Depth.GLANCE).get(NODES).metadata.resource_version == revision)
+    assert not watches.news.is_set()
     standin.api.merge_patch(NODE, "a", {"spec": {"unschedulable": True}})
-    news.append(watches.news.wait(30))
-    assert news == [False, True]
+    assert watches.news.wait(30)
     assert watches.source(Depth.GLANCE).get(NODES).spec.unschedulable
     assert len(sent(standin, "list")) == 1
 
@@ -96,8 +94,8 @@ def test_a_silent_watch_proves_nothing(standin, watching, monkeypatch, few):
     opened(standin)
     silence = standin.inject(Fault(hang=True, verbs=["watch"]))
     wait_until(lambda: silence.hits)
-    before = time.monotonic()
     standin.api.create(build_node("b", "v1.34.0"))
+    before = time.monotonic()
     assert names(watches) == ["a"]
     assert proved_at(watches) < before
     monkeypatch.setattr(watched, "TRUSTED_SECONDS", 0)
@@ -105,15 +103,17 @@ def test_a_silent_watch_proves_nothing(standin, watching, monkeypatch, few):
 
 
 def test_a_watch_that_lags_behind_the_probe_proves_nothing(standin, watching, monkeypatch):
-    """As on an API server whose watch cache has stopped: it accepts the watch, and has nothing to say."""
+    """As on an API server whose watch cache has stopped: it accepts the watch, and sends only old bookmarks."""
     monkeypatch.setattr(watch, "FEW", 0)
+    monkeypatch.setattr(watch, "PROVING_SECONDS", 1)
     monkeypatch.setattr("upgate.lab.standin.reading.Watch.events", lambda self: [])
+    standin.bookmark_seconds = 0.1
     watches = watching(standin)
-    opened(standin)
-    before = time.monotonic()
     standin.api.create(build_node("b", "v1.34.0"))
-    opened(standin, 3)
-    assert (proved_at(watches) or 0) < before or names(watches) == ["a", "b"]
+    before = time.monotonic()
+    opened(standin, len(sent(standin, "list")) + 1)
+    assert names(watches) == ["a"]
+    assert proved_at(watches) < before
 
 
 def test_a_round_lists_small_kinds_again_and_keeps_their_watches(standin, watching):

@@ -2,9 +2,12 @@
 
 import pytest
 
+from dashboard import clients, clock
 from dashboard.models import Cluster, Connection
 from tests.support.openshift import paused
 from upgate.errors import UpgateError
+from upgate.kube import watched
+from upgate.kube.core import NODES
 from upgate.kube.watched import Depth
 from upgate.lab.kinds import NODE
 from upgate.lab.openshift import SimulatedOpenShift, names
@@ -15,7 +18,8 @@ from workers.write import drive
 
 
 @pytest.fixture
-def watch():
+def watch(monkeypatch):
+    monkeypatch.setattr(watched, "TRUSTED_SECONDS", 600)
     watchers = []
 
     def begin():
@@ -62,15 +66,13 @@ def test_progress_comes_from_watches_and_makes_the_evidence_no_younger(product, 
     cluster, _ = approved
     cluster.tick()
     watcher = watch()
-    read_at, listed = Cluster.objects.get().observed_at, lists(standin)
+    listed_by, listed = clock.now(), lists(standin)
     cluster.api.merge_patch(NODE, "worker-0", {"spec": {"unschedulable": True}})
     assert watcher.watches.news.wait(30)
     watcher.look(Depth.GLANCE)
     assert node(product, "worker-0")["cordoned"]
     assert lists(standin) == listed
-    assert Cluster.objects.get().observed_at >= read_at
-    watcher.look(Depth.GLANCE)
-    assert (Cluster.objects.get().observed_at - read_at).total_seconds() < 1 or lists(standin) > listed
+    assert Cluster.objects.get().observed_at < listed_by
 
 
 def test_a_lagging_watch_of_nodes_cannot_make_a_step_held(product, standin, approved, watch):
@@ -105,9 +107,13 @@ def test_a_lagging_watch_of_pools_cannot_make_a_step_done(product, standin, appr
     cluster.apply_machine_config("99-more")
     cluster.tick()  # The pool now has another config, which the watches do not know.
     assert not cluster.in_flight()
-    wait_until(lambda: watcher.look(Depth.GLANCE) or node(product, "worker-1")["phase"] == "pending")
-    for _ in range(3):
-        watcher.look(Depth.GLANCE)
+
+    def nodes_have_arrived():
+        return watcher.watches.source(Depth.GLANCE).read(NODES) == clients.source(watcher.connection).read(NODES)
+
+    wait_until(nodes_have_arrived)
+    watcher.look(Depth.GLANCE)
+    assert node(product, "worker-1")["phase"] == "pending"
     assert product.state(step) == "running"
 
 

@@ -10,6 +10,8 @@ from upgate.kube.objects import Model
 T = TypeVar("T")
 
 REMEMBER_SECONDS = 60
+SERVED_SECONDS = 900
+"""A kind that was served is taken to stay so for longer, since reading it tells us if it has gone."""
 
 
 class _Version(Model):
@@ -43,11 +45,11 @@ class Discovery:
         if not kind.group:
             return "v1"
         served = self._versions(kind.group)
-        return next((v for v in kind.versions if v in served and kind.kind in self._plurals(kind.group, v)), None)
+        return next((v for v in kind.versions if v in served and self._plural(kind.group, v, kind.kind)), None)
 
     def find(self, group: str, kind: str, model: type[T]) -> Kind[T] | None:
         for version in self._versions(group) if group else ["v1"]:
-            if plural := self._plurals(group, version).get(kind):
+            if plural := self._plural(group, version, kind):
                 return Kind(group, kind, plural, model, (version,))
         return None
 
@@ -61,17 +63,21 @@ class Discovery:
 
     def _versions(self, group: str) -> list[str]:
         """The server lists them in its order of preference."""
-        groups = self._ask("/apis", _Groups).groups
+        groups = self._ask("/apis", _Groups, REMEMBER_SECONDS).groups
         return [each.version for found in groups if found.name == group for each in found.versions]
 
-    def _plurals(self, group: str, version: str) -> dict[str, str]:
-        resources = self._ask(api_path(f"{group}/{version}" if group else version, ""), _Resources).resources
-        return {resource.kind: resource.name for resource in resources if "/" not in resource.name}
+    def _plural(self, group: str, version: str, kind: str) -> str | None:
+        path = api_path(f"{group}/{version}" if group else version, "")
+        for seconds in (SERVED_SECONDS, REMEMBER_SECONDS):
+            for resource in self._ask(path, _Resources, seconds).resources:
+                if resource.kind == kind and "/" not in resource.name:
+                    return resource.name
+        return None
 
-    def _ask(self, path: str, model: type[T]) -> T:
+    def _ask(self, path: str, model: type[T], seconds: float) -> T:
         answer: T | None
-        until, answer = self._answers.get(path, (0, None))
-        if answer is None or until < time.monotonic():
+        asked_at, answer = self._answers.get(path, (0, None))
+        if answer is None or asked_at + seconds < time.monotonic():
             answer = self.client.get(path, model)
-            self._answers[path] = time.monotonic() + REMEMBER_SECONDS, answer
+            self._answers[path] = time.monotonic(), answer
         return answer

@@ -18,12 +18,13 @@ from upgate.lab.standin.reading import Watch
 from upgate.lab.standin.routing import target_of
 
 AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
-PATIENCE = 1.0  # Seconds between looks at whether a waiting client has left.
+PATIENCE = 5.0  # Seconds between looks at whether a waiting client has left.
 
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    wbufsize = 2**16  # A reply's head and body go out together.
 
     def __init__(self, clusters: Mapping[str, StandInCluster], *arguments: Any) -> None:
         self.clusters = clusters
@@ -107,7 +108,7 @@ class Handler(BaseHTTPRequestHandler):
         if logged:
             logged.bytes_sent = len(data)
         aggregated = isinstance(reply, dict) and reply.get("kind") == "APIGroupDiscoveryList"
-        self.send_response(status)
+        self.send_response_only(status)
         self.send_header("Content-Type", AGGREGATED if aggregated else JSON)
         self.send_header("Content-Length", str(len(data)))
         if retry_after is not None:
@@ -120,6 +121,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", JSON)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
+        self.wfile.flush()
         deadline = time.monotonic() + watch.timeout
         bookmark_at = self._next_bookmark(deadline)
         try:
@@ -149,6 +151,7 @@ class Handler(BaseHTTPRequestHandler):
         if data := b"".join(msgspec.json.encode(event) + b"\n" for event in events):
             logged.bytes_sent += len(data)
             self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
+            self.wfile.flush()
 
     def _hang(self, fault: Fault) -> None:
         while not fault.lifted.wait(PATIENCE) and not self._client_left():
