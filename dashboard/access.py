@@ -13,6 +13,7 @@ from django.db.models.lookups import Exact
 
 from dashboard.labels import Labels
 from dashboard.models import (
+    Approval,
     AuditEntry,
     Cluster,
     Connection,
@@ -45,6 +46,12 @@ def require_unscoped(user: User | None) -> None:
 
 def may_operate(user: User, cluster: Cluster) -> bool:
     return user.is_operator and (not user.scope or any(each.items() <= cluster.labels.items() for each in user.scope))
+
+
+def unentitled_signer(approval: Approval, cluster: Cluster) -> User | None:
+    """One of its one or two signers who could not give it now."""
+    first = User.objects.filter(username=approval.first_actor).first() if approval.first_actor else None
+    return next((user for user in (approval.user, first) if user and not may_operate(user, cluster)), None)
 
 
 def labelled(labels: Labels) -> Q:

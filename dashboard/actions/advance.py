@@ -113,8 +113,8 @@ def _concluded(upgrade: Upgrade) -> UpgradeView:
 def _conclude(step: StepView) -> bool:
     row, status = step.row, step.status
     approval = step.unspent_approval
-    if approval and approval.user and not access.may_operate(approval.user, row.upgrade.cluster):
-        lapse(UPGATE, approval, f"{approval.user} may no longer approve on this cluster.")
+    if approval and (signer := access.unentitled_signer(approval, row.upgrade.cluster)):
+        lapse(UPGATE, approval, f"{signer} may no longer approve on this cluster.")
         return True
     if status.begins:
         update(row, started_at=status.situation.now)

@@ -7,6 +7,7 @@ from itertools import count
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from dashboard.actions.advance import changing, update
@@ -58,7 +59,7 @@ def change_user(
         summary = f"{user} is now {_standing(user) if user.is_active else 'disabled'}"
         audit(actor, "user.changed", summary, before=before, after=after)
 
-    approvals = Approval.objects.filter(user=user, lapsed_at=None, step__outcome="")
+    approvals = Approval.objects.filter(Q(user=user) | Q(first_actor=user.username), lapsed_at=None, step__outcome="")
     for cluster_id in set(approvals.values_list("step__upgrade__cluster", flat=True)):
         with changing(cluster_id):
             pass  # Advancing a cluster lapses them, here as before every write.

@@ -1,7 +1,5 @@
 """Roles that cover only some clusters, and what follows when a right is taken away."""
 
-import json
-
 import pytest
 
 from dashboard import access
@@ -26,7 +24,7 @@ def approve_as(product, name, step):
 
 @pytest.fixture
 def prod(product, openshift):
-    cluster = openshift(pools={"worker": 2})
+    cluster = openshift(masters=1, pools={"worker": 2})
     label(product, "prod", {"team": "a"})
     change(product, "operator", scope=OWN)
     return cluster
@@ -111,6 +109,16 @@ def test_an_unspent_approval_ends_with_the_right_to_give_it(product, prod, stand
     assert "operator may no longer approve" in AuditEntry.objects.get(action="approval.lapsed").reason
 
 
+def test_an_approval_by_two_ends_with_the_first_signers_right(product, prod):
+    product.api.post("policies/", {"name": "two", "rules": {"approval": {"second_person": True}}})
+    step = product.plan("prod", "4.18.11")["steps"][0]
+    approve_as(product, "operator", step)
+    product.approve(step)
+    assert product.state(step) == "approved"
+    change(product, "operator", is_active=False)
+    assert product.state(step) == "ready"
+
+
 def test_a_change_that_keeps_the_right_keeps_the_approval(product, prod):
     approve_as(product, "operator", product.plan("prod", "4.18.11")["steps"][0])
     change(product, "operator", scope=[*OWN, {"team": "b"}])
@@ -134,4 +142,4 @@ def test_what_is_under_way_goes_on_but_does_not_resume_on_a_lost_right(product, 
     product.run_to(pool, "held", prod)
     product.api.post(f"holds/{hold['id']}/release/")
     product.work()
-    assert paused(prod), json.dumps(product.step(pool))
+    assert paused(prod)
