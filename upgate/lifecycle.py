@@ -19,6 +19,8 @@ from upgate.snapshot import Snapshot
 from upgate.vigil import Vigil
 from upgate.words import duration, some
 
+AWAITS_TAKER = "A pipeline or a person to take it."
+
 
 class State(StrEnum):
     PENDING = "pending"
@@ -239,7 +241,7 @@ class _Step:
         if not outstanding and script.awaits_taker:
             if unready := [each.summary for each in script.start if not each.confirmed]:
                 return self._as(state, f"The cluster to confirm: {some(unready)}.")
-            return replace(self._as(state, "A pipeline or a person to take it."), takeable=True)
+            return replace(self._as(state, AWAITS_TAKER), takeable=True)
         if not outstanding:
             return replace(self._as(State.RUNNING, script.waiting_for), begins=True)
         write = outstanding[0]

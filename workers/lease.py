@@ -8,11 +8,14 @@ from django.db.models import Q
 
 from dashboard import clock
 from dashboard.models import Connection
+from upgate.lifecycle import AWAITS_TAKER
 
 FIRST_SECONDS = 30
 
 _BEGUN = Q(clusters__step__started_at__isnull=False, clusters__step__settled=False)
-_BUSY = Q(clusters__moving=True) | Q(clusters__owes_work=True) | _BEGUN
+# Whoever takes a manual step needs a look that is only seconds old.
+_TO_BE_TAKEN = Q(clusters__step__waiting_for=AWAITS_TAKER)
+_BUSY = _TO_BE_TAKEN | Q(clusters__moving=True) | Q(clusters__owes_work=True) | _BEGUN
 
 
 class Lease:

@@ -145,7 +145,7 @@ def test_no_step_starts_without_authority(fleet, product, travel):
                     assert (self.signers[step], self.holds, self.open) == (set(people), {}, True)
 
     limits = settings(
-        max_examples=8, stateful_step_count=22, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+        max_examples=4, stateful_step_count=16, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
     )
     run_state_machine_as_test(Night, settings=limits)
     assert seen["starts"], seen

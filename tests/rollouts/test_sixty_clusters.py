@@ -24,12 +24,13 @@ class Lab:
         for number in range(20):
             self.add_openshift(f"ocp-{number:02}")
         for hub in range(5):
-            home = fleet.home(f"hub-{hub}")
+            home, hosting = fleet.home(f"management-{hub}"), fleet.home(f"hosting-{hub}")
             management = SimulatedClusterApi(home.api, instant=True).install()
             for number in range(4 * hub, 4 * hub + 4):
                 self.add_managed(management, f"capi-{number:02}")
-                self.add_hosted(home, f"hosted-{number:02}")
-            fleet.product.connect(home.name, home.kubeconfig())
+                self.add_hosted(hosting, f"hosted-{number:02}")
+            for each in (home, hosting):
+                fleet.product.connect(each.name, each.kubeconfig())
 
     def add_openshift(self, name):
         lab = self.openshift[name] = self.fleet.openshift(name)

@@ -2,10 +2,11 @@
 
 from upgate.lab.clusterapi import Blueprint, SimulatedClusterApi
 from upgate.lab.demo.exhibit import Exhibit, Intent
-from upgate.lab.hypershift import SimulatedHyperShift
+from upgate.lab.hypershift import PoolSpec, SimulatedHyperShift
 from upgate.lab.nodes import ROLE, build_node
 from upgate.lab.openshift import SimulatedOpenShift
-from upgate.lab.standin import StandIn
+from upgate.lab.runner import Controller
+from upgate.lab.standin import StandIn, StandInCluster
 
 LABELS = {"fleet": "shops"}
 ROLLOUT = """\
@@ -26,23 +27,29 @@ def build(server: StandIn) -> list[Exhibit]:
     exhibits = []
     for name in ("shop-leeds", "shop-porto"):
         home = server.add_cluster(name)
-        cluster = SimulatedOpenShift(home.api, name=name, pools={"worker": 2}).install()
-        intents = [Intent(labels=LABELS)]
-        exhibits.append(Exhibit(name=name, kubeconfig=home.kubeconfig(), controllers=[cluster], intents=intents))
+        exhibits.append(_exhibit(home, [SimulatedOpenShift(home.api, name=name, pools={"worker": 2}).install()], [""]))
 
-    hub = server.add_cluster("shops-hub")
-    hub.api.apply(build_node("shops-hub-0", hub.version, labels={f"{ROLE}worker": ""}))
+    hub = _hub(server, "shops-management")
     management = SimulatedClusterApi(hub.api).install()
     managed = [management.add(Blueprint(name, control_plane=1)) for name in ("shop-bergen", "shop-ghent")]
-    hosted = [SimulatedHyperShift(hub.api, name=name).install() for name in ("shop-graz", "shop-lyon")]
-    keys = [each.key for each in managed] + [each.key for each in hosted]
-    return [
-        *exhibits,
-        Exhibit(
-            name=hub.name,
-            kubeconfig=hub.kubeconfig(),
-            controllers=[management, *hosted],
-            intents=[Intent(key=key, labels=LABELS) for key in keys],
-            rollout=ROLLOUT,
-        ),
+    exhibits.append(_exhibit(hub, [management], [each.key for each in managed]))
+
+    hub = _hub(server, "shops-hosting")
+    hosted = [
+        SimulatedHyperShift(hub.api, name=name, pools={name: PoolSpec()}).install()
+        for name in ("shop-graz", "shop-lyon")
     ]
+    return [*exhibits, _exhibit(hub, [*hosted], [each.key for each in hosted], rollout=ROLLOUT)]
+
+
+def _hub(server: StandIn, name: str) -> StandInCluster:
+    hub = server.add_cluster(name)
+    hub.api.apply(build_node(f"{name}-0", hub.version, labels={f"{ROLE}worker": ""}))
+    return hub
+
+
+def _exhibit(home: StandInCluster, controllers: list[Controller], keys: list[str], rollout: str = "") -> Exhibit:
+    intents = [Intent(key=key, labels=LABELS) for key in keys]
+    return Exhibit(
+        name=home.name, kubeconfig=home.kubeconfig(), controllers=controllers, intents=intents, rollout=rollout
+    )
