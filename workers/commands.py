@@ -54,6 +54,7 @@ def worker(queues: tuple[str, ...], alive_file: Path | None) -> None:
         queue: jobs.make_app().WorkController(
             pool="threads",
             concurrency=settings.WORKER_THREADS[queue],
+            prefetch_multiplier=4 if queue == "polls" else 1,  # A full window stalls this loop for a second or two.
             queues=[queue],
             hostname=queue,
             use_eventloop=False,

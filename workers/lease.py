@@ -27,9 +27,10 @@ class Lease:
         self._until = self._after(FIRST_SECONDS)
 
     @classmethod
-    def take(cls, connection_id: int) -> Self | None:
+    def take(cls, connection_id: int, *, if_due_within: timedelta | None = None) -> Self | None:
         lease = cls(connection_id)
-        return lease if lease._row.filter(free(lease._taken_at)).update(polling_until=lease._until) else None
+        due = Q() if if_due_within is None else Q(next_poll_at__lte=lease._taken_at + if_due_within)
+        return lease if lease._row.filter(free(lease._taken_at), due).update(polling_until=lease._until) else None
 
     def connection(self) -> Connection:
         return self._row.get()

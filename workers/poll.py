@@ -15,7 +15,7 @@ from django.core.exceptions import ObjectDoesNotExist
 from dashboard import clients, database
 from dashboard.models import Connection
 from upgate.errors import UpgateError
-from workers import watch
+from workers import sweep, watch
 from workers.lease import Lease
 from workers.look import see
 
@@ -37,7 +37,8 @@ def poll(connection_id: int) -> None:
 
 def attend(connection_id: int) -> None:
     """The `poll` task. The work has a thread of its own, so that clusters that hang cannot use up the queue's."""
-    if not (lease := Lease.take(connection_id)):
+    # Under a backlog a sweep queues a poll again, and the copy must not add to the backlog.
+    if not (lease := Lease.take(connection_id, if_due_within=sweep.PATIENCE)):
         return
     connection = lease.connection()
     if not connection.failures and watch.has_room() and lease.is_active():
