@@ -64,19 +64,20 @@ def _news(view: UpgradeView) -> Iterator[tuple[str, News]]:
     subject = {"cluster": cluster.pk, "upgrade": upgrade.pk}
     if upgrade.outcome == Upgrade.Outcome.DONE and not upgrade.member_id:
         yield "done", News(Event.DONE, f"{cluster}: done: {upgrade}", "", upgrade.get_absolute_url(), subject)
+    wave_asks = bool(upgrade.member_id) and not any(step.row.started_at for step in view.steps)
     for step in [] if upgrade.outcome else view.steps:
-        for event, occasion, body in _of_step(step, in_rollout=bool(upgrade.member_id)):
+        for event, occasion, body in _of_step(step, wave_asks=wave_asks):
             title = f"{cluster}: {event.label.lower()}: {step.row}"
             news = News(event, title, body, step.row.get_absolute_url(), subject | {"step": step.row.pk})
             yield f"{step.row.pk} {event} {occasion}", news
 
 
-def _of_step(step: StepView, *, in_rollout: bool) -> Iterator[tuple[Event, object, str]]:
+def _of_step(step: StepView, *, wave_asks: bool) -> Iterator[tuple[Event, object, str]]:
     """The event, what tells it from an earlier one of its kind, and the details."""
     row, status = step.row, step.status
     approvals = len(row.approvals.all())
     # A wave asks for all its steps at once, so only one that falls out of the wave's approval asks for itself.
-    if status.state is State.READY and (not in_rollout or (approvals and not step.first_signature)):
+    if status.state is State.READY and (not wave_asks or (approvals and not step.first_signature)):
         lapsed = step.lapsed_approval
         yield Event.APPROVAL_NEEDED, approvals, lapsed.lapse_reason if lapsed else f"It waits for: {step.waiting_for}"
     if status.state is State.FAILED:
