@@ -55,8 +55,11 @@ class Discovery:
 
     def serves(self, group: str, plural: str) -> bool:
         """`*` is any resource of the group."""
-        versions = self._versions(group) if group else ["v1"]
-        return any(plural in ("*", *self._plurals(group, version).values()) for version in versions)
+        for version in self._versions(group) if group else ["v1"]:
+            served = self._ask(api_path(f"{group}/{version}" if group else version, ""), _Resources, REMEMBER_SECONDS)
+            if any(plural in ("*", resource.name) for resource in served.resources):
+                return True
+        return False
 
     def forget(self) -> None:
         self._answers.clear()
