@@ -340,6 +340,14 @@ def test_a_cluster_that_hides_its_crds_and_has_no_olm_needs_no_waiver(product, o
     assert (step["state"], product.cluster("prod")["snapshot"]["gaps"]) == ("ready", {})
 
 
+def test_a_hosted_cluster_has_its_operators_on_its_own_api_server(product, hosted, guest, standin):
+    olm = with_olm(guest.api)
+    olm.publish(shop("1.1.0", CAPPED))
+    hosted()
+    product.finish(product.plan("hosted", options={"operators": ["shop"]}), olm)
+    assert (approved(olm), standin.writes()) == (True, [])
+
+
 def test_an_extension_is_unknown_until_its_bundle_is_uploaded(product, olm_v1):
     olm_v1.publish(shop("1.1.0", WIDER))
     upgrade = pin(product, "1.1.0")
