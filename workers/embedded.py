@@ -63,6 +63,7 @@ def running(needed: Callable[[], bool] = lambda: True) -> Iterator[None]:
     # Each queue has threads of its own, so that hanging polls never delay a hold.
     lanes = {name: Lane(name) for name in {app.conf.task_default_queue, *(each["queue"] for each in routes.values())}}
     stopping = threading.Event()
+    watch.allow_sockets()
 
     def submit(hint: Hint) -> None:
         lanes[routes[hint[0]]["queue"]].submit(hint)

@@ -4,8 +4,10 @@ What comes from watches may change what pages show, and never what is decided: a
 back, and a direct read takes its place.
 """
 
+import resource
 import threading
 import time
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -13,7 +15,7 @@ from django.conf import settings
 from dashboard import clients, database
 from dashboard.actions import looks
 from dashboard.models import Connection
-from upgate.kube.watched import Depth, Watches
+from upgate.kube.watched import MOST_WATCHES, Depth, Watches
 from workers.lease import Lease
 from workers.look import see
 
@@ -32,6 +34,15 @@ _watchers: set["Watcher"] = set()
 def has_room() -> bool:
     """Beyond this, a busy connection is polled until a worker has room for it."""
     return len(_watchers) < int(settings.WATCHED_CONNECTIONS)
+
+
+def allow_sockets() -> None:
+    """Each watch is a socket, and the usual soft limit of 1,024 files would be met before `has_room` said no."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 1024 + 2 * MOST_WATCHES * settings.WATCHED_CONNECTIONS
+    if 0 < soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard) if hard > 0 else wanted, hard))
 
 
 def keep(lease: Lease, connection: Connection) -> None:
@@ -79,11 +90,12 @@ class Watcher:
             if depth is not Depth.GLANCE and not self._stays(lease, cost):
                 return
             database.release()
-            if self._stopping.wait(max(REST_SECONDS, cost)):
+            rest = max(REST_SECONDS, cost)
+            if self._stopping.wait(min(rest, next_round - time.monotonic()) if depth is Depth.GLANCE else rest):
                 return
             if self.watches.news.wait(next_round - time.monotonic()):
                 self._stopping.wait(GATHER_SECONDS)
-            depth = Depth.GLANCE if time.monotonic() + REST_SECONDS < next_round else Depth.ROUND
+            depth = Depth.GLANCE if time.monotonic() + rest < next_round else Depth.ROUND
 
     def look(self, depth: Depth) -> None:
         source = self.watches.source(depth)
