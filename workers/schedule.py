@@ -14,7 +14,7 @@ def ticks(stopping: threading.Event) -> Iterator[list[Hint]]:
     """The tasks that have fallen due, at each tick. All are due at the first, or a restart would put a rare one off."""
     entries = app.conf.beat_schedule
     schedules = {name: maybe_schedule(entry["schedule"], app=app) for name, entry in entries.items()}
-    due, last_run = list(entries), {}
+    due, last_run = list(entries), dict.fromkeys(entries, app.now())
     while True:
         last_run |= dict.fromkeys(due, app.now())
         yield [(entries[name]["task"], tuple(entries[name].get("args", ()))) for name in due]
