@@ -3,6 +3,7 @@
 import os
 import socket
 from contextlib import nullcontext, suppress
+from importlib import import_module
 
 import click
 
@@ -33,6 +34,7 @@ def serve(host: str, port: int) -> None:
     from dashboard import vault
     from dashboard.models import User
 
+    import_module(settings.ROOT_URLCONF)  # Or the first request, which may be a hold, would wait for it.
     click.echo(f"Upgate is at {settings.PUBLIC_URL}", err=True)
     if settings.REDIS_URL:
         click.echo("With Redis, clusters are read and written by `upgate worker` and `upgate scheduler`.", err=True)

@@ -100,7 +100,7 @@ def test_the_compose_files_health_checks_pass(services, upgate):
         return subprocess.run(command, env={"PATH": os.environ["PATH"]}, capture_output=True).returncode == 0
 
     for container in upgate.processes:
-        wait_until(lambda container=container: passes(container.partition("-")[0], container))
+        wait_until(lambda container=container: passes(container.partition("-")[0], container), 90)
     assert not passes("worker", "one-that-never-started")
 
 
