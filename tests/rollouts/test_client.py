@@ -64,12 +64,12 @@ def test_a_pipeline_waits_for_approval_acts_and_reports_back(upgate, fleet, prod
 
 
 def test_files_are_applied_once_and_a_rollout_is_run_by_name(upgate, fleet, product, tmp_path):
-    fleet.plain("a")
+    fleet.plain("a", "b")
     path = tmp_path / "fleet.yaml"
     path.write_text(FILE.replace("size", "sise"))
     assert f"{path}, document 2, is wrong at `waves[0]`" in upgate("apply", "-f", str(path), status=2)
     path.write_text(FILE, encoding="utf-16")
-    assert "Wave all: 1 cluster" in upgate("apply", "-f", str(path), "--dry-run")
+    assert "Wave all: 2 clusters" in upgate("apply", "-f", str(path), "--dry-run")
     for result in ("created", "unchanged"):
         assert [each["result"] for each in upgate("apply", "-f", str(tmp_path), "-o", "json")["results"]] == [
             result

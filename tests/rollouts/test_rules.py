@@ -4,6 +4,7 @@ import pytest
 
 from tests.rollouts.test_waves import cordon
 from tests.support.fleet import NEW, window
+from tests.support.health import Web
 from tests.support.openshift import paused, requested
 
 
@@ -91,11 +92,18 @@ def test_an_emergency_overrides_windows_and_people_only_while_it_lasts(planned, 
     assert product.state(step) == "ready"
 
 
-def test_a_policy_approves_only_what_is_healthy_and_not_rejected(fleet, product):
-    fleet.plain("a")
+@pytest.fixture
+def prometheus():
+    with Web() as web:
+        web.fire()
+        yield {"url": web.url}
+
+
+def test_a_policy_approves_only_what_is_healthy_and_not_rejected(fleet, product, prometheus):
+    fleet.plain("a", kubelet="v1.34.1")
     cordon(fleet, "a")
+    fleet.policy(approval={"automatic": True}, prometheus=prometheus)
     product.look()
-    fleet.policy(approval={"automatic": True})
     step = product.plan("a", NEW)["steps"][0]
     assert product.waive(step, "nodes")["state"] == "ready"
     product.api.post(f"steps/{step['id']}/reject/", {"reason": "Not today"})

@@ -31,11 +31,11 @@ class Fleet:
         self.product.connect(name, self.homes[name].kubeconfig())
         return lab
 
-    def plain(self, *names):
+    def plain(self, *names, kubelet=OLD):
         """Managed Kubernetes whose control plane is ahead of its one node: one manual step each."""
         for name in names:
             self.home(name).version = NEW
-            self.homes[name].api.apply(build_node("node-0", OLD))
+            self.homes[name].api.apply(build_node("node-0", kubelet))
             self.product.connect(name, self.homes[name].kubeconfig())
 
     def roll_node(self, name):
