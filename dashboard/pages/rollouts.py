@@ -1,5 +1,7 @@
 """Planning a rollout, following it, and deciding on its waves."""
 
+from collections import Counter
+
 from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
@@ -89,13 +91,14 @@ def review_wave(request: Request, pk: int) -> HttpResponse:
     row = access.waves(request.user).get(pk=pk)
     seen, view = review(row), progress.view(row.rollout)
     steps = [step for cluster in seen.clusters for step in cluster.steps]
+    warnings = [gate.name for step in steps for gate in step.concerns] + ["window" for step in steps if step.misfit]
     context = {
         "wave": view.wave(pk),
         "earlier": view.waves[: row.position],
         "review": seen,
         "steps": len(steps),
         "writes": sum(len(step.writes) for step in steps),
-        "concerns": sum(bool(step.concerns or step.misfit) for step in steps),
+        "concerns": sorted(Counter(warnings).items(), key=lambda each: each[1]),  # The rare one matters most.
         "irreversible": any(step.irreversible for step in steps),
         "signed_by": sorted({step.signed_by for step in steps} - {""}),
         "rules": list(dict.fromkeys(rule for cluster in seen.clusters for rule in cluster.rules)),
