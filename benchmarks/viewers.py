@@ -32,7 +32,13 @@ def sockets(upgate, cookie, path, count, on_page=lambda viewer, html: None):
 
     async def view(viewer):
         async with connect(
-            address, origin=upgate.url, additional_headers={"Cookie": cookie}, max_size=None, proxy=None
+            address,
+            origin=upgate.url,
+            additional_headers={"Cookie": cookie},
+            max_size=None,
+            proxy=None,
+            open_timeout=None,
+            ping_interval=None,
         ) as socket:
             async for html in socket:
                 if html:
@@ -48,7 +54,7 @@ def sockets(upgate, cookie, path, count, on_page=lambda viewer, html: None):
     thread = threading.Thread(target=asyncio.run, args=[everyone()], daemon=True)
     thread.start()
     try:
-        wait_until(lambda: len(served) == count, 60, what="every viewer to get the page")
+        wait_until(lambda: len(served) == count, 300, what="every viewer to get the page")
         yield
     finally:
         leaving.set()

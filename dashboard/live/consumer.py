@@ -1,6 +1,8 @@
 """One browser tab's websocket: `/live/?page=PATH`. It only ever receives; decisions go by HTTP."""
 
 import asyncio
+import logging
+import random
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -14,8 +16,10 @@ from django.conf import settings
 from dashboard.live import feeds
 from dashboard.models import User
 
+logger = logging.getLogger(__name__)
+
 RECHECK_SECONDS = 3
-SIGNED_OUT, RELOAD = 4401, 4409
+SIGNED_OUT, RELOAD, TRY_AGAIN = 4401, 4409, 4503
 
 
 class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
@@ -31,27 +35,41 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             await self.close()
             return
         await self.accept()
-        self.task = asyncio.create_task(self._stream(key, user))
+        self.task = asyncio.create_task(self._serve(key, user))
 
     async def disconnect(self, code: int) -> None:
         if self.task:
             self.task.cancel()
 
-    async def _stream(self, key: feeds.Key, user: User) -> None:
-        loop = asyncio.get_running_loop()
-        checked, sent = loop.time(), None
+    async def _serve(self, key: feeds.Key, user: User) -> None:
+        """Rights are checked beside the stream and not in it, or each page would wait for every viewer's check."""
+        parts = [asyncio.create_task(self._stream(key, user)), asyncio.create_task(self._guard(key))]
+        try:
+            code = await next(asyncio.as_completed(parts))
+        except OSError:  # The browser has left.
+            return
+        except Exception as error:
+            logger.warning("A live page was closed (%s). Its browser will connect again.", type(error).__name__)
+            code = TRY_AGAIN
+        finally:
+            for part in parts:
+                part.cancel()
+        await self.close(code)
+
+    async def _guard(self, key: feeds.Key) -> int:
+        while True:
+            await asyncio.sleep(RECHECK_SECONDS * random.uniform(0.7, 1))
+            if code := await self._lost_right(key):
+                return code
+
+    async def _stream(self, key: feeds.Key, user: User) -> int:
+        sent = None
         async with feeds.follow(key, user) as feed:
             while True:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(feed.newer_than(sent), RECHECK_SECONDS)
-                if loop.time() - checked >= RECHECK_SECONDS:
-                    checked = loop.time()
-                    if code := await self._lost_right(key):
-                        await self.close(code)
-                        return
                 if feed.ended:
-                    await self.close(RELOAD)
-                    return
+                    return RELOAD
                 # An empty message says that all is well, and that nothing has changed.
                 text, sent = ("" if feed.html is sent else feed.html or ""), feed.html
                 await self.send(text_data=text)
