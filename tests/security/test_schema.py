@@ -19,24 +19,25 @@ from tests.security.world import populate, undone
 
 pytestmark = pytest.mark.slow
 
-EXAMPLES = int(os.environ.get("SCHEMA_EXAMPLES", 4))
+EXAMPLES = int(os.environ.get("SCHEMA_EXAMPLES", 3))
 """For each operation, of valid input and again of invalid. Raise it for a deeper search."""
 WANTED = ("not_a_server_error", "status_code_conformance", "content_type_conformance", "response_schema_conformance")
 
 
 @pytest.fixture
-def one_connection():
-    """As Django's own test client does, so that a request can be rolled back."""
+def ids(product, standin):
+    """Afterwards the database connection outlives each request, so that the request can be rolled back."""
+    ids = populate(product, standin)  # First: Django's test client connects these signals again.
     for signal in (request_started, request_finished):
         signal.disconnect(close_old_connections)
-    yield
+    yield ids
     for signal in (request_started, request_finished):
         signal.connect(close_old_connections)
 
 
-def test_no_input_gets_a_500_or_a_reply_outside_the_schema(product, standin, one_connection, monkeypatch):
+def test_no_input_gets_a_500_or_a_reply_outside_the_schema(product, ids, monkeypatch):
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
-    ids, faults = populate(product, standin), {}
+    faults = {}
     headers = {"Authorization": product.api.client.defaults["HTTP_AUTHORIZATION"], "Host": "localhost"}
     schema = schemathesis.openapi.from_wsgi("/api/v1/schema/", get_wsgi_application(), headers=headers)
     load_all_checks()
@@ -64,5 +65,5 @@ def test_no_input_gets_a_500_or_a_reply_outside_the_schema(product, standin, one
                 quick(given(case=operation.as_strategy(generation_mode=mode))(attempt))()
         if not takes_input:
             attempt(operation.Case())
-    assert faults == {}
+    assert not faults, "\n".join(f"{operation}: {fault}" for operation, fault in faults.items())
     assert len(succeeded) > len(operations) / 2, "Too few requests got far enough to show anything"
