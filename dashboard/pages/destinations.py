@@ -44,8 +44,8 @@ def index(request: Request) -> HttpResponse:
     form = DestinationForm(request.POST or None)
     if form.is_valid():
         with reporting(form):
-            values = form.cleaned_data | {"labels": parse_labels(form.cleaned_data["labels"])}
-            destinations.add_destination(request.actor, **values)
+            labels = parse_labels(form.cleaned_data.pop("labels"))
+            destinations.add_destination(request.actor, labels=labels, **form.cleaned_data)
             messages.success(request, "Added. Send it a test.")
             return redirect("destinations")
     rows = access.destinations(request.user)

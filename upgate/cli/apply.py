@@ -1,6 +1,7 @@
 """`upgate apply`: rollouts and policies from files kept in Git."""
 
 import json
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -73,7 +74,7 @@ def _files(paths: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
     for path in map(Path, paths):
         try:
             if str(path) == "-":
-                yield "standard input", click.get_binary_stream("stdin").read()
+                yield "standard input", sys.stdin.buffer.read()
             else:
                 found = sorted(each for each in path.rglob("*") if each.suffix in SUFFIXES) if path.is_dir() else [path]
                 yield from ((str(each), each.read_bytes()) for each in found)

@@ -55,6 +55,7 @@ def wait(
     started, said, reply = time.monotonic(), "", remote.get(found.path)
     if take and reply["kind"] != "manual":
         raise BadInput(f"Upgate carries out {found} itself. Only a manual step can be taken.")
+    verdict: Exit | None
     while True:
         try:
             reply = remote.get(found.path)
