@@ -6,7 +6,7 @@ from hashlib import blake2b
 from typing import Any
 
 from django import template
-from django.utils.html import escape, format_html, format_html_join
+from django.utils.html import conditional_escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
 from upgate import registry, tones, words
@@ -55,7 +55,7 @@ def platform(name: str) -> str:
 @register.filter
 def prose(text: object) -> SafeString:
     """Escaped, with what stands between backticks set as code."""
-    return mark_safe(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
+    return mark_safe(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", conditional_escape(text)))
 
 
 @register.filter

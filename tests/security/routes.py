@@ -33,7 +33,7 @@ ROUTES = {
         /steps/ID/approve/  /steps/ID/hold/  /steps/ID/release/  /steps/ID/waive/  /steps/ID/skip/  /steps/ID/fail/
         /steps/ID/retry/  /steps/ID/reject/  /steps/ID/take/  /steps/ID/finish/  /notes/ID/close/
         /rollouts/new/  /rollouts/ID/hold/  /rollouts/ID/cancel/  /members/ID/skip/  /members/ID/retry/
-        /waves/ID/approve/  /waves/ID/reject/  /waves/ID/hold/  /waves/ID/end-soak/
+        /waves/ID/approve/  /waves/ID/reject/  /waves/ID/hold/  /waves/ID/end-soak/  /notes/new/
 
         POST:/bundles/  POST:/crd-checks/  POST:/holds/  POST:/holds/ID/release/  POST:/notes/  DELETE:/notes/ID/
         POST:/upgrades/  POST:/upgrades/ID/amend/  POST:/upgrades/ID/cancel/
@@ -44,7 +44,7 @@ ROUTES = {
         POST:/waves/ID/approve/  POST:/waves/ID/reject/  POST:/waves/ID/end-soak/
     """,
     "unscoped operator": """
-        /holds/fleet/  /notes/new/
+        /holds/fleet/
     """,
     "admin": """
         /users/  /users/new/  /users/ID/  /users/ID/link/  /users/ID/disable/  /users/ID/enable/
