@@ -10,8 +10,8 @@ PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
 PREAMBLE = """\
 # Commands
 
-Results go to standard output, and all else to standard error. Unless a command says otherwise, it exits with 0 on success,
-1 on failure and 2 on bad input. `NO_COLOR` turns colour off. `make docs` generates this page.
+Results go to standard output, and all else to standard error. Unless a command says otherwise, it exits with 0 on
+success, 1 on failure and 2 on bad input. `NO_COLOR` turns colour off. `make docs` generates this page.
 """
 
 
