@@ -33,7 +33,7 @@ def connect(product, standin):
 
 
 def view(seconds=600):
-    Connection.objects.update(viewed_until=clock.now() + timedelta(seconds=seconds))
+    Connection.objects.update(viewed_until=clock.now() + timedelta(seconds=seconds), next_poll_at=clock.now())
 
 
 def swept(monkeypatch):
@@ -49,6 +49,7 @@ def test_hanging_clusters_do_not_delay_a_healthy_one_on_the_same_thread(connect,
     hanging, (_, healthy) = [connect(f"hanging-{number}") for number in range(4)], connect("healthy")
     faults = [server.inject(Fault(hang=True)) for server, _ in hanging]
     began = clock.now()
+    Connection.objects.update(next_poll_at=began)
     for connection_id in [*(each for _, each in hanging), healthy]:
         poll.attend(connection_id)
     wait_until(lambda: all(fault.hits for fault in faults) and Cluster.objects.get(name="healthy").observed_at > began)

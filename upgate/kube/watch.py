@@ -8,6 +8,7 @@ import logging
 import random
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
@@ -62,6 +63,8 @@ class Watch(Generic[T]):
         self.error: ClusterError | None = None
         self._objects: dict[str, T] = {}
         self._revision = 0
+        self._probes: deque[tuple[int, float]] = deque(maxlen=20)
+        """Revisions that it has yet to reach, and when each was asked for."""
         self._lock = threading.Lock()
         self._response: urllib3.BaseHTTPResponse | None = None
         self._thread = threading.Thread(target=self._run, name=f"watch-{kind.plural}", daemon=True)
@@ -112,13 +115,14 @@ class Watch(Generic[T]):
     def _follow(self) -> None:
         began = time.monotonic()
         self.proving = len(self._objects) > FEW
-        goal = self._probe() if self.proving else None
-        seconds = PROVING_SECONDS if goal else int(LONG_SECONDS * random.uniform(0.5, 1))
+        if self.proving:
+            self._probes.append((self._probe(), began))
+        seconds = PROVING_SECONDS if self.proving else int(LONG_SECONDS * random.uniform(0.5, 1))
         for event in self._events(seconds):
             if event:
                 self._apply(event)
-            if goal and self._revision >= goal and not self.ended:
-                self.proved_at, goal = max(self.proved_at, began), None
+            while self._probes and self._probes[0][0] <= self._revision and not self.ended:
+                self.proved_at = max(self.proved_at, self._probes.popleft()[1])
                 self.on_news()
         if time.monotonic() - began < 1:
             raise ClusterError(Reason.UNREACHABLE, f"The watch of {self.kind.title} was closed at once.")

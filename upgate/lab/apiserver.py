@@ -97,6 +97,8 @@ class RealApiServer:
             "--heartbeat-interval=10",
             "--election-timeout=100",
             "--unsafe-no-fsync",
+            # A newer etcd reports its progress on request, which keeps the bookmarks of quiet kinds current.
+            "--experimental-watch-progress-notify-interval=1s",
         ]
 
     def _apiserver_command(self, etcd_port: int, port: int) -> list[str | Path]:
