@@ -22,6 +22,8 @@ _RBAC = "rbac.authorization.k8s.io"
 _REVIEWS = api_path("authorization.k8s.io/v1", "selfsubjectaccessreviews")
 _DNS_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _VERBS = ("get", "list", "watch", "create", "update", "patch", "delete")
+_RUNS_ON = {"hypershift": ("openshift", "clusterapi")}
+"""Platforms that a look also finds on such a management cluster, and so must be able to read."""
 
 Manifest = dict[str, Any]
 
@@ -70,6 +72,8 @@ def manifests(
                 f"{each!r} is not a Kubernetes name. Write an account as NAMESPACE/NAME, and a group as example.com."
             )
     rights = [right for driver in _drivers(platforms) for right in _rights(driver, role)]
+    for host in {host for platform in platforms for host in _RUNS_ON.get(platform, ())}:
+        rights += _rights(registry.platform(host), ClusterRole.OBSERVER)
     if list_groups:
         rights.append(Right("apiextensions.k8s.io", "customresourcedefinitions", ("get",)))
         rights += [Right(group, "*", ("get", "list")) for group in list_groups]
