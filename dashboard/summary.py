@@ -51,6 +51,9 @@ def _verdict(cluster: Cluster, snapshot: Snapshot, step: StepView | None) -> tup
             return Attention.MOVING, "soaking", f"{step.row}: {blockers[0].message}"
         if state is State.BLOCKED and blockers:
             return Attention.PROBLEM, state, f"{step.row}: {blockers[0].message}"
+        member = step.row.upgrade.member
+        if state is State.READY and member and not member.wave.opened_at and not error:
+            return Attention.QUIET, "queued", f"Its wave, {member.wave}, has not opened"
         alarming = error or any(hold.automatic and not hold.until_window for hold in step.holds)
         attention = Attention.PROBLEM if alarming else _ATTENTION.get(state, Attention.MOVING)
         if state is State.FAILED:

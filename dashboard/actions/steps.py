@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from dashboard import clock
-from dashboard.actions.advance import changing_step, end_step, update
+from dashboard.actions.advance import changing_step, end_step, lapse, update
 from dashboard.actions.approvals import sign
 from dashboard.actions.base import Actor, audit, stated
 from dashboard.models import Approval, Step, Waiver
@@ -85,6 +85,8 @@ def waive(
         )
         summary = f"Waived {gate} for: {view.row}"
         audit(actor, "step.waived", summary, view.row, reason=waiver.reason, seeing=view.status, expires_at=expires_at)
+        if view.needs_two and result.blocks and view.unspent_approval:
+            lapse(actor, view.unspent_approval, f"The gate {gate} was waived afterwards, by one person.")
         return waiver
 
 

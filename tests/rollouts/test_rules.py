@@ -49,6 +49,16 @@ def test_both_people_must_have_seen_the_same(planned, fleet, product):
     assert approve(product, step, "bob")["waiting_for"] == "Approval by a second person, after bob."
 
 
+def test_one_person_cannot_waive_what_two_did_not_see(planned, fleet, product):
+    step = planned(approval={"second_person": True})
+    approve(product, step, "ann")
+    approve(product, step, "bob")
+    fleet.homes["a"].forbid("poddisruptionbudgets")
+    product.work()
+    assert (product.state(step), product.gates(step)["drains"]["result"]) == ("approved", "unknown")
+    assert product.waive(step, "drains")["state"] == "ready"
+
+
 def test_a_release_is_no_way_round_the_rules(fleet, product):
     lab = fleet.openshift("prod")
     fleet.policy(approval={"forbid_own_plan": True, "change_number": "CHG[0-9]+"}, approval_lifetime_minutes=1)

@@ -234,3 +234,11 @@ def test_the_pages_lead_from_a_file_to_an_approved_wave(fleet, product):
     assert b"all of spring" in held.content
     for path in ("/rollouts/", f"/rollouts/{fleet.rollout_id}/", f"/waves/{wave}/", "/handover/"):
         assert b"&lt;i&gt;Wait" in pages.get(path).content
+
+
+def test_a_cluster_asks_for_no_attention_until_its_wave_opens(fleet, product):
+    fleet.plain("a", "b")
+    fleet.create({"size": 1, "canary": True}, {})
+    product.work()
+    shown = [(each["name"], each["state"], each["attention"]) for each in product.clusters()]
+    assert shown == [("a", "ready", "ready"), ("b", "queued", "quiet")]
