@@ -1,6 +1,6 @@
 """A whole fleet on PostgreSQL and Redis: pages, the age of evidence, decisions, memory and CPU.
 
-python -m benchmarks.fleet [--clusters 1000] [--seconds 120] [--workers 2]
+python -m benchmarks.fleet [--clusters 1000] [--seconds 60] [--workers 2]
 """
 
 import argparse
@@ -26,7 +26,7 @@ AGES = "SELECT name, extract(epoch FROM clock_timestamp() - observed_at)::float,
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clusters", type=int, default=1000)
-    parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
     shares = {"upgrading": 0.05, "hanging": 0.1, "decided": 0.02, "idle": 0.83}

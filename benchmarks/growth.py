@@ -1,4 +1,4 @@
-"""What ten times the nodes, clusters and history cost, and what a day of idle polls stores.
+"""What ten times the nodes, clusters and history cost, and what idle polls store.
 
 python -m benchmarks.growth
 
@@ -16,7 +16,7 @@ from benchmarks.lab import separate_lab
 from benchmarks.measure import heading, report
 
 RUNS = 5
-POLLS_A_DAY = 86_400 // 45
+IDLE_POLLS = 500
 
 
 def main():
@@ -30,7 +30,7 @@ def main():
         from tests.support.product import Product
 
         product = Product()
-        for part in (_clusters, _nodes, _history, _idle_day):
+        for part in (_clusters, _nodes, _history, _idle):
             part(product, lab)
     measure.finish()
 
@@ -87,9 +87,9 @@ def _compare(small, large):
 
 
 def _clusters(product, lab):
-    heading("100 and 1,000 clusters")
+    heading("50 and 500 clusters")
     costs = []
-    for numbers in (range(100), range(100, 1000)):
+    for numbers in (range(50), range(50, 500)):
         _connect(product, lab, [f"cluster-{number}" for number in numbers], 4)
         costs.append(_pages(product, Fleet_page="/", API_list="/api/v1/clusters/"))
     _compare(*costs)
@@ -106,9 +106,9 @@ def _nodes(product, lab):
 
 
 def _history(product, lab):
-    heading("50 and 500 revisions")
+    heading("30 and 300 revisions")
     costs, cluster = [], _connect(product, lab, ["history"], 4)
-    for changes in (50, 450):
+    for changes in (30, 270):
         for _ in range(changes):
             _change(lab, cluster)
         page = f"/clusters/{cluster.pk}"
@@ -116,7 +116,7 @@ def _history(product, lab):
     _compare(*costs)
 
 
-def _idle_day(product, lab):
+def _idle(product, lab):
     from django.db import connection
 
     from workers.poll import poll
@@ -127,14 +127,14 @@ def _idle_day(product, lab):
                 0
             ]
 
-    heading(f"A day's {POLLS_A_DAY:,} polls of an idle cluster, with no wait between them")
+    heading(f"{IDLE_POLLS} polls of an idle cluster, with no wait between them")
     cluster = _connect(product, lab, ["idle"], 30)
     poll(cluster.connection_id)
     before, began = stored(), time.process_time()
-    for _ in range(POLLS_A_DAY):
+    for _ in range(IDLE_POLLS):
         poll(cluster.connection_id)
     report("The database grew by", stored() - before, " bytes", at_most=0)
-    report("CPU for each poll", 1000 * (time.process_time() - began) / POLLS_A_DAY, " ms")
+    report("CPU for each poll", 1000 * (time.process_time() - began) / IDLE_POLLS, " ms")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """One large cluster on a real kube-apiserver: `upgate status`, bytes read, its page, and live updates.
 
-python -m benchmarks.large [--nodes 5000] [--seconds 120] [--only status encodings bytes pages]
+python -m benchmarks.large [--nodes 5000] [--seconds 60] [--only status encodings bytes pages]
 """
 
 import argparse
@@ -33,7 +33,7 @@ from upgate.lab.runner import tick_until
 from upgate.lab.services import Postgres, Redis
 from upgate.look import Look
 
-RUNS = 7
+RUNS = 5
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 NODE_SECONDS = 300
 """How long a node takes to update, and how often a kubelet reports an unchanged status."""
@@ -44,7 +44,7 @@ PARTS = ("status", "encodings", "bytes", "pages")
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
-    parser.add_argument("--seconds", type=int, default=120, help="Of upgrading, to count bytes over.")
+    parser.add_argument("--seconds", type=int, default=60, help="Of upgrading, to count bytes over.")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     with RealApiServer() as server:

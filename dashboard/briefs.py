@@ -13,7 +13,9 @@ def brief_for(cluster: Cluster) -> Brief:
         guest = clients.guest_source(cluster)
     except UpgateError as error:
         guest_error = error.message
-    steps = Step.objects.filter(upgrade__cluster=cluster, upgrade__outcome="", outcome__in=["", "failed"])
+    steps: list[Step] = []
+    if cluster.step_id:  # It has one whenever a plan is open.
+        steps += Step.objects.filter(upgrade__cluster=cluster, upgrade__outcome="", outcome__in=["", "failed"])
     overdue = [step for step in steps if not step.outcome and step.vigil.overdue]
     brief = Brief(
         previous=snapshots.current(cluster),

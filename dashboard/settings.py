@@ -24,11 +24,11 @@ PUBLIC_URL = env.address(
 BANNER = env.str("UPGATE_BANNER", "")
 CLUSTER_TIMEOUT_SECONDS = env.number("UPGATE_CLUSTER_TIMEOUT_SECONDS", 10, least=0.1, most=600)
 ACTIVE_POLL_SECONDS = env.number("UPGATE_ACTIVE_POLL_SECONDS", 1, least=0.01)
-IDLE_POLL_SECONDS = env.number("UPGATE_IDLE_POLL_SECONDS", 45, least=0.01)
+IDLE_POLL_SECONDS = env.number("UPGATE_IDLE_POLL_SECONDS", 55, least=0.01)
 WATCHED_CONNECTIONS = env.count("UPGATE_WATCHED_CONNECTIONS", 100, least=0)
 REDIS_URL = env.redis_url()
 WORKER_THREADS = {
-    "polls": env.count("UPGATE_POLL_THREADS", 16),
+    "polls": env.count("UPGATE_POLL_THREADS", 6),
     "writes": env.count("UPGATE_WRITE_THREADS", 32),
     "notifications": 4,
 }

@@ -12,11 +12,6 @@ from upgate.lifecycle import AWAITS_TAKER
 
 FIRST_SECONDS = 30
 
-_BEGUN = Q(clusters__step__started_at__isnull=False, clusters__step__settled=False)
-# Whoever takes a manual step needs a look that is only seconds old.
-_TO_BE_TAKEN = Q(clusters__step__waiting_for=AWAITS_TAKER)
-_BUSY = _TO_BE_TAKEN | Q(clusters__moving=True) | Q(clusters__owes_work=True) | _BEGUN
-
 
 class Lease:
     """Its end is also its token: only the holder knows that time to the microsecond."""
@@ -25,6 +20,7 @@ class Lease:
         self._row = Connection.objects.filter(pk=connection_id)
         self._taken_at, self._taken = clock.now(), time.monotonic()
         self._until = self._after(FIRST_SECONDS)
+        self._due = self._taken_at
 
     @classmethod
     def take(cls, connection_id: int, *, if_due_within: timedelta | None = None) -> Self | None:
@@ -33,18 +29,30 @@ class Lease:
         return lease if lease._row.filter(free(lease._taken_at), due).update(polling_until=lease._until) else None
 
     def connection(self) -> Connection:
-        return self._row.get()
+        connection = self._row.get()
+        self._due = connection.next_poll_at
+        return connection
 
-    def is_active(self) -> bool:
+    def is_active(self, connection: Connection) -> bool:
         """Someone is looking at one of its clusters, or something on one is moving or being held."""
-        return self._row.filter(Q(viewed_until__gt=self._after(0)) | _BUSY).exists()
+        if connection.viewed_until and connection.viewed_until > self._after(0):
+            return True
+        columns = "moving", "owes_work", "step__started_at", "step__settled", "step__waiting_for"
+        return any(
+            # Whoever takes a manual step needs a look that is only seconds old.
+            moving or owes or (started and not settled) or waiting_for == AWAITS_TAKER
+            for moving, owes, started, settled, waiting_for in connection.clusters.values_list(*columns)
+        )
 
     def renew(self, seconds: float) -> bool:
         held, self._until = self._row.filter(polling_until=self._until), self._after(seconds)
         return bool(held.update(polling_until=self._until))
 
     def release(self, next_poll_in: float) -> None:
-        self._row.filter(polling_until=self._until).update(polling_until=None, next_poll_at=self._after(next_poll_in))
+        """Where someone has asked for a poll since the connection was read, their time stands."""
+        held = self._row.filter(polling_until=self._until)
+        if not held.filter(next_poll_at=self._due).update(polling_until=None, next_poll_at=self._after(next_poll_in)):
+            held.update(polling_until=None)
 
     def _after(self, seconds: float) -> datetime:
         return self._taken_at + timedelta(seconds=time.monotonic() - self._taken + seconds)

@@ -21,10 +21,11 @@ from workers.look import see
 
 logger = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 2
-"""How long a poll keeps one of the queue's threads."""
+PATIENCE_SECONDS = 1
+"""A poll whose API server is silent for this long gives up its place among the queue's threads."""
+LONGEST_WAIT_SECONDS = 15
 SHORTEST_IDLE_SECONDS = 3
-SECONDS_PER_CONNECTION = 0.05
+SECONDS_PER_CONNECTION = 0.2
 KEEP_ALIVE_SECONDS = 10
 LONGEST_RETRY_AFTER = 120
 
@@ -32,7 +33,8 @@ LONGEST_RETRY_AFTER = 120
 def poll(connection_id: int) -> None:
     """One look, in this thread. Does nothing while another worker has the connection."""
     if lease := Lease.take(connection_id):
-        _poll(lease, lease.connection())
+        connection = lease.connection()
+        _poll(lease, connection, active=lease.is_active(connection))
 
 
 def attend(connection_id: int) -> None:
@@ -41,23 +43,35 @@ def attend(connection_id: int) -> None:
     if not (lease := Lease.take(connection_id, if_due_within=sweep.PATIENCE)):
         return
     connection = lease.connection()
-    if not connection.failures and watch.has_room() and lease.is_active():
+    active = lease.is_active(connection)
+    if active and not connection.failures and watch.has_room():
         _aside(lambda: _watch(lease, connection))
         return
     database.release()
-    _aside(lambda: _poll(lease, connection)).join(0 if connection.failures else PATIENCE_SECONDS)
+    thread = _aside(lambda: _poll(lease, connection, active=active))
+    if not connection.failures:
+        _await(thread, connection)
 
 
-def _poll(lease: Lease, connection: Connection) -> None:
+def _await(thread: threading.Thread, connection: Connection) -> None:
+    """Leave a poll behind only when its cluster is slow. If we are, more polls at once would make us slower still."""
+    with suppress(UpgateError):  # The poll reports credentials that cannot be decrypted.
+        client, deadline = clients.discovery(connection).client, time.monotonic() + LONGEST_WAIT_SECONDS
+        while thread.is_alive() and client.waiting < PATIENCE_SECONDS and time.monotonic() < deadline:
+            thread.join(PATIENCE_SECONDS / 4)
+
+
+def _poll(lease: Lease, connection: Connection, *, active: bool) -> None:
     started, wait = time.monotonic(), float(SHORTEST_IDLE_SECONDS)
     try:
         seen = see(connection, hurry=False)
-        seen.record(seen.began)
-        wait = _interval(lease, time.monotonic() - started)
+        if any(seen.record(seen.began).values()):  # It has a plan, which this look may have moved on.
+            active = lease.is_active(connection)
+        wait = _interval(time.monotonic() - started, active=active or any(each.moving for each in seen.snapshots))
         if wait > KEEP_ALIVE_SECONDS:  # A socket for each idle cluster would only be cut by some load balancer.
             clients.hang_up(connection)
     except UpgateError as error:
-        wait = _backoff(lease, connection, error)
+        wait = _backoff(connection, error, active=active)
     finally:
         lease.release(wait)
 
@@ -67,7 +81,7 @@ def _watch(lease: Lease, connection: Connection) -> None:
     try:
         watch.keep(lease, connection)
     except UpgateError as error:
-        wait = _backoff(lease, connection, error)
+        wait = _backoff(connection, error, active=True)
     finally:
         lease.release(wait)
 
@@ -89,22 +103,22 @@ def _aside(work: Callable[[], None]) -> threading.Thread:
     return thread
 
 
-def _interval(lease: Lease, seconds_taken: float) -> float:
+def _interval(seconds_taken: float, *, active: bool) -> float:
     """A small fleet is read more often than a large one, and a costly cluster less often than a cheap one."""
-    if lease.is_active():
+    if active:
         wait = max(settings.ACTIVE_POLL_SECONDS, seconds_taken)
     else:
         wait = max(SHORTEST_IDLE_SECONDS, _fleet_size() * SECONDS_PER_CONNECTION, 20 * seconds_taken)
     return _spread(wait)
 
 
-def _backoff(lease: Lease, connection: Connection, error: UpgateError) -> float:
+def _backoff(connection: Connection, error: UpgateError, *, active: bool) -> float:
     asked = min(getattr(error, "retry_after", None) or 0, LONGEST_RETRY_AFTER)
-    return max(asked, _spread(min(2.0 ** min(connection.failures + 1, 10), 5 if lease.is_active() else 30)))
+    return max(asked, _spread(min(2.0 ** min(connection.failures + 1, 10), 5 if active else 30)))
 
 
 def _spread(seconds: float) -> float:
-    return float(min(seconds, settings.IDLE_POLL_SECONDS) * random.uniform(0.85, 1))
+    return float(min(seconds, settings.IDLE_POLL_SECONDS) * random.uniform(0.92, 1))
 
 
 @cached(TTLCache(1, 5), lock=threading.Lock())

@@ -10,6 +10,7 @@ from workers.lease import free
 
 PATIENCE = timedelta(seconds=15)
 """How long a queued task has to start before it is queued again."""
+MOST_POLLS = 500
 STEER_EVERY = timedelta(seconds=5)
 
 
@@ -22,8 +23,9 @@ def sweep() -> None:
             jobs.enqueue("drive", cluster_id)
 
     polls = Connection.objects.filter(free(now), next_poll_at__lte=now)
-    for connection_id in polls.filter(guest_of=None).order_by("next_poll_at").values_list("id", flat=True):
-        if polls.filter(pk=connection_id).update(next_poll_at=now + PATIENCE):
+    due = list(polls.filter(guest_of=None).order_by("next_poll_at").values_list("id", flat=True)[:MOST_POLLS])
+    if due and polls.filter(pk__in=due).update(next_poll_at=now + PATIENCE):  # A poll's lease settles any overlap.
+        for connection_id in due:
             jobs.enqueue("poll", connection_id)
 
     crds.dispatch()

@@ -118,4 +118,4 @@ class Watcher:
     def _stays(self, lease: Lease, cost: float) -> bool:
         before, self.connection = self.connection, lease.connection()
         same = before.sealed_credentials == self.connection.sealed_credentials
-        return same and lease.is_active() and lease.renew(LEASE_SECONDS + 4 * cost)
+        return same and lease.is_active(self.connection) and lease.renew(LEASE_SECONDS + 4 * cost)

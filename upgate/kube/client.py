@@ -51,6 +51,13 @@ class Client:
         self._lock = threading.Lock()
         self._session: tuple[Credentials, urllib3.PoolManager] | None = None
         self._renew_at: datetime | None = None
+        self._asked_at: list[float] = []
+
+    @property
+    def waiting(self) -> float:
+        """For how many seconds its oldest request has gone without the start of an answer."""
+        now = time.monotonic()
+        return now - min(self._asked_at, default=now)
 
     def get(self, path: str, model: type[T], query: Mapping[str, Any] | None = None, *, accept: str = JSON) -> T:
         return self.decode(self.request("GET", path, query=query, accept=accept), model, path)
@@ -112,17 +119,21 @@ class Client:
             headers["Content-Type"] = content_type
         parameters = urlencode({key: value for key, value in (query or {}).items() if value})
         timeout = timeout or self.timeout
+        self._asked_at.append(asked_at := time.monotonic())
         try:
-            response = pool.request(
-                method,
-                credentials.server + path + (f"?{parameters}" if parameters else ""),
-                body=None if body is None else msgspec.json.encode(body),
-                headers=headers,
-                timeout=urllib3.Timeout(connect=min(CONNECT_SECONDS, timeout), read=timeout),
-                retries=False,
-                redirect=False,
-                preload_content=False,
-            )
+            try:
+                response = pool.request(
+                    method,
+                    credentials.server + path + (f"?{parameters}" if parameters else ""),
+                    body=None if body is None else msgspec.json.encode(body),
+                    headers=headers,
+                    timeout=urllib3.Timeout(connect=min(CONNECT_SECONDS, timeout), read=timeout),
+                    retries=False,
+                    redirect=False,
+                    preload_content=False,
+                )
+            finally:
+                self._asked_at.remove(asked_at)
             try:
                 if response.status >= 300:
                     raise self._refusal(response, method, path)
