@@ -11,8 +11,8 @@ from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 from dashboard.security.limits import limit_size
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
-http: Any = get_asgi_application()
-http = ProxyHeadersMiddleware(limit_size(http), trusted_hosts=settings.TRUSTED_PROXIES)
+limited: Any = limit_size(get_asgi_application())
+http = ProxyHeadersMiddleware(limited, trusted_hosts=settings.TRUSTED_PROXIES)
 
 from dashboard.live.consumer import PageConsumer  # noqa: E402 - needs the models loaded
 

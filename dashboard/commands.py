@@ -56,7 +56,7 @@ def change_user(name: str, role: str | None, scope: str | None, is_active: bool 
     Example:
       upgate user change oncall --role admin --scope '' --enable
     """
-    if role is scope is is_active is None:
+    if (role, scope, is_active) == (None, None, None):
         raise BadInput("Say what to change, with --role, --scope, --enable or --disable.")
     bootstrap.start()
     from dashboard.actions import users

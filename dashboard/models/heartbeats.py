@@ -16,8 +16,8 @@ class Heartbeat(models.Model):
     def __str__(self) -> str:
         return f"Heartbeat of the {self.source} scheduler"
 
-    @classmethod
-    def record(cls, source: Source, at: datetime) -> None:
-        cls.objects.bulk_create(
-            [cls(source, at)], update_conflicts=True, unique_fields=["source"], update_fields=["at"]
+    @staticmethod
+    def record(source: Source, at: datetime) -> None:
+        Heartbeat.objects.bulk_create(
+            [Heartbeat(source, at)], update_conflicts=True, unique_fields=["source"], update_fields=["at"]
         )

@@ -53,7 +53,7 @@ def platform(name: str) -> str:
 
 
 @register.filter
-def prose(text: object) -> SafeString:
+def prose(text: str) -> SafeString:
     """Escaped, with what stands between backticks set as code."""
     return mark_safe(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", conditional_escape(text)))
 

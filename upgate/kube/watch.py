@@ -76,7 +76,8 @@ class Watch(Generic[T]):
 
     def relist(self) -> None:
         began, known = time.monotonic(), self._revision
-        found, revision = {}, 0
+        found: dict[str, T] = {}
+        revision = 0
         for page in pages(self.client, self.kind, self.version):
             found |= {_key(item): item for item in page.items or ()}
             revision = _number(page.metadata.resource_version)
