@@ -31,6 +31,7 @@ from upgate.lab.openshift import SimulatedOpenShift, names, pools
 from upgate.lab.programs import program
 from upgate.lab.runner import tick_until
 from upgate.lab.services import Postgres, Redis
+from upgate.lab.waiting import wait_until
 from upgate.look import Look
 
 RUNS = 5
@@ -54,6 +55,7 @@ def main():
         tick_until(lambda: "master-1" in cluster.in_flight(), cluster)
         if "pages" in options.only:
             with _watching(server.kubeconfig()) as upgate:
+                _page(upgate, scenes.MASTERS + 1)
                 _live(upgate, server, "A small cluster")
         scenes.add_workers(server.api, options.nodes)
         if "status" in options.only:
@@ -127,7 +129,8 @@ def _bytes(upgate, server, relay, cluster, options):
     heading(f"Bytes read in {options.seconds} s, with {AT_ONCE:.0%} of the nodes updating at once")
     look = _one_look(server, compressed=False)
     report("One direct look", look / 1e6, " MB", note=f"{_one_look(server, compressed=True) / 1e6:.1f} MB with gzip")
-    time.sleep(8)  # The first list.
+    wait_until(lambda: relay.received > 1.99 * look, 120, what="the first poll, and the watcher's first list")
+    time.sleep(5)
     before, began, ages = relay.received, time.monotonic(), []
     worker_cpu = -measure.cpu_seconds(upgate.processes["worker-0"].pid)
     for second, writes in enumerate(_upgrading(cluster, options.nodes, options.seconds), 1):
@@ -195,11 +198,15 @@ def _page(upgate, nodes):
         for _ in range(RUNS):
             page.goto("about:blank")
             page.goto(upgate.url + upgate.path)
-            times.append(page.evaluate(_PAINTED) / 1000)
+            painted = page.evaluate(_PAINTED)
+            times.append((page.evaluate(_SERVED), painted))
             assert page.locator(".node").count() >= nodes
-    report("Loaded, scripts run and painted", statistics.median(times), " s", at_most=1, note=f"first {times[0]:.2f}")
+    served, painted = map(statistics.median, zip(*times, strict=True))
+    note = f"HTML after {served / 1000:.2f} s; with nothing cached {times[0][1] / 1000:.2f} s"
+    report("Loaded, scripts run and painted", painted / 1000, " s", at_most=1, note=note)
 
 
+_SERVED = "performance.getEntriesByType('navigation')[0].responseEnd"
 _PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
 
 

@@ -4,7 +4,7 @@ import logging
 import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, cached_property
 
 from django.db.models import Q
 
@@ -56,10 +56,14 @@ class Seen:
         )
 
     def _record_no_change(self, snapshot: Snapshot, read_at: datetime, *, even_if_running: bool = False) -> bool:
-        cluster = self.known.get(snapshot.key)
-        if cluster is None or not snapshots.is_current(cluster, snapshot):
+        if snapshot.key not in self._unchanged:
             return False
-        return looks.record_no_change(cluster, read_at, even_if_running=even_if_running)
+        return looks.record_no_change(self.known[snapshot.key], read_at, even_if_running=even_if_running)
+
+    @cached_property
+    def _unchanged(self) -> set[str]:
+        seen_before = (each for each in self.snapshots if each.key in self.known)
+        return {each.key for each in seen_before if snapshots.is_current(self.known[each.key], each)}
 
 
 def look(connection: Connection, only: str | None = None) -> datetime | None:

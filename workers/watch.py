@@ -90,7 +90,7 @@ class Watcher:
             if depth is not Depth.GLANCE and not self._stays(lease, cost):
                 return
             database.release()
-            rest = max(REST_SECONDS, cost)
+            rest = REST_SECONDS if depth is Depth.DIRECT else max(REST_SECONDS, cost)
             if self._stopping.wait(min(rest, next_round - time.monotonic()) if depth is Depth.GLANCE else rest):
                 return
             if self.watches.news.wait(next_round - time.monotonic()):
