@@ -4,7 +4,7 @@ import time
 from datetime import datetime, timedelta
 from typing import Self
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from dashboard import clock
 from dashboard.models import Connection
@@ -25,8 +25,13 @@ class Lease:
     @classmethod
     def take(cls, connection_id: int, *, if_due_within: timedelta | None = None) -> Self | None:
         lease = cls(connection_id)
-        due = Q() if if_due_within is None else Q(next_poll_at__lte=lease._taken_at + if_due_within)
-        return lease if lease._row.filter(free(lease._taken_at), due).update(polling_until=lease._until) else None
+        wanted = Q() if if_due_within is None else Q(next_poll_at__lte=lease._taken_at + if_due_within)
+        return lease if lease._row.filter(free(lease._taken_at), wanted).update(polling_until=lease._until) else None
+
+    @classmethod
+    def take_next(cls) -> Self | None:
+        overdue = due(clock.now()).values_list("id", flat=True)[:10]
+        return next(filter(None, (cls.take(each, if_due_within=timedelta()) for each in overdue)), None)
 
     def connection(self) -> Connection:
         connection = self._row.get()
@@ -56,6 +61,11 @@ class Lease:
 
     def _after(self, seconds: float) -> datetime:
         return self._taken_at + timedelta(seconds=time.monotonic() - self._taken + seconds)
+
+
+def due(now: datetime) -> QuerySet[Connection]:
+    """The most overdue first."""
+    return Connection.objects.filter(free(now), next_poll_at__lte=now, guest_of=None).order_by("next_poll_at")
 
 
 def free(now: datetime) -> Q:

@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 PATIENCE_SECONDS = 1
 """A poll whose API server is silent for this long gives up its place among the queue's threads."""
 LONGEST_WAIT_SECONDS = 15
+SHIFT_SECONDS = 2
 SHORTEST_IDLE_SECONDS = 3
 SECONDS_PER_CONNECTION = 0.2
 KEEP_ALIVE_SECONDS = 10
@@ -38,10 +39,16 @@ def poll(connection_id: int) -> None:
 
 
 def attend(connection_id: int) -> None:
-    """The `poll` task. The work has a thread of its own, so that clusters that hang cannot use up the queue's."""
-    # Under a backlog a sweep queues a poll again, and the copy must not add to the backlog.
-    if not (lease := Lease.take(connection_id, if_due_within=sweep.PATIENCE)):
-        return
+    """The `poll` task: this connection, unless it has just been read, and then for a while any others that are due."""
+    deadline = time.monotonic() + SHIFT_SECONDS
+    lease = Lease.take(connection_id, if_due_within=sweep.PATIENCE) or Lease.take_next()
+    while lease:
+        _attend(lease)
+        lease = Lease.take_next() if time.monotonic() < deadline else None
+
+
+def _attend(lease: Lease) -> None:
+    """The work has a thread of its own, so that clusters that hang cannot use up the queue's."""
     connection = lease.connection()
     active = lease.is_active(connection)
     if active and not connection.failures and watch.has_room():
