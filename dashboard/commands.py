@@ -170,7 +170,12 @@ def key() -> None:
 
 @key.command("new")
 def new_key() -> None:
-    """Print a new key."""
+    """Print a new key.
+
+    \b
+    Example:
+      NEW=$(upgate key new)
+    """
     from cryptography.fernet import Fernet
 
     click.echo(Fernet.generate_key().decode())
@@ -178,7 +183,12 @@ def new_key() -> None:
 
 @key.command("check")
 def check_key() -> None:
-    """Fail unless the keys open every stored secret."""
+    """Fail unless the keys open every stored secret.
+
+    \b
+    Example:
+      UPGATE_ENCRYPTION_KEY=$NEW upgate key check
+    """
     bootstrap.start()
     from dashboard.actions import keys
 
@@ -188,7 +198,12 @@ def check_key() -> None:
 
 @key.command()
 def rotate() -> None:
-    """Encrypt every stored secret again, with the first key of UPGATE_ENCRYPTION_KEY."""
+    """Encrypt every stored secret again, with the first key of UPGATE_ENCRYPTION_KEY.
+
+    \b
+    Example:
+      UPGATE_ENCRYPTION_KEY=$NEW,$OLD upgate key rotate
+    """
     bootstrap.start()
     from dashboard.actions import keys
     from dashboard.actions.base import SHELL

@@ -25,7 +25,12 @@ alive_option = click.option(
 
 @click.command()
 def migrate() -> None:
-    """Create the database's tables, or bring them up to date. Several may run at once."""
+    """Create the database's tables, or bring them up to date. Several may run at once.
+
+    \b
+    Example:
+      UPGATE_DATABASE_URL=postgres://upgate@db/upgate upgate migrate
+    """
     bootstrap.start()
     click.echo("The database is up to date.", err=True)
 
@@ -70,7 +75,12 @@ def worker(queues: tuple[str, ...], alive_file: Path | None) -> None:
 @click.command()
 @alive_option
 def scheduler(alive_file: Path | None) -> None:
-    """Tell the workers when to look for work. A second scheduler does no harm."""
+    """Tell the workers when to look for work. A second scheduler does no harm.
+
+    \b
+    Example:
+      UPGATE_REDIS_URL=redis://redis:6379 upgate scheduler
+    """
     _start()
     from dashboard import jobs
     from workers import schedule

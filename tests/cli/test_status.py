@@ -1,5 +1,4 @@
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -111,6 +110,10 @@ def test_a_cluster_that_refuses_us_exits_1(standin, config):
     assert "expired" in result.stderr
 
 
+def heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A test run in the background ignores it, and so would its children.
+
+
 def test_watching_survives_an_outage_and_ends_quietly(standin, config):
     cluster = SimulatedOpenShift(standin.api).install()
     command = [
@@ -127,7 +130,7 @@ def test_watching_survives_an_outage_and_ends_quietly(standin, config):
         "json",
     ]
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=os.environ
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
     ) as watcher:
         try:
             assert json.loads(watcher.stdout.readline())["clusters"][0]["target_version"] is None
