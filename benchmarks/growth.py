@@ -1,10 +1,11 @@
 """What ten times the nodes, clusters and history cost, and what idle polls store.
 
-python -m benchmarks.growth
+python -m benchmarks.growth [--size 50]
 
 It runs the product in this process on SQLite, and counts CPU time, so a busy machine matters little.
 """
 
+import argparse
 import os
 import statistics
 import tempfile
@@ -16,10 +17,12 @@ from benchmarks.lab import separate_lab
 from benchmarks.measure import heading, report
 
 RUNS = 5
-IDLE_POLLS = 500
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", type=int, default=50, help="The smaller count of clusters and of revisions.")
+    size = parser.parse_args().size
     with tempfile.TemporaryDirectory() as folder, separate_lab() as lab:
         for name in [name for name in os.environ if name.startswith("UPGATE_")]:
             del os.environ[name]
@@ -31,7 +34,7 @@ def main():
 
         product = Product()
         for part in (_clusters, _nodes, _history, _idle):
-            part(product, lab)
+            part(product, lab, size)
     measure.finish()
 
 
@@ -86,29 +89,29 @@ def _compare(small, large):
         report(f"{what}: queries", more_queries, at_most=queries)
 
 
-def _clusters(product, lab):
-    heading("50 and 500 clusters")
+def _clusters(product, lab, size):
+    heading(f"{size} and {10 * size} clusters")
     costs = []
-    for numbers in (range(50), range(50, 500)):
+    for numbers in (range(size), range(size, 10 * size)):
         _connect(product, lab, [f"cluster-{number}" for number in numbers], 4)
         costs.append(_pages(product, Fleet_page="/", API_list="/api/v1/clusters/"))
     _compare(*costs)
 
 
-def _nodes(product, lab):
-    heading("500 and 5,000 nodes")
+def _nodes(product, lab, size):
+    heading(f"{10 * size} and {100 * size} nodes")
     costs = []
-    for nodes in (500, 5000):
+    for nodes in (10 * size, 100 * size):
         cluster = _connect(product, lab, [f"nodes-{nodes}"], nodes)
         looking = {"A direct look that finds a change": _cost(lambda cluster=cluster: _change(lab, cluster))}
         costs.append(looking | _pages(product, Cluster_page=f"/clusters/{cluster.pk}/"))
     _compare(*costs)
 
 
-def _history(product, lab):
-    heading("30 and 300 revisions")
+def _history(product, lab, size):
+    heading(f"{size} and {10 * size} revisions")
     costs, cluster = [], _connect(product, lab, ["history"], 4)
-    for changes in (30, 270):
+    for changes in (size, 9 * size):
         for _ in range(changes):
             _change(lab, cluster)
         page = f"/clusters/{cluster.pk}"
@@ -116,7 +119,7 @@ def _history(product, lab):
     _compare(*costs)
 
 
-def _idle(product, lab):
+def _idle(product, lab, size):
     from django.db import connection
 
     from workers.poll import poll
@@ -127,14 +130,14 @@ def _idle(product, lab):
                 0
             ]
 
-    heading(f"{IDLE_POLLS} polls of an idle cluster, with no wait between them")
+    heading(f"{10 * size} polls of an idle cluster, with no wait between them")
     cluster = _connect(product, lab, ["idle"], 30)
     poll(cluster.connection_id)
     before, began = stored(), time.process_time()
-    for _ in range(IDLE_POLLS):
+    for _ in range(10 * size):
         poll(cluster.connection_id)
     report("The database grew by", stored() - before, " bytes", at_most=0)
-    report("CPU for each poll", 1000 * (time.process_time() - began) / IDLE_POLLS, " ms")
+    report("CPU for each poll", 1000 * (time.process_time() - began) / (10 * size), " ms")
 
 
 if __name__ == "__main__":
