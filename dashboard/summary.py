@@ -99,5 +99,7 @@ def _remaining(snapshot: Snapshot, step: StepView | None, upgrade: UpgradeView |
         return snapshot.control_plane.remaining_seconds
     if not (upgrade and step and step.row.started_at and step.status.state is State.RUNNING and _share(step)):
         return None
+    if step.unapproved or any(finding.level is Level.ERROR for finding in snapshot.findings):
+        return None  # Its start was not seen, or its pace no longer holds.
     elapsed = (upgrade.standing.now - step.row.started_at).total_seconds()
     return int(elapsed / _share(step) - elapsed)

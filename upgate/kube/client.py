@@ -232,8 +232,8 @@ def pool_manager(proxy_url: str, **options: Any) -> urllib3.PoolManager:
         return urllib3.PoolManager(**options)
     proxy = urlsplit(proxy_url)
     if proxy.scheme == "socks5":  # As in kubectl, the proxy resolves the name.
-        account = {"username": unquote(proxy.username or "") or None, "password": unquote(proxy.password or "") or None}
-        return SOCKSProxyManager(f"socks5h://{proxy.netloc.rpartition('@')[2]}", **account, **options)
+        username, password = (unquote(part) if part else None for part in (proxy.username, proxy.password))
+        return SOCKSProxyManager(f"socks5h://{proxy.netloc.rpartition('@')[2]}", username, password, **options)
     if proxy.username:
         login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
         options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=login)
