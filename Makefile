@@ -11,7 +11,7 @@ demo: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/python -m tests.support.install
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile
 
 test-fast: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"

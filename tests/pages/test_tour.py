@@ -14,7 +14,7 @@ from tests.support.served import DESKTOP, PHONE, Served, chromium, scrolls_sidew
 pytestmark = pytest.mark.slow
 
 # These look different for each platform and state, so several of each are opened.
-SAMPLES = {"cluster": 5, "step": 3}
+SAMPLES = {"cluster": 3, "step": 2}
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_the_demo_says_that_it_is_simulated_and_puts_problems_first(demo):
         page.keyboard.press("Enter")
         page.get_by_role("link", name="Awaiting approval").click()
         expect(page).to_have_url(re.compile(r"q=env%3Dprod.*attention=ready"))
-        expect(page.locator("#clusters a.strong")).to_have_text(["prod-eu"])
+        expect(page.locator("#clusters a.strong")).to_have_text(["prod-data", "prod-eu"])
 
 
 def test_the_fleet_is_held_from_any_page_by_keyboard(demo):

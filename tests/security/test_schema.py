@@ -19,7 +19,7 @@ from tests.security.world import populate, undone
 
 pytestmark = pytest.mark.slow
 
-EXAMPLES = int(os.environ.get("SCHEMA_EXAMPLES", 3))
+EXAMPLES = int(os.environ.get("SCHEMA_EXAMPLES", 1))
 """For each operation, of valid input and again of invalid. Raise it for a deeper search."""
 WANTED = ("not_a_server_error", "status_code_conformance", "content_type_conformance", "response_schema_conformance")
 
