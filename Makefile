@@ -29,13 +29,18 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# uv is several times faster. pip takes over where only it knows the way to a package mirror.
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+install = $(BIN)/uv pip install --quiet --python $(BIN)/python --editable $(1) || $(PIP) --editable $(1)
 
-.venv/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(PIP) uv
+
+.venv/.installed: pyproject.toml | $(BIN)/uv
+	$(call install,.)
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+.venv/.installed-dev: pyproject.toml | $(BIN)/uv
+	$(call install,'.[dev]')
 	touch $@ .venv/.installed

@@ -103,7 +103,8 @@ def test_the_guide_leads_to_an_observer_that_sees_all_and_can_write_nothing(prod
 
     step, before = product.plan("prod", "4.18.11")["steps"][0], openshift_server[1].pool("worker")
     product.approve(step)
-    product.run_until(lambda: "forbidden" in product.step(step)["waiting_for"], limit=5)
+    product.run_to(step, "failed", limit=5)
+    assert "forbidden" in product.step(step)["reason"]
     assert openshift_server[1].pool("worker") == before
 
 
@@ -127,7 +128,7 @@ def test_openshift_and_its_operators_upgrade_under_the_role(product, openshift_s
 
     operators.publish(olm.shop("1.1.0", olm.CAPPED))
     product.look()
-    upgrade = product.plan("prod", options={"operators": [{"name": "shop", "version": "1.1.0"}]})
+    upgrade = product.plan("prod", options={"operators": ["shop"]})
     product.finish(upgrade, operators, cluster, limit=20)
     assert operators.plans()[-1]["status"]["phase"] == "Complete"
     assert refusals(server) == before
