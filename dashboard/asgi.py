@@ -11,7 +11,8 @@ from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 from dashboard.security.limits import limit_size
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
-limited: Any = limit_size(get_asgi_application())
+django_app: Any = get_asgi_application()  # Django and uvicorn spell the types of ASGI differently.
+limited: Any = limit_size(django_app)
 http = ProxyHeadersMiddleware(limited, trusted_hosts=settings.TRUSTED_PROXIES)
 
 from dashboard.live.consumer import PageConsumer  # noqa: E402 - needs the models loaded
