@@ -2,10 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from upgate import pauses
 from upgate.kube.writes import FIELD_MANAGER
 from upgate.lab.kinds import NODE
 from upgate.lab.openshift import SimulatedOpenShift, names
+from upgate.platforms import pauses
 from upgate.snapshot import PauseKind
 
 TARGET = "4.18.11"

@@ -12,7 +12,7 @@ from upgate.lab.openshift.faults import NotReadyNode, StuckDrain
 from upgate.lab.openshift.names import POOL
 from upgate.lab.runner import tick_until
 from upgate.lifecycle import Record, Standing, State, evaluate
-from upgate.pauses import mark as mark_of
+from upgate.platforms.pauses import mark as mark_of
 from upgate.snapshot import PauseKind
 from upgate.watch import follow
 

@@ -1,16 +1,17 @@
 """The two ways to teach Upgate something. Each is listed once, in `upgate.registry`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, ClassVar
 
 from upgate.gate import Gate
 from upgate.kube.kinds import Kind
 from upgate.kube.source import Source
+from upgate.kube.writes import Write
 from upgate.look import Look, Sighting
 from upgate.panels import Panel
-from upgate.pauses import Leftover
 from upgate.plan import Plan, PlanRequest, Suggestion
 from upgate.script import Script, Situation
 from upgate.snapshot import Snapshot
@@ -37,6 +38,18 @@ class Right:
     @classmethod
     def to_write(cls, *kinds: Kind[Any], verbs: tuple[str, ...] = ("patch",)) -> tuple["Right", ...]:
         return tuple(cls(kind.group, kind.plural, ("get", *verbs), kind.namespace, kind.name) for kind in kinds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leftover:
+    """Something that Upgate has paused, and how to lift that pause without a plan."""
+
+    name: str
+    objects: list[str]
+    consequence: str
+    since: datetime | None = None
+    writes: Sequence[Write] = ()
+    obstacle: str = ""
 
 
 class Driver:

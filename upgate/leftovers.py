@@ -6,7 +6,7 @@ from datetime import datetime
 
 from upgate import engine, registry
 from upgate.errors import UpgateError
-from upgate.pauses import Leftover
+from upgate.extension import Leftover
 from upgate.plan import PlanRequest
 from upgate.script import Situation
 from upgate.snapshot import Pool, Snapshot

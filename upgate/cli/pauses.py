@@ -10,9 +10,9 @@ import msgspec
 from upgate import leftovers
 from upgate.cli.sources import Sources, output_option, with_sources
 from upgate.errors import BadInput, NotPossible
+from upgate.extension import Leftover
 from upgate.kube import writes
 from upgate.kube.errors import ClusterError, Reason
-from upgate.pauses import Leftover
 from upgate.words import one_line
 
 MAX_WRITES = 20

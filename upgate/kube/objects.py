@@ -51,6 +51,12 @@ class Object(Model):
         return self.metadata.name
 
 
+class Named(Model):
+    """A reference, or a list's entry, of which only the name matters."""
+
+    name: str = ""
+
+
 class Condition(Model):
     type: str = ""
     status: str = ""

@@ -1,1 +1,1 @@
-"""One package for each kind of cluster. See `upgate.extension.Platform`."""
+"""Kinds of cluster, one to a package. `ocp` and the loose modules are what several of them share."""

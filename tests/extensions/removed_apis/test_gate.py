@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.health import REQUEST_COUNT, Watcher, add_request_count
-from upgate.extensions.removed_apis.use import kubernetes_release
 from upgate.lab.apiserver import RealApiServer
 from upgate.lab.nodes import build_node
+from upgate.platforms.ocp.releases import kubernetes_release
 
 NOW = datetime(2026, 3, 2, 1, 30, tzinfo=UTC)
 FLOWS = "flowschemas.v1beta3.flowcontrol.apiserver.k8s.io"

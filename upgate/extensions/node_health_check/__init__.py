@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from upgate.extension import Extension, Right
+from upgate.extension import Extension, Leftover, Right
 from upgate.extensions.node_health_check import pausing, reporting
 from upgate.extensions.node_health_check.facts import Check, Facts, apply
 from upgate.extensions.node_health_check.gate import node_health_check
@@ -15,8 +15,7 @@ from upgate.kube.objects import condition_status
 from upgate.kube.source import Source
 from upgate.look import Look, Reader, Sighting
 from upgate.panels import Panel
-from upgate.pauses import Leftover
-from upgate.platforms.openshift.objects import CLUSTER_VERSION
+from upgate.platforms.ocp.objects import CLUSTER_VERSION
 from upgate.script import Script, Situation
 from upgate.snapshot import Snapshot
 from upgate.words import some

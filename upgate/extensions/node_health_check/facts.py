@@ -9,11 +9,10 @@ from upgate.errors import BadInput
 from upgate.extensions.node_health_check.objects import CHECKS, NodeHealthCheck, healthy_needed, parse_duration
 from upgate.kube.core import NodeObject
 from upgate.kube.objects import condition_status, reference
+from upgate.platforms.ocp.objects import MACHINE_CONFIG
 from upgate.snapshot import Section, Snapshot
 
 ENTRY_PREFIX = "upgate.io/step-"
-
-_CONFIG = "machineconfiguration.openshift.io/"
 
 
 class Suspect(Struct, kw_only=True):
@@ -94,7 +93,7 @@ def apply(item: NodeHealthCheck, nodes: list[NodeObject], snapshot: Snapshot) ->
 
 def _changes_config(node: NodeObject) -> bool:
     notes = node.metadata.annotations
-    return notes.get(f"{_CONFIG}desiredConfig", "") not in ("", notes.get(f"{_CONFIG}currentConfig"))
+    return notes.get(f"{MACHINE_CONFIG}/desiredConfig", "") not in ("", notes.get(f"{MACHINE_CONFIG}/currentConfig"))
 
 
 def _suspects(item: NodeHealthCheck, nodes: list[NodeObject], updating: set[str]) -> list[Suspect]:

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from upgate.extension import Leftover
 from upgate.extensions.node_health_check.facts import ENTRY_PREFIX, Check, Facts
 from upgate.extensions.node_health_check.objects import CHECKS
 from upgate.kube.writes import Target, Write
-from upgate.pauses import Leftover
 from upgate.script import Script, Situation
 from upgate.words import some
 

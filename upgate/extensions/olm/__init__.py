@@ -6,8 +6,9 @@ from upgate.extension import Extension, Right
 from upgate.extensions.crds.inventory import CRDS
 from upgate.extensions.olm import checks, gates, observe, planning, reporting, scripts
 from upgate.extensions.olm.facts import DRIVER, Facts
-from upgate.extensions.olm.objects import CONFIG_MAPS, EXTENSIONS, INSTALL_PLANS, KINDS
+from upgate.extensions.olm.objects import EXTENSIONS, INSTALL_PLANS, KINDS
 from upgate.gate import Gate
+from upgate.kube.core import CONFIG_MAPS
 from upgate.look import Look, Sighting
 from upgate.panels import Panel
 from upgate.plan import Plan, PlanRequest, StepKind, Suggestion

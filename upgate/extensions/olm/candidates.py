@@ -14,8 +14,9 @@ from upgate.documents import parse_documents
 from upgate.errors import BadInput
 from upgate.extensions.crds.inventory import CRDS
 from upgate.extensions.olm.facts import InstallPlan, Pin, same_version
-from upgate.extensions.olm.objects import CONFIG_MAPS, INSTALL_PLANS, OWNER, ConfigMapObject, Resource
+from upgate.extensions.olm.objects import INSTALL_PLANS, OWNER, Resource
 from upgate.kube.client import Client
+from upgate.kube.core import CONFIG_MAPS, ConfigMap
 from upgate.kube.incremental import metadata_of
 from upgate.kube.source import Source
 from upgate.shelf import Shelf
@@ -78,11 +79,11 @@ def _crd_of(
     raise MissingEvidence(f"{place} holds no readable CRD named {resource.name}.")
 
 
-def _unpacked(config_map: ConfigMapObject) -> Iterator[dict[str, Any]]:
+def _unpacked(config_map: ConfigMap) -> Iterator[dict[str, Any]]:
     """Like OLM, this skips files that do not parse."""
     packed = config_map.metadata.annotations.get("olm.contentEncoding") == "gzip+base64"
     room = MAX_BYTES
-    for name, text in (config_map.binary_data if packed else config_map.data).items():
+    for name, text in ((config_map.binary_data if packed else config_map.data) or {}).items():
         data = b""
         with suppress(ValueError, zlib.error):
             # Once for the API's JSON, and once for OLM.

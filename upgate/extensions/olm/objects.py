@@ -5,15 +5,11 @@ from typing import Any
 from msgspec import field
 
 from upgate.kube.kinds import Kind
-from upgate.kube.objects import Condition, Model, Object
+from upgate.kube.objects import Condition, Model, Named, Object
 
 COPIED = "olm.copiedFrom"
 PROPERTIES = "operatorframework.io/properties"
 OWNER = "olm.operatorframework.io/owner-name"
-
-
-class _Reference(Model):
-    name: str = ""
 
 
 class _SubscriptionSpec(Model):
@@ -27,7 +23,7 @@ class _SubscriptionStatus(
 ):
     installed: str = ""
     current: str = ""
-    plan: _Reference | None = None
+    plan: Named | None = None
 
 
 class SubscriptionObject(Object):
@@ -86,11 +82,6 @@ class ReleaseObject(Object):
     status: _ReleaseStatus = field(default_factory=_ReleaseStatus)
 
 
-class ConfigMapObject(Object):
-    data: dict[str, str] = {}
-    binary_data: dict[str, str] = {}
-
-
 class _Catalog(Model):
     package_name: str = ""
     version: str = ""
@@ -142,4 +133,3 @@ INSTALL_PLANS = Kind(_V0, "InstallPlan", "installplans", InstallPlanObject, _ALP
 RELEASES = Kind(_V0, "ClusterServiceVersion", "clusterserviceversions", ReleaseObject, _ALPHA, without_label=COPIED)
 EXTENSIONS = Kind("olm.operatorframework.io", "ClusterExtension", "clusterextensions", ExtensionObject)
 KINDS: tuple[Kind[Any], ...] = (SUBSCRIPTIONS, INSTALL_PLANS, RELEASES, EXTENSIONS)
-CONFIG_MAPS = Kind("", "ConfigMap", "configmaps", ConfigMapObject)

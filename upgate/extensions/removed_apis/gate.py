@@ -3,8 +3,9 @@ from datetime import timedelta
 from fnmatch import fnmatchcase
 
 from upgate.extensions.removed_apis.evidence import RemovedApis
-from upgate.extensions.removed_apis.use import Precision, Release, Use, crosses_a_release, kubernetes_release
+from upgate.extensions.removed_apis.use import Precision, Release, Use, crosses_a_release
 from upgate.gate import UNLINKED, Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.platforms.ocp.releases import kubernetes_release
 from upgate.script import Situation
 from upgate.snapshot import Assessment
 from upgate.words import moment, some

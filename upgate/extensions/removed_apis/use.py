@@ -5,6 +5,7 @@ from msgspec import Struct
 
 from upgate import versions
 from upgate.plan import Step, StepKind
+from upgate.platforms.ocp.releases import kubernetes_release
 
 Release = tuple[int, int]
 
@@ -32,14 +33,6 @@ class Use(Struct, frozen=True, kw_only=True):
     @property
     def release(self) -> Release:
         return versions.parse(self.removed_in).series
-
-
-def kubernetes_release(version: str | None) -> Release | None:
-    """OpenShift 4.16 is Kubernetes 1.29, each minor adds one, and 5.0 follows 4.22."""
-    parsed = versions.try_parse(version)
-    if parsed is None or parsed.major < 4:
-        return parsed.series if parsed else None
-    return 1, parsed.minor + 13 + 23 * (parsed.major - 4)
 
 
 def crosses_a_release(step: Step) -> bool:

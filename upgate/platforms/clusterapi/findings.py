@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from upgate import node_health, pauses
+from upgate import node_health
 from upgate.kube.core import NODES
 from upgate.kube.objects import reference
 from upgate.look import Brief
 from upgate.plan import Step, StepKind
+from upgate.platforms import pauses
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Ailment, Facts, Group, Shape
 from upgate.platforms.clusterapi.machines import STRANDED
 from upgate.platforms.clusterapi.objects import MACHINES

@@ -14,7 +14,7 @@ from upgate.platforms.clusterapi.lineup import Lineup, set_of
 from upgate.platforms.clusterapi.machines import Member, Surroundings
 from upgate.platforms.clusterapi.objects import NO_NEW_MACHINES, SETS, Cluster, Machine, MachineSet
 from upgate.platforms.clusterapi.releases import behind, reached, same
-from upgate.pools import summarise_pool
+from upgate.platforms.pools import summarise_pool
 from upgate.snapshot import Assessment, Pause, Phase, Pool, Role, Snapshot
 from upgate.words import one_line
 

@@ -10,7 +10,7 @@ from msgspec import field
 
 from upgate.kube.core import NodeInfo
 from upgate.kube.kinds import Kind
-from upgate.kube.objects import Condition, ManagedMetadata, Metadata, Model, Object
+from upgate.kube.objects import Condition, ManagedMetadata, Metadata, Model, Named, Object
 
 M = TypeVar("M", bound=Model)
 
@@ -203,16 +203,12 @@ class TopologyEntry(Model):
     metadata: dict[str, dict[str, str]] = {}
 
 
-class Variable(Model):
-    name: str = ""
-
-
 class Topology(Model):
     version: str = ""
     class_name: str = field(default="", name="class")
     class_namespace: str = ""
     class_ref: Ref = field(default_factory=Ref)
-    variables: list[Variable] = []
+    variables: list[Named] = []
     workers: dict[str, list[TopologyEntry]] = {}
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from upgate import pauses
 from upgate.kube.objects import ManagedMetadata
 from upgate.kube.writes import OPERATION_ANNOTATION, Target
+from upgate.platforms import pauses
 from upgate.platforms.clusterapi.facts import Group, Pausable, Shape
 from upgate.platforms.clusterapi.objects import APPROVED, PAUSED, Cluster, Status
 from upgate.snapshot import Pause, PauseKind, Snapshot

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from upgate import pauses
 from upgate.kube.writes import Json, Write, pointer_to
+from upgate.platforms import pauses
 from upgate.platforms.clusterapi.facts import Entry, Facts, Group, Pausable, Shape
 from upgate.platforms.clusterapi.objects import APPROVED, DEFER, HOLD_SEQUENCE, PAUSED
 from upgate.platforms.clusterapi.releases import minor, names_only_minor, reached

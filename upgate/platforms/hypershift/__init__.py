@@ -13,6 +13,7 @@ from upgate.platforms.hypershift import gates, inventory, objects, planning, scr
 from upgate.platforms.hypershift.facts import Facts
 from upgate.platforms.hypershift.observe import observe
 from upgate.platforms.hypershift.panels import panels
+from upgate.platforms.ocp.objects import CLUSTER_VERSION
 from upgate.script import Script, Situation
 from upgate.snapshot import Snapshot
 
@@ -31,7 +32,7 @@ class HyperShift(Platform):
         objects.MACHINE_SETS,
         objects.MACHINES,
         objects.CONFIGS,
-        objects.GUEST_VERSION,
+        CLUSTER_VERSION,
         NODES,
     )
     writes = (

@@ -4,10 +4,11 @@ import re
 from datetime import datetime, timedelta
 
 from upgate import versions
-from upgate.platforms.hypershift.facts import ClusterFacts, version_in_tag
+from upgate.platforms.hypershift.facts import ClusterFacts
 from upgate.platforms.hypershift.objects import FORCE_UPGRADE, HOSTED_CLUSTERS, HostedCluster
-from upgate.platforms.openshift.facts import version_facts
-from upgate.platforms.openshift.objects import ClusterVersion, HistoryEntry
+from upgate.platforms.ocp.objects import HistoryEntry, last_completed
+from upgate.platforms.ocp.releases import version_in_tag
+from upgate.platforms.ocp.updates import updates_in
 from upgate.snapshot import Assessment, Component, ControlPlane, Phase
 
 SLOW_AFTER = timedelta(hours=1)
@@ -18,9 +19,9 @@ _MANIFESTS = re.compile(r"([0-9]{1,6}) of ([0-9]{1,6}) done")
 
 def facts(cluster: HostedCluster) -> ClusterFacts:
     spec, status, metadata = cluster.spec, cluster.status, cluster.metadata
-    guest = version_facts(ClusterVersion(metadata=metadata, status=status.version))  # It is a copy of that status.
+    guest = status.version
     asked = version_of(spec.release.image, cluster)
-    images = {entry.version: entry.image for entry in reversed(status.version.history or [])}
+    images = {entry.version: entry.image for entry in reversed(guest.history or [])}
     return ClusterFacts(
         kind=HOSTED_CLUSTERS.kind,
         namespace=metadata.namespace,
@@ -32,11 +33,11 @@ def facts(cluster: HostedCluster) -> ClusterFacts:
         paused_until=spec.paused_until,
         channel=spec.channel,
         completed_version=guest.completed_version,
-        desired_version=guest.desired_version,
+        desired_version=guest.desired.version,
         finished=guest.finished,
         pinned_image=spec.control_plane_release.image if spec.control_plane_release else "",
         forced_image=metadata.annotations.get(FORCE_UPGRADE),
-        updates=guest.updates,
+        updates=updates_in(guest),
         images=images | ({asked: spec.release.image} if asked else {}),
     )
 
@@ -87,7 +88,7 @@ def assess(cluster: HostedCluster, state: ClusterFacts, now: datetime) -> Contro
 
 
 def _component(name: str, history: list[HistoryEntry], state: ClusterFacts) -> Component:
-    version = next((entry.version for entry in history if entry.state == "Completed"), None)
+    version = last_completed(history)
     if history and history[0].state != "Completed":
         phase, assessment = Phase.UPDATING, Assessment.PROGRESSING
     elif versions.at_least(version, state.requested_version or state.desired_version):

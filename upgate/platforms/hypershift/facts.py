@@ -1,6 +1,5 @@
 """What HyperShift's gates and steps need beyond the shared shape of a snapshot."""
 
-import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import ClassVar
@@ -10,19 +9,12 @@ from msgspec import Struct
 from upgate import versions
 from upgate.kube.objects import Condition, condition_status, find_condition, reference
 from upgate.platforms.hypershift.chains import Chain, Link, LinkState
-from upgate.platforms.openshift.facts import Update
+from upgate.platforms.ocp.updates import Update
 from upgate.snapshot import MissingEvidence, Section
 
 UPDATING = ("UpdatingVersion", "UpdatingConfig", "UpdatingPlatformMachineTemplate")
 POOL_VALIDITY = ("ValidReleaseImage", "ValidMachineConfig", "ValidTuningConfig")
 POOL_HEALTH = ("Ready", "AllMachinesReady", "AllNodesHealthy")
-
-_TAG = re.compile(r":([0-9]+\.[0-9]+\.[0-9]+(?:-(?:ec|fc|rc)\.[0-9]+)?)(?:-(?:multi|x86_64|aarch64|ppc64le|s390x))?$")
-
-
-def version_in_tag(image: str) -> str | None:
-    match = _TAG.search(image)
-    return match[1] if match else None
 
 
 class Releasable(Struct, kw_only=True):

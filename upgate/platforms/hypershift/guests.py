@@ -9,7 +9,7 @@ from upgate.kube.saved import SavedSource
 from upgate.kube.source import Source
 from upgate.look import Brief, Reader
 from upgate.platforms.hypershift.inventory import Hosted
-from upgate.platforms.hypershift.objects import GUEST_VERSION
+from upgate.platforms.ocp.objects import CLUSTER_VERSION
 
 UNLINKED = (
     "No guest connection is linked, so Nodes, guest kubelet mirrors, disruption budgets and NodeHealthChecks "
@@ -29,7 +29,7 @@ def prefetch(briefs: list[Brief]) -> None:
     """Side by side, so that one silent guest does not make the others wait their turn."""
     if guests := [brief.guest for brief in briefs if brief.guest]:
         with ThreadPoolExecutor(max_workers=8) as threads:
-            list(threads.map(lambda guest: guest.prefetch(NODES, GUEST_VERSION), guests))
+            list(threads.map(lambda guest: guest.prefetch(NODES, CLUSTER_VERSION), guests))
 
 
 def reach(hosted: Hosted, brief: Brief, management: Source) -> Guest:
@@ -59,5 +59,5 @@ def _saved(hosted: Hosted, files: Source) -> Guest:
 
 def _other_cluster(hosted: Hosted, source: Source) -> str:
     expected = hosted.cluster.spec.get("clusterID") if hosted.cluster else None
-    found = "".join(each.spec.cluster_id for each in Reader(source, {}).want(GUEST_VERSION))
+    found = "".join(each.spec.cluster_id for each in Reader(source, {}).want(CLUSTER_VERSION))
     return found if expected and found != expected else ""

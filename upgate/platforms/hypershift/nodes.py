@@ -8,14 +8,13 @@ from upgate.kube.core import NodeObject
 from upgate.kube.objects import find_condition
 from upgate.platforms.hypershift.facts import PoolFacts
 from upgate.platforms.hypershift.objects import TARGET_CONFIG, Machine, MachineGroup, NodeVersion
-from upgate.platforms.openshift.objects import MACHINE_CONFIG
-from upgate.platforms.openshift.planning import minors_between
+from upgate.platforms.ocp.objects import MACHINE_CONFIG
+from upgate.platforms.ocp.releases import kubernetes_release
 from upgate.snapshot import Assessment, Node, Phase, Trouble
 
 JOINING = timedelta(minutes=30)
 """How long a new machine may take to become ready before that counts as a fault."""
 
-_KUBERNETES_MINOR_AT_4_0 = 13
 _ASSESSMENTS = {
     Phase.UPDATED: Assessment.COMPLETED,
     Phase.PAUSED: Assessment.EXCLUDED,
@@ -106,14 +105,9 @@ class Members:
         kubelet = item.status.node_info.kubelet_version
         if known := [each.ocp_version for each in self.reported if each.kubelet_version == kubelet]:
             return versions.lowest(known)
-        parsed = versions.try_parse(kubelet)
-        fitting = [
-            version
-            for version in (self.pool.version, self.pool.asked_version)
-            if parsed
-            and versions.try_parse(version)
-            and minors_between("4.0", version) + _KUBERNETES_MINOR_AT_4_0 == parsed.minor
-        ]
+        release = kubernetes_release(kubelet)
+        candidates = self.pool.version, self.pool.asked_version
+        fitting = [version for version in candidates if release and kubernetes_release(version) == release]
         return versions.lowest(fitting) or self.pool.version
 
 

@@ -8,8 +8,8 @@ from msgspec import field
 
 from upgate.errors import BadInput
 from upgate.kube.kinds import Kind
-from upgate.kube.objects import Condition, ManagedMetadata, Metadata, Model, Object
-from upgate.platforms.openshift.objects import ClusterVersionStatus, HistoryEntry, Release
+from upgate.kube.objects import Condition, ManagedMetadata, Metadata, Model, Named, Object
+from upgate.platforms.ocp.objects import ClusterVersionStatus, HistoryEntry, Release
 
 T = TypeVar("T")
 
@@ -39,10 +39,6 @@ class Envelope(Model):
             return msgspec.convert({"metadata": self.metadata, "spec": self.spec, "status": self.status}, model)
         except msgspec.ValidationError as error:
             raise BadInput(f"{model.__name__} {self.metadata.name} is malformed: {error}.") from None
-
-
-class Named(Model):
-    name: str = ""
 
 
 class Capabilities(Model):
@@ -173,14 +169,6 @@ class Config(Object):
     immutable: bool = False
 
 
-class GuestVersionSpec(Model):
-    cluster_id: str = field(default="", name="clusterID")
-
-
-class GuestVersion(Object):
-    spec: GuestVersionSpec = field(default_factory=GuestVersionSpec)
-
-
 def control_plane_namespace(namespace: str, cluster: str) -> str:
     return f"{namespace}-{cluster.replace('.', '-')}"
 
@@ -209,4 +197,3 @@ CONFIGS = Kind("", "ConfigMap", "configmaps", Config)
 MIRRORS = CONFIGS.where(labels={MIRROR_LABEL: "true"})
 GENERATED = CONFIGS.where(labels={GENERATED_LABEL: "true", KUBELET_LABEL: "true"})
 GUEST_MIRRORS = CONFIGS.where(namespace=GUEST_NAMESPACE, labels={KUBELET_LABEL: "true"})
-GUEST_VERSION = Kind("config.openshift.io", "ClusterVersion", "clusterversions", GuestVersion, name="version")

@@ -29,8 +29,9 @@ from upgate.platforms.hypershift.objects import (
     NodePool,
 )
 from upgate.platforms.hypershift.tracing import Tracer
-from upgate.pools import nodes_allowed, summarise_pool
-from upgate.snapshot import Assessment, Finding, Level, Node, Offer, Phase, Pool, Role, SecretKey, Snapshot
+from upgate.platforms.ocp.updates import offers
+from upgate.platforms.pools import nodes_allowed, summarise_pool
+from upgate.snapshot import Assessment, Finding, Level, Node, Phase, Pool, Role, SecretKey, Snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -125,10 +126,7 @@ def _snapshot(hosted: Hosted, guest: Guest, brief: Brief, look: Look) -> Snapsho
             *(pool.asked_version for pool in facts.pools.values() if pool.asked_version != pool.version),
         ]
     )
-    snapshot.offers = [
-        Offer(version=version, risks=[risk.name for risk in cluster.updates[version].risks])
-        for version in sorted(filter(versions.try_parse, cluster.updates), key=versions.parse, reverse=True)
-    ]
+    snapshot.offers = offers(cluster.updates)
     snapshot.findings += findings.find(snapshot, facts, brief.previous, look.now)
     snapshot.keep(facts)
     return snapshot

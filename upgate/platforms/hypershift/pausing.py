@@ -4,9 +4,9 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from upgate import pauses
 from upgate.kube.objects import ManagedMetadata
 from upgate.kube.writes import Json, Target, Write
+from upgate.platforms import pauses
 from upgate.platforms.hypershift.facts import ClusterFacts, PoolFacts, Releasable
 from upgate.platforms.hypershift.objects import HOSTED_CLUSTERS, NODE_POOLS, pause_end, paused_at
 from upgate.snapshot import Pause, PauseKind, Snapshot

@@ -1,25 +1,20 @@
 """The steps that take a hosted cluster to a version, or through a change of configuration."""
 
-import re
-from itertools import pairwise
-
 from upgate import versions
 from upgate.errors import BadInput
 from upgate.plan import Mode, Plan, PlanRequest, Step, StepKind
 from upgate.platforms.hypershift.chains import LinkState
-from upgate.platforms.hypershift.facts import ClusterFacts, Facts, PoolFacts, version_in_tag
-from upgate.platforms.openshift.planning import minors_between
+from upgate.platforms.hypershift.facts import ClusterFacts, Facts, PoolFacts
+from upgate.platforms.ocp.releases import channel_reaching, minors_between
+from upgate.platforms.ocp.route import checked_hops, given_images
 from upgate.snapshot import Snapshot
-from upgate.words import one_line, some
+from upgate.words import some
 
 DRIVER = "hypershift"
 ALLOWED_LAG = 3
 """How many minors a pool may trail its control plane."""
 
 IN_PLACE_WARNING = "A started in-place rollout cannot be stopped: it runs through every node of the pool."
-
-_CHANNEL = re.compile(r"([a-z]+)-([0-9]+\.[0-9]+)")
-_IMAGE = re.compile(r"[A-Za-z0-9][\w.-]*(:[0-9]+)?(/[a-z0-9][\w.-]*)+(:\w[\w.-]{0,127}|@sha256:[0-9a-f]{64})", re.ASCII)
 
 
 def plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
@@ -42,7 +37,7 @@ def _version_change(
 ) -> Plan:
     cluster, mode = facts.cluster, request.mode or Mode.DRIVE
     hops = _hops(cluster, [*map(versions.normalise, request.via), target])
-    images = _images(request, target, hops)
+    images = given_images(request, target, hops)
     if hops == [cluster.desired_version] and cluster.finished and not cluster.paused_by_us:
         hops = []
     pools = [pool for pool in pools if pool.version != target or pool.behind or pool.updating or repairable(pool)]
@@ -69,7 +64,7 @@ def _version_change(
         offered = hop in images or cluster.accepted(hop) or (hop in cluster.updates and hop == hops[0])
         if mode is Mode.GATE:
             steps.append(_pause(pools, cluster=not cluster.accepted(hop)))
-        elif not offered and (wanted := _channel_for(hop, channel)) != channel:
+        elif not offered and (wanted := channel_reaching(hop, channel)) != channel:
             params = {"channel": (channel := wanted), "offering": hop}
             steps.append(
                 Step(kind=StepKind.PREPARE, driver=DRIVER, title=f"Change the channel to {wanted}", params=params)
@@ -101,41 +96,7 @@ def _hops(cluster: ClusterFacts, hops: list[str]) -> list[str]:
         if hops[0] not in cluster.images:
             raise BadInput(f"{hops[0]} does not come after {start}. A hosted control plane only moves forward.")
         return []  # Pools can catch up with a release that the control plane has left behind.
-    if cluster.finished and len(hops) > 1 and hops[0] == start:
-        hops = hops[1:]
-    for before, hop in pairwise(hops if hops[0] == start else [start, *hops]):
-        if versions.at_least(before, hop):
-            raise BadInput(f"{hop} does not come after {before}. List versions oldest first.")
-        if minors_between(before, hop) > 1:
-            raise BadInput(
-                f"{before} to {hop} skips a minor version. Name a release of each minor on the way in `via`."
-            )
-    return hops
-
-
-def _images(request: PlanRequest, target: str, hops: list[str]) -> dict[str, str]:
-    images = {versions.normalise(key): image for key, image in (request.option("images", dict[str, str]) or {}).items()}
-    for version, image in images.items():
-        if version not in (target, *hops):
-            raise BadInput(
-                f"`images` names {version}, which is not on the way. The plan goes to {some(hops or [target])}."
-            )
-        # The API admits any text, and the mistake would only show later, in a condition.
-        if len(image) > 1000 or not _IMAGE.fullmatch(image):
-            raise BadInput(
-                f"{one_line(image, 80)!r} is not a release image. Write it like registry/name@sha256:…, or with a tag."
-            )
-        if version_in_tag(image) not in (None, version):
-            raise BadInput(f"The image given for {version} is tagged {version_in_tag(image)}. Correct one of the two.")
-    return images
-
-
-def _channel_for(hop: str, channel: str) -> str:
-    match = _CHANNEL.fullmatch(channel)
-    if not match or minors_between(match[2], hop) <= 0:
-        return channel
-    major, minor = versions.parse(hop).series
-    return f"{'stable' if match[1] == 'eus' and minor % 2 else match[1]}-{major}.{minor}"
+    return checked_hops(start, hops, finished=cluster.finished)
 
 
 def _notes(facts: Facts, pools: list[PoolFacts], target: str, mode: Mode) -> list[str]:

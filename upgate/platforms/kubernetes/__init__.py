@@ -9,7 +9,7 @@ from upgate.kube.core import NODES, NodeObject
 from upgate.kube.source import Source
 from upgate.look import Look, Reader, Sighting
 from upgate.plan import Plan, PlanRequest
-from upgate.pools import summarise_pool
+from upgate.platforms.pools import summarise_pool
 from upgate.snapshot import Assessment, ControlPlane, Node, Phase, Role, Snapshot
 
 _CONTROL_PLANE_LABELS = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}

@@ -8,6 +8,7 @@ from upgate.kube.core import NODES
 from upgate.kube.source import Source
 from upgate.look import Look, Sighting
 from upgate.plan import Plan, PlanRequest
+from upgate.platforms.ocp.objects import CLUSTER_VERSION
 from upgate.platforms.openshift import gates, objects, planning, scripts
 from upgate.platforms.openshift.observe import observe
 from upgate.script import Script, Situation
@@ -23,7 +24,7 @@ class OpenShift(Platform):
     }
     reads = Right.to_read(
         NODES,
-        objects.CLUSTER_VERSION,
+        CLUSTER_VERSION,
         objects.OPERATORS,
         objects.INFRASTRUCTURE,
         objects.POOLS,
@@ -33,10 +34,10 @@ class OpenShift(Platform):
         objects.ADMIN_GATES,
         objects.ADMIN_ACKS,
     )
-    writes = Right.to_write(objects.CLUSTER_VERSION, objects.POOLS)
+    writes = Right.to_write(CLUSTER_VERSION, objects.POOLS)
 
     def found_in(self, source: Source) -> bool:
-        return source.serves(objects.CLUSTER_VERSION)
+        return source.serves(CLUSTER_VERSION)
 
     def observe(self, look: Look) -> Iterator[Sighting]:
         if not look.only:

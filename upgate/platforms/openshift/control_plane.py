@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 
 from upgate import versions
 from upgate.kube.objects import condition_status, find_condition
-from upgate.platforms.openshift.objects import ClusterOperator, ClusterVersion, HistoryEntry
+from upgate.platforms.ocp.objects import ClusterVersion, HistoryEntry
+from upgate.platforms.openshift.objects import ClusterOperator
 from upgate.snapshot import Assessment, Component, ControlPlane, Phase
 
 _PAYLOAD_MARKS = ("include.release.openshift.io/", "exclude.release.openshift.io/")

@@ -9,19 +9,14 @@ from msgspec import Struct
 from upgate import versions
 from upgate.kube.core import ConfigMap
 from upgate.kube.objects import Condition, condition_status, find_condition, reference
-from upgate.platforms.openshift.objects import ClusterVersion, MachineConfigPool, Risk
+from upgate.platforms.ocp.objects import ClusterVersion
+from upgate.platforms.ocp.updates import Update, updates_in
+from upgate.platforms.openshift.objects import MachineConfigPool
 from upgate.snapshot import MissingEvidence, Section
 
 CLUSTER_VERSION_OBJECT = "ClusterVersion/version"
 
 _ADMIN_GATE = re.compile(r"ack-([4-5]\.[0-9]+)-[^-]")
-
-
-class Update(Struct, kw_only=True):
-    image: str
-    recommended: bool = True
-    risks: list[Risk] = []
-    reason: str = ""
 
 
 class PoolFacts(Struct, kw_only=True):
@@ -79,8 +74,7 @@ class Facts(Section):
 
 def version_facts(cluster: ClusterVersion) -> Facts:
     spec, status = cluster.spec, cluster.status
-    history = status.history or []
-    updates = _updates(cluster)
+    updates = updates_in(status)
     asked = spec.desired_update
     requested = None
     if asked and asked.version:
@@ -90,9 +84,9 @@ def version_facts(cluster: ClusterVersion) -> Facts:
     return Facts(
         channel=spec.channel,
         channels=status.desired.channels or [],
-        completed_version=next((entry.version for entry in history if entry.state == "Completed"), None),
+        completed_version=status.completed_version,
         desired_version=status.desired.version,
-        finished=bool(history) and history[0].state == "Completed" and history[0].version == status.desired.version,
+        finished=status.finished,
         spec_version=asked.version if asked else "",
         spec_image=asked.image if asked else "",
         requested_version=requested,
@@ -122,19 +116,3 @@ def missing_acks(gates: list[ConfigMap], acks: list[ConfigMap], completed: str |
         for key, explanation in (each.data or {}).items()
         if (match := _ADMIN_GATE.match(key)) and match[1] == series and key not in given
     }
-
-
-def _updates(cluster: ClusterVersion) -> dict[str, Update]:
-    updates = {release.version: Update(image=release.image) for release in cluster.status.available_updates or ()}
-    for conditional in cluster.status.conditional_updates or ():
-        verdict = find_condition(conditional.conditions, "Recommended")
-        if verdict and verdict.status == "True":
-            updates.setdefault(conditional.release.version, Update(image=conditional.release.image))
-        else:
-            updates[conditional.release.version] = Update(
-                image=conditional.release.image,
-                recommended=False,
-                risks=conditional.risks or [],
-                reason=verdict.message if verdict else "The cluster has not yet judged these risks.",
-            )
-    return updates

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 from upgate import node_health, versions
 from upgate.kube.objects import reference
+from upgate.platforms.ocp.objects import HistoryEntry
 from upgate.platforms.openshift.facts import CLUSTER_VERSION_OBJECT, Facts
-from upgate.platforms.openshift.objects import HistoryEntry
 from upgate.snapshot import Assessment, Finding, Level, Phase, Pool, Role, Snapshot
 from upgate.words import count, one_line, some
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from upgate import node_health
 from upgate.kube.core import NodeObject
-from upgate.platforms.openshift.objects import MACHINE_CONFIG, MachineConfigPool
+from upgate.platforms.ocp.objects import MACHINE_CONFIG
+from upgate.platforms.openshift.objects import MachineConfigPool
 from upgate.snapshot import Assessment, Node, Phase
 
 _PREFIX = f"{MACHINE_CONFIG}/"

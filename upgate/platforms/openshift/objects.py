@@ -1,69 +1,12 @@
 """OpenShift's kinds, and the fields of each that we use."""
 
-from datetime import datetime
-
 from msgspec import field
 
 from upgate.kube.core import CONFIG_MAPS
 from upgate.kube.kinds import Kind
-from upgate.kube.objects import Condition, ManagedMetadata, Model, Object
+from upgate.kube.objects import Condition, ManagedMetadata, Model, Named, Object
 from upgate.kube.selectors import Selector
-
-CONFIG = "config.openshift.io"
-MACHINE_CONFIG = "machineconfiguration.openshift.io"
-
-
-class Release(Model):
-    version: str = ""
-    image: str = ""
-    channels: list[str] | None = None
-
-
-class Risk(Model):
-    name: str = ""
-    message: str = ""
-    url: str = ""
-
-
-class ConditionalUpdate(Model):
-    release: Release
-    risks: list[Risk] | None = None
-    conditions: list[Condition] | None = None
-
-
-class Override(Model):
-    kind: str = ""
-    namespace: str = ""
-    name: str = ""
-    unmanaged: bool = False
-
-
-class HistoryEntry(Model):
-    state: str = ""
-    version: str = ""
-    image: str = ""
-    started_time: datetime | None = None
-    completion_time: datetime | None = None
-
-
-class ClusterVersionSpec(Model):
-    channel: str = ""
-    desired_update: Release | None = None
-    overrides: list[Override] | None = None
-
-
-class ClusterVersionStatus(Model):
-    observed_generation: int = 0
-    desired: Release = field(default_factory=Release)
-    history: list[HistoryEntry] | None = None
-    available_updates: list[Release] | None = None
-    conditional_updates: list[ConditionalUpdate] | None = None
-    conditions: list[Condition] | None = None
-
-
-class ClusterVersion(Object):
-    spec: ClusterVersionSpec = field(default_factory=ClusterVersionSpec)
-    status: ClusterVersionStatus = field(default_factory=ClusterVersionStatus)
+from upgate.platforms.ocp.objects import CONFIG, MACHINE_CONFIG
 
 
 class OperandVersion(Model):
@@ -90,10 +33,6 @@ class InfrastructureStatus(Model):
 
 class Infrastructure(Object):
     status: InfrastructureStatus = field(default_factory=InfrastructureStatus)
-
-
-class Named(Model):
-    name: str = ""
 
 
 class PoolSpec(Model):
@@ -154,7 +93,6 @@ class Deployment(Object):
     spec: DeploymentSpec = field(default_factory=DeploymentSpec)
 
 
-CLUSTER_VERSION = Kind(CONFIG, "ClusterVersion", "clusterversions", ClusterVersion, name="version")
 OPERATORS = Kind(CONFIG, "ClusterOperator", "clusteroperators", ClusterOperator)
 INFRASTRUCTURE = Kind(CONFIG, "Infrastructure", "infrastructures", Infrastructure, name="cluster")
 POOLS = Kind(MACHINE_CONFIG, "MachineConfigPool", "machineconfigpools", MachineConfigPool)

@@ -2,27 +2,27 @@
 
 from contextlib import suppress
 
-from upgate import pauses, versions
+from upgate import versions
 from upgate.kube.core import NODES, NodeObject
 from upgate.kube.errors import ClusterError, Reason
 from upgate.kube.objects import reference
 from upgate.look import Look, Reader
+from upgate.platforms import pauses
+from upgate.platforms.ocp.objects import CLUSTER_VERSION, MACHINE_CONFIG
 from upgate.platforms.openshift import config_nodes, control_plane, findings, nodes
 from upgate.platforms.openshift.facts import Facts, missing_acks, pool_facts, version_facts
 from upgate.platforms.openshift.objects import (
     ADMIN_ACKS,
     ADMIN_GATES,
-    CLUSTER_VERSION,
     CONFIG_NODES,
     CONFIG_OPERATOR,
     INFRASTRUCTURE,
-    MACHINE_CONFIG,
     MACHINE_CONFIGS,
     OPERATORS,
     POOLS,
     MachineConfigPool,
 )
-from upgate.pools import nodes_allowed, summarise_pool
+from upgate.platforms.pools import nodes_allowed, summarise_pool
 from upgate.snapshot import Assessment, Finding, Level, Node, Offer, PauseKind, Role, Snapshot
 
 NO_POOL = "(no pool)"

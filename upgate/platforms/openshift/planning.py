@@ -1,29 +1,20 @@
 """The steps that take an OpenShift cluster to a version, or through a change of configuration."""
 
-import re
-from itertools import pairwise
-
 from upgate import versions
 from upgate.errors import BadInput
 from upgate.plan import Mode, Plan, PlanRequest, Step, StepKind
+from upgate.platforms.ocp.releases import CHANNEL, channel_reaching, has_extended_support, minors_between
+from upgate.platforms.ocp.route import checked_hops, given_images
 from upgate.platforms.openshift.facts import Facts
 from upgate.snapshot import PauseKind, Pool, Role, Snapshot
 from upgate.words import some
 
 DRIVER = "openshift"
 
-_CHANNEL = re.compile(r"([a-z]+)-([0-9]+\.[0-9]+)")
-
-
-def minors_between(older: str | None, newer: str | None) -> int:
-    """5.0 follows 4.22."""
-    low, high = versions.parse(older), versions.parse(newer)
-    return high.minor - low.minor + 23 * (high.major - low.major)
-
 
 def allowed_lag(control_plane: str | None) -> int:
-    """How many minors a node may trail: two on the even releases, which have extended support."""
-    return 1 if minors_between("4.0", control_plane) % 2 else 2
+    """How many minors a node may trail this release."""
+    return 2 if has_extended_support(control_plane) else 1
 
 
 def rolling_pools(snapshot: Snapshot) -> list[Pool]:
@@ -46,7 +37,7 @@ def plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
 def _version_change(snapshot: Snapshot, facts: Facts, pools: list[Pool], request: PlanRequest, target: str) -> Plan:
     mode = request.mode or Mode.DRIVE
     hops = _hops(facts, [*map(versions.normalise, request.via), target])
-    images = {versions.normalise(key): image for key, image in (request.option("images", dict[str, str]) or {}).items()}
+    images = given_images(request, target, hops)
     masters = [pool for pool in snapshot.pools if pool.role is Role.CONTROL_PLANE]
     if hops == [facts.desired_version] and facts.finished and all(pool.updated == pool.total for pool in masters):
         hops = []
@@ -92,24 +83,12 @@ def _hops(facts: Facts, hops: list[str]) -> list[str]:
     start = facts.desired_version
     if not versions.try_parse(start):
         raise BadInput("ClusterVersion does not say which version the cluster runs, so no plan can start from it.")
-    if facts.finished and len(hops) > 1 and hops[0] == start:
-        hops = hops[1:]
-    for before, hop in pairwise(hops if hops[0] == start else [start, *hops]):
-        if versions.at_least(before, hop):
-            raise BadInput(
-                f"{hop} does not come after {before}. OpenShift only moves forward: list versions oldest first."
-            )
-        if minors_between(before, hop) > 1:
-            raise BadInput(
-                f"{before} to {hop} skips a minor version, which OpenShift refuses. "
-                "Name a release of each minor on the way in `via`."
-            )
-    return hops
+    return checked_hops(start, hops, finished=facts.finished)
 
 
 def _channel_for(hop: str, target: str, channel: str, facts: Facts, *, first: bool) -> str:
     """The channel to be in for this hop. One that also reaches later hops saves a step."""
-    match = _CHANNEL.fullmatch(channel)
+    match = CHANNEL.fullmatch(channel)
     if not match or minors_between(match[2], hop) <= 0 or facts.accepted(hop):
         return channel
     if hop in facts.updates and hop == target:
@@ -117,7 +96,7 @@ def _channel_for(hop: str, target: str, channel: str, facts: Facts, *, first: bo
     stream = match[1]
     reaching = [
         found
-        for found in map(_CHANNEL.fullmatch, facts.channels if first else ())
+        for found in map(CHANNEL.fullmatch, facts.channels if first else ())
         if found
         and minors_between(hop, found[2]) >= 0
         and minors_between(found[2], target) >= 0
@@ -125,8 +104,7 @@ def _channel_for(hop: str, target: str, channel: str, facts: Facts, *, first: bo
     ]
     if reaching:
         return max(reaching, key=lambda found: (versions.parse(found[2]), found[1] == stream))[0]
-    major, minor = versions.parse(hop).series
-    return f"{'stable' if stream == 'eus' and minor % 2 else stream}-{major}.{minor}"
+    return channel_reaching(hop, channel)
 
 
 def _pool_step(pool: Pool, start: str | None, target: str) -> Step:

@@ -2,12 +2,14 @@
 
 from msgspec.structs import replace
 
-from upgate import pauses, versions
+from upgate import versions
 from upgate.kube.objects import reference
 from upgate.kube.writes import Target, Write
 from upgate.plan import Mode, StepKind
+from upgate.platforms import pauses
+from upgate.platforms.ocp.objects import CLUSTER_VERSION
 from upgate.platforms.openshift.facts import Facts
-from upgate.platforms.openshift.objects import CLUSTER_VERSION, POOLS
+from upgate.platforms.openshift.objects import POOLS
 from upgate.platforms.openshift.planning import rolling_pools
 from upgate.script import Script, Situation
 from upgate.snapshot import Assessment, PauseKind, Phase, Role

@@ -3,7 +3,7 @@ from upgate.gate import Verdict, failed, gate, passed, unknown
 from upgate.plan import StepKind
 from upgate.platforms.hypershift.facts import ClusterFacts, Facts, PoolFacts
 from upgate.platforms.hypershift.planning import ALLOWED_LAG
-from upgate.platforms.openshift.planning import minors_between
+from upgate.platforms.ocp.releases import minors_between
 from upgate.script import Situation
 from upgate.words import some
 

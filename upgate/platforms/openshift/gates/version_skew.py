@@ -1,9 +1,10 @@
 from upgate.gate import Verdict, failed, gate, passed, unknown
 from upgate.kube.core import NODES
 from upgate.plan import StepKind
+from upgate.platforms.ocp.releases import minors_between
 from upgate.platforms.openshift.facts import CLUSTER_VERSION_OBJECT, Facts
 from upgate.platforms.openshift.objects import MACHINE_CONFIGS, POOLS
-from upgate.platforms.openshift.planning import allowed_lag, minors_between, rolling_pools
+from upgate.platforms.openshift.planning import allowed_lag, rolling_pools
 from upgate.script import Situation
 from upgate.words import count, some
 

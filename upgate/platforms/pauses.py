@@ -1,26 +1,12 @@
 """Whose pause it is. Upgate marks each of its own on the paused object, so that the answer outlives its database."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 from upgate.kube.objects import ManagedMetadata
-from upgate.kube.writes import FIELD_MANAGER, Write
+from upgate.kube.writes import FIELD_MANAGER
 from upgate.snapshot import Pause, PauseKind, Snapshot
 
 MARK_PREFIX = "pause.upgate.io/"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Leftover:
-    """Something that Upgate has paused, and how to lift that pause without a plan."""
-
-    name: str
-    objects: list[str]
-    consequence: str
-    since: datetime | None = None
-    writes: Sequence[Write] = ()
-    obstacle: str = ""
 
 
 def mark(kind: PauseKind) -> str:

@@ -1,0 +1,1 @@
+"""What standalone and hosted OpenShift share: the releases, and the operator that moves between them."""

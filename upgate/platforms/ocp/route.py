@@ -1,0 +1,45 @@
+"""The versions and the images that a request names, checked."""
+
+import re
+from itertools import pairwise
+
+from upgate import versions
+from upgate.errors import BadInput
+from upgate.plan import PlanRequest
+from upgate.platforms.ocp.releases import minors_between, version_in_tag
+from upgate.words import one_line, some
+
+_IMAGE = re.compile(r"[A-Za-z0-9][\w.-]*(:[0-9]+)?(/[a-z0-9][\w.-]*)+(:\w[\w.-]{0,127}|@sha256:[0-9a-f]{64})", re.ASCII)
+
+
+def checked_hops(start: str, hops: list[str], *, finished: bool) -> list[str]:
+    """They begin with `start` only where that is the target, or where the update to it is still to be adopted."""
+    if finished and len(hops) > 1 and hops[0] == start:
+        hops = hops[1:]
+    for before, hop in pairwise(hops if hops[0] == start else [start, *hops]):
+        if versions.at_least(before, hop):
+            raise BadInput(
+                f"{hop} does not come after {before}. OpenShift only moves forward: list versions oldest first."
+            )
+        if minors_between(before, hop) > 1:
+            raise BadInput(
+                f"{before} to {hop} skips a minor version. Name a release of each minor on the way in `via`."
+            )
+    return hops
+
+
+def given_images(request: PlanRequest, target: str, hops: list[str]) -> dict[str, str]:
+    images = {versions.normalise(key): image for key, image in (request.option("images", dict[str, str]) or {}).items()}
+    for version, image in images.items():
+        if version not in (target, *hops):
+            raise BadInput(
+                f"`images` names {version}, which is not on the way. The plan goes to {some(hops or [target])}."
+            )
+        # The API admits any text, and the mistake would only show later, in a condition.
+        if len(image) > 1000 or not _IMAGE.fullmatch(image):
+            raise BadInput(
+                f"{one_line(image, 80)!r} is not a release image. Write it like registry/name@sha256:…, or with a tag."
+            )
+        if version_in_tag(image) not in (None, version):
+            raise BadInput(f"The image given for {version} is tagged {version_in_tag(image)}. Correct one of the two.")
+    return images

@@ -1,0 +1,39 @@
+"""The updates that a cluster is offered, and their risks."""
+
+from msgspec import Struct
+
+from upgate import versions
+from upgate.kube.objects import find_condition
+from upgate.platforms.ocp.objects import ClusterVersionStatus, Risk
+from upgate.snapshot import Offer
+
+
+class Update(Struct, kw_only=True):
+    image: str
+    recommended: bool = True
+    risks: list[Risk] = []
+    reason: str = ""
+
+
+def updates_in(status: ClusterVersionStatus) -> dict[str, Update]:
+    updates = {release.version: Update(image=release.image) for release in status.available_updates or ()}
+    for conditional in status.conditional_updates or ():
+        verdict = find_condition(conditional.conditions, "Recommended")
+        if verdict and verdict.status == "True":
+            updates.setdefault(conditional.release.version, Update(image=conditional.release.image))
+        else:
+            updates[conditional.release.version] = Update(
+                image=conditional.release.image,
+                recommended=False,
+                risks=conditional.risks or [],
+                reason=verdict.message if verdict else "The cluster has not yet judged these risks.",
+            )
+    return updates
+
+
+def offers(updates: dict[str, Update]) -> list[Offer]:
+    """Newest first."""
+    return [
+        Offer(version=version, risks=[risk.name for risk in updates[version].risks])
+        for version in sorted(filter(versions.try_parse, updates), key=versions.parse, reverse=True)
+    ]
