@@ -1,6 +1,6 @@
 """A whole fleet on PostgreSQL and Redis: pages, the age of evidence, decisions, memory and CPU.
 
-python -m benchmarks.fleet [--clusters 1000] [--seconds 60] [--workers 2]
+python -m benchmarks.fleet [--clusters 1000] [--seconds 60] [--readers 2]
 """
 
 import argparse
@@ -27,7 +27,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clusters", type=int, default=1000)
     parser.add_argument("--seconds", type=int, default=60)
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--readers", type=int, default=2)
     options = parser.parse_args()
     shares = {"upgrading": 0.05, "hanging": 0.1, "decided": 0.02, "idle": 0.83}
     groups = {
@@ -42,7 +42,10 @@ def main():
         Installation(postgres.url, redis.url) as upgate,
         psycopg.connect(postgres.url, autocommit=True) as sql,
     ):
-        upgate.start_all(workers=options.workers)
+        upgate.start("writer", "worker", "--queue", "writes", "--queue", "notifications")
+        for number in range(options.readers):
+            upgate.start(f"reader-{number}", "worker", "--queue", "polls")
+        upgate.start_all(workers=0)
         steps = _set_up(upgate, lab, sql, groups)
         pids = {name: child.pid for name, child in upgate.processes.items()}
         others = {"PostgreSQL": _postmaster(postgres), "Redis": redis.child.pid, "lab": lab.pid}

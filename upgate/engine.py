@@ -128,5 +128,5 @@ def _carry_phase_times(snapshot: Snapshot, previous: Snapshot, look: Look) -> No
         if node.since is None:
             old = before.get(node.identity)
             node.since = old.since if old and old.phase is node.phase else look.now
-        if node.since is None and node.phase.in_flight:
+        if node.since is None and node.phase.in_flight:  # The last look did not know either.
             node.since = look.now

@@ -1,4 +1,4 @@
-"""What is remembered of a step from look to look. `upgate.watch` keeps it current."""
+"""What is remembered of a step from look to look. `upgate.vigilance` keeps it current."""
 
 from datetime import datetime
 
@@ -10,7 +10,7 @@ from upgate.snapshot import Finding, Level
 
 class Vigil(Struct, frozen=True, kw_only=True, omit_defaults=True):
     known: list[Concern] | None = None
-    """Faults that set no hold, being older than the watch or already held for. None before the first look."""
+    """Faults that set no hold, being older than the vigil or already held for. None before the first look."""
     bad_since: dict[str, datetime] = {}
 
     progress: str = ""

@@ -1,5 +1,6 @@
 """The processes that run beside `upgate serve` once there is a Redis."""
 
+import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,6 +16,7 @@ QUEUES = ("writes", "polls", "notifications")
 _ALONE = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
 
 ALIVE_SECONDS = 5
+READER_NICENESS = 15
 
 alive_option = click.option(
     "--alive-file",
@@ -41,11 +43,16 @@ def migrate() -> None:
 def worker(queues: tuple[str, ...], alive_file: Path | None) -> None:
     """Read clusters and write to them. Run as many as you like.
 
+    One that takes only `polls` lowers its CPU priority, so that pages and holds on the same machine come first.
+
     \b
     Examples:
       upgate worker
-      upgate worker --queue writes
+      upgate worker --queue writes --queue notifications
+      upgate worker --queue polls
     """
+    if set(queues) == {"polls"}:
+        os.nice(READER_NICENESS)  # Before any thread starts: on Linux each has a priority of its own.
     _start()
     from django.conf import settings
 

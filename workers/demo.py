@@ -37,6 +37,7 @@ def demo(port: int) -> None:
         from dashboard.actions import users
         from dashboard.actions.base import SHELL, Actor
         from dashboard.models import Role
+        from dashboard.security import links
         from upgate.lab import demo as scenarios
         from upgate.lab.runner import Runner
         from upgate.lab.standin import StandIn
@@ -48,7 +49,7 @@ def demo(port: int) -> None:
                 _register(Actor.of(user), exhibit)
             with Runner(*(controller for exhibit in exhibits for controller in exhibit.controllers), pace=1):
                 click.echo(f"{BANNER}\nData folder: {folder}\nOpen this link, and approve prod-eu:", err=True)
-                click.echo(users.sign_in_link(user, timedelta(days=1), once=False))
+                click.echo(links.make(user, timedelta(days=1), once=False))
                 run(listener)
 
 

@@ -14,7 +14,7 @@ from dashboard.actions.approvals import approve_by_policy
 from dashboard.actions.base import UPGATE, Actor, audit, locked
 from dashboard.actions.members import note_members
 from dashboard.actions.notify import tell_of_upgrade
-from dashboard.actions.watch import keep_watch
+from dashboard.actions.vigil import keep_vigil
 from dashboard.actions.windows import keep_to_calendar
 from dashboard.live.announce import FLEET, announce, cluster_topic
 from dashboard.models import Approval, Cluster, Hold, Step, Upgrade
@@ -71,7 +71,7 @@ def update(row: models.Model, **values: Any) -> bool:
 def end_step(step: Step, outcome: State, reason: str = "") -> None:
     update(step, outcome=outcome, reason=reason, ended_at=clock.now(), settled=False)
     if outcome is not State.DONE:
-        step.approvals.filter(lapsed_at=None).update(lapsed_at=step.ended_at, lapse_reason=f"The step was {outcome}.")
+        step.end_approvals(f"The step was {outcome}.")
 
 
 def end_upgrade(actor: Actor, upgrade: Upgrade, outcome: Upgrade.Outcome, reason: str = "") -> None:
@@ -97,7 +97,7 @@ def lapse(actor: Actor, approval: Approval, reason: str) -> None:
 
 def _catch_up(upgrade: Upgrade) -> UpgradeView:
     view = _concluded(upgrade)
-    for act in (keep_watch, keep_to_calendar, approve_by_policy):
+    for act in (keep_vigil, keep_to_calendar, approve_by_policy):
         if act(view):
             view = _concluded(upgrade)
     return view

@@ -79,7 +79,7 @@ def grant(
     if view.emergency_ends and (policy.approval.second_person or policy.approval.forbid_own_plan):
         expires_at = min(expires_at, view.emergency_ends)
         columns["emergency"] = True
-    view.row.approvals.filter(lapsed_at=None).update(lapsed_at=now, lapse_reason="A newer approval took its place.")
+    view.row.end_approvals("A newer approval took its place.")
     return view.row.approvals.create(
         digest=evidence.digest,
         evidence=evidence,

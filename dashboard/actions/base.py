@@ -19,6 +19,7 @@ from upgate.lifecycle import Status
 logger = logging.getLogger("upgate.audit")
 
 MAX_REASON = 2000
+MAX_NAME = 100
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,13 @@ def stated(reason: str) -> str:
     if len(reason) > MAX_REASON:
         raise BadInput(f"The reason is longer than {MAX_REASON:,} characters. Shorten it, or link to the details.")
     return reason.strip()
+
+
+def valid_name(name: str, what: str, example: str) -> str:
+    name = name.strip()
+    if not (0 < len(name) <= MAX_NAME and name.isprintable()):
+        raise BadInput(f"A {what}'s name is one line of at most {MAX_NAME} characters, such as {example}.")
+    return name
 
 
 def audit(

@@ -1,12 +1,10 @@
 """Registering API servers, and saying which clusters they belong to."""
 
-import re
-
 from django.db import IntegrityError, transaction
 
 from dashboard import clock, jobs
 from dashboard.actions.advance import changing, update
-from dashboard.actions.base import Actor, audit
+from dashboard.actions.base import Actor, audit, valid_name
 from dashboard.actions.policies import void_approvals
 from dashboard.labels import check_labels
 from dashboard.live.announce import FLEET, announce
@@ -15,12 +13,9 @@ from dashboard.policies import policy_for
 from upgate.errors import BadInput, NotPossible
 from upgate.kube.credentials import Credentials
 
-_NAME = re.compile(r"[^\x00-\x1f\x7f]{1,100}")
-
 
 def add_connection(actor: Actor, name: str, credentials: Credentials) -> Connection:
-    if not _NAME.fullmatch(name := name.strip()):
-        raise BadInput("A connection's name is one line of at most 100 characters, such as prod-eu.")
+    name = valid_name(name, "connection", "prod-eu")
     connection = Connection(name=name, next_poll_at=clock.now())
     connection.credentials = credentials
     try:

@@ -4,7 +4,7 @@ from django.db import transaction
 from django.urls import reverse
 
 from dashboard import clock, senders, vault
-from dashboard.actions.base import Actor, audit
+from dashboard.actions.base import Actor, audit, valid_name
 from dashboard.actions.notify import queue
 from dashboard.labels import check_labels
 from dashboard.models import Destination, Event, Notification
@@ -23,9 +23,8 @@ def add_destination(
     labels: dict[str, str] | None = None,
 ) -> Destination:
     """With a secret it is a signed webhook, and without one an address for apprise."""
-    name, url, events = name.strip(), url.strip(), Event.values if events is None else events
-    if not (0 < len(name) <= 100 and name.isprintable()):
-        raise BadInput("A destination's name is one line of at most 100 characters, such as on-call.")
+    name, url = valid_name(name, "destination", "on-call"), url.strip()
+    events = Event.values if events is None else events
     if not events or not set(events) <= set(Event.values):
         raise BadInput(f"Choose one event or more from: {', '.join(Event.values)}.")
     if secret and len(secret) < SHORTEST_SECRET:

@@ -6,7 +6,7 @@ from dashboard import jobs, standing
 from dashboard.live.announce import FLEET, announce
 from dashboard.models import Cluster, Member, Upgrade
 from dashboard.standing import NO_PLACE, StepView, UpgradeView
-from upgate import watch
+from upgate import vigilance
 from upgate.lifecycle import State
 from upgate.rollouts.steering import Stage
 from upgate.snapshot import Level
@@ -85,7 +85,7 @@ def _eager(step: StepView, view: UpgradeView) -> bool:
 def _unwell(view: UpgradeView) -> str:
     errors = [each.message for each in view.standing.snapshot.findings if each.level is Level.ERROR]
     last = view.standing.soaking(len(view.steps))
-    gates = [] if last is None else watch.gates_after(view.steps[last].status, view.standing, view.standing.records)
+    gates = [] if last is None else vigilance.gates_after(view.steps[last].status, view.standing, view.standing.records)
     if view.standing.stale:
         return "It cannot be read."
     return next((f"The gate {gate.name} reads {gate.result}." for gate in gates if gate.blocks), "".join(errors[:1]))

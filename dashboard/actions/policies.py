@@ -1,6 +1,5 @@
 """Changing policies. An approval that has not been acted on was given under the old rules, and lapses."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,7 +8,7 @@ from django.db import transaction
 
 from dashboard import clock, jobs, standing
 from dashboard.actions.advance import advance, lapse
-from dashboard.actions.base import Actor, audit, lock_fleet
+from dashboard.actions.base import Actor, audit, lock_fleet, valid_name
 from dashboard.labels import check_labels
 from dashboard.live.announce import EVERYONE, announce
 from dashboard.models import Cluster, PolicyLayer
@@ -18,8 +17,6 @@ from upgate import engine
 from upgate.errors import BadInput, NotPossible
 
 MAX_TEXT = 100_000
-
-_NAME = re.compile(r"[^\x00-\x1f\x7f]{1,100}")
 
 
 def save_policy(
@@ -32,9 +29,7 @@ def save_policy(
     labels: dict[str, str] | None = None,
 ) -> PolicyLayer:
     """Adds one, or replaces `layer`. Refused if `layer` is no longer as the caller read it."""
-    name, text = name.strip(), text.replace("\r\n", "\n")
-    if not _NAME.fullmatch(name):
-        raise BadInput("A policy's name is one line of at most 100 characters, such as production.")
+    name, text = valid_name(name, "policy", "production"), text.replace("\r\n", "\n")
     if cluster and labels:
         raise BadInput("A policy covers one cluster or those with some labels. Give one or the other.")
     if len(text) > MAX_TEXT:

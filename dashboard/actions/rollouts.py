@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from dashboard import clock
 from dashboard.actions import holds, steps, upgrades
 from dashboard.actions.advance import changing, update
-from dashboard.actions.base import Actor, audit, lock_fleet, stated
+from dashboard.actions.base import Actor, audit, stated
 from dashboard.actions.steering import changing_rollout, steer
 from dashboard.models import Cluster, Hold, Member, Rollout, Wave
 from dashboard.rollouts import progress
@@ -27,13 +27,15 @@ def create_rollout(actor: Actor, spec: RolloutSpec, among: QuerySet[Cluster], ev
             "The clusters or their plans have changed since the preview, so nothing was done. Preview it again.",
             code="stale_evidence",
         )
+    # Not under the fleet's lock: planning many clusters takes long, and a hold on the fleet would wait for it.
     with transaction.atomic():
-        lock_fleet()
-        check_name(spec.name)
+        chosen = Cluster.objects.filter(pk__in=[each.id for wave in planned.waves for each in wave.clusters])
+        list(chosen.select_for_update(no_key=True).order_by("id").only("id"))
         now = clock.now()
-        rollout = Rollout.objects.create(
-            name=spec.name, definition=spec, created_by=actor.name, created_at=now, next_steer_at=now
-        )
+        columns = {"definition": spec, "created_by": actor.name, "created_at": now, "next_steer_at": now}
+        rollout, new = Rollout.objects.get_or_create(name=spec.name, defaults=columns)
+        if not new:
+            check_name(spec.name)
         for position, wave in enumerate(planned.waves):
             row = rollout.waves.create(position=position, name=wave.spec.name, estimated_seconds=wave.estimated_seconds)
             for cluster in wave.clusters:
@@ -42,7 +44,7 @@ def create_rollout(actor: Actor, spec: RolloutSpec, among: QuerySet[Cluster], ev
                 upgrades.plan_upgrade(actor, member.cluster, member.plan_request, member=member)
         pinned = {wave.spec.name: [each.name for each in wave.clusters] for wave in planned.waves}
         audit(actor, "rollout.planned", f"Planned the rollout {rollout}", rollout, spec=spec, waves=pinned)
-        steer(rollout.pk)
+    steer(rollout.pk)
     return rollout
 
 

@@ -71,9 +71,8 @@ def amend_upgrade(actor: Actor, upgrade: Upgrade, request: plan.PlanRequest) -> 
         for position, row in enumerate(kept):
             row.position = position
             row.save()
-        for row in kept:
             if not row.started_at:
-                row.approvals.filter(lapsed_at=None).update(lapsed_at=clock.now(), lapse_reason="The plan was amended.")
+                row.end_approvals("The plan was amended.")
         update(upgrade, request=request, notes=made.notes)
         audit(actor, "upgrade.amended", f"Amended: {upgrade}", upgrade, plan=made)
 

@@ -11,7 +11,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from dashboard.actions.advance import changing, update
-from dashboard.actions.base import Actor, audit
+from dashboard.actions.base import Actor, audit, valid_name
 from dashboard.labels import Scope, check_scope
 from dashboard.models import Approval, Role, Token, User
 from dashboard.security import links, tokens
@@ -94,19 +94,14 @@ def issue_link(actor: Actor, user: User) -> str:
     _require_local(user)
     _require_active(user)
     audit(actor, "user.link", f"Made a sign-in link for {user}")
-    return sign_in_link(user)
-
-
-def sign_in_link(user: User, lifetime: timedelta = links.LIFETIME, *, once: bool = True) -> str:
-    return links.make(user, lifetime, once=once)
+    return links.make(user)
 
 
 @transaction.atomic
 def create_token(actor: Actor, user: User, lifetime: timedelta = TOKEN_LIFETIME, name: str = "") -> str:
     """The token itself, which cannot be shown again."""
     _require_active(user)
-    if len(name) > 100 or not name.isprintable():
-        raise BadInput("A token's name is one line of at most 100 characters, such as release-pipeline.")
+    name = name and valid_name(name, "token", "release-pipeline")
     now = timezone.now()
     expires_at = now + lifetime
     if user.identity:

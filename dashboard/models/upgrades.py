@@ -4,6 +4,7 @@ import msgspec
 from django.db import models
 from django.urls import reverse
 
+from dashboard import clock
 from dashboard.models.clusters import Cluster
 from dashboard.models.fields import ClusterText, StructEncoder
 from dashboard.models.users import User
@@ -89,3 +90,6 @@ class Step(models.Model):
     @property
     def vigil(self) -> Vigil:
         return msgspec.convert(msgspec.to_builtins(self.remembered), Vigil)
+
+    def end_approvals(self, reason: str) -> None:
+        self.approvals.filter(lapsed_at=None).update(lapsed_at=clock.now(), lapse_reason=reason)

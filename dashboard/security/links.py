@@ -14,7 +14,7 @@ LIFETIME = timedelta(hours=1)
 _SALT = "sign-in"
 
 
-def make(user: User, lifetime: timedelta, *, once: bool) -> str:
+def make(user: User, lifetime: timedelta = LIFETIME, *, once: bool = True) -> str:
     ticket = [user.pk, once, (timezone.now() + lifetime).timestamp(), _seal(user, once)]
     return f"{settings.PUBLIC_URL}{reverse('sign-in-link')}?ticket={signing.dumps(ticket, salt=_SALT)}"
 

@@ -12,6 +12,7 @@ from django.utils import timezone
 from dashboard.actions import users
 from dashboard.actions.base import SHELL
 from dashboard.models import AuditEntry, PasswordAttempt, Token, User
+from dashboard.security import links
 from dashboard.security.passwords import WINDOW
 from tests.support.product import Api
 
@@ -60,7 +61,7 @@ def test_a_link_resets_a_forgotten_password_once(product, ada):
 
 
 def test_an_old_or_altered_link_lets_nobody_in(ada, client):
-    for link in (users.sign_in_link(ada, timedelta(seconds=-1)), users.sign_in_link(ada) + "x", "/sign-in/link/"):
+    for link in (links.make(ada, timedelta(seconds=-1)), links.make(ada) + "x", "/sign-in/link/"):
         client.get(link)
         assert not signed_in(client)
 
@@ -101,7 +102,7 @@ def test_guessing_is_throttled_without_locking_the_user_out_elsewhere(ada):
 
 def test_guessing_from_many_addresses_is_throttled_too(ada, client):
     assert [sign_in("ada", "guess", f"192.0.2.{n}")[1].status_code for n in range(51)] == [200] * 50 + [429]
-    client.get(users.sign_in_link(ada))
+    client.get(links.make(ada))
     assert signed_in(client)
 
 

@@ -33,7 +33,7 @@ PAUSE_EFFECT = (
 
 def observe(look: Look) -> Snapshot:
     source = look.source
-    source.prefetch(CLUSTER_VERSION, OPERATORS, INFRASTRUCTURE, POOLS, CONFIG_OPERATOR, ADMIN_GATES, ADMIN_ACKS)
+    source.prefetch(CLUSTER_VERSION, OPERATORS, INFRASTRUCTURE, POOLS, ADMIN_GATES)
     # Nodes are read after pools, so that a pause seen as confirmed comes with every node that started before it.
     source.prefetch(NODES, MACHINE_CONFIGS, CONFIG_NODES)
     cluster = source.get(CLUSTER_VERSION)
@@ -43,16 +43,14 @@ def observe(look: Look) -> Snapshot:
     snapshot = Snapshot(name=look.name, platform="openshift")
     read, peek = Reader(source, snapshot.gaps), Reader(source, {})
     facts = version_facts(cluster)
-    facts.missing_acks = missing_acks(read.want(ADMIN_GATES), read.want(ADMIN_ACKS), facts.completed_version)
+    if missing_acks(admin_gates := read.want(ADMIN_GATES), [], facts.completed_version):
+        facts.missing_acks = missing_acks(admin_gates, read.want(ADMIN_ACKS), facts.completed_version)
     for infrastructure in peek.want(INFRASTRUCTURE):
         facts.hosted = infrastructure.status.control_plane_topology == "External"
         snapshot.name = snapshot.name or infrastructure.status.infrastructure_name
     snapshot.name = snapshot.name or "openshift"
 
-    containers = (
-        each for deployment in peek.want(CONFIG_OPERATOR) for each in deployment.spec.template.spec.containers
-    )
-    image = next((each.image for each in containers if each.name == CONFIG_OPERATOR.name), None)
+    image = None if facts.finished else _config_operator_image(peek)
     snapshot.control_plane = plane = control_plane.assess(cluster, read.need(OPERATORS), image, look.now)
     _add_pools(snapshot, facts, read, look)
 
@@ -75,6 +73,13 @@ def observe(look: Look) -> Snapshot:
     snapshot.findings += findings.find(snapshot, facts, cluster.status.history or [], look.now)
     snapshot.keep(facts)
     return snapshot
+
+
+def _config_operator_image(peek: Reader) -> str | None:
+    """It tells whether machine-config has caught up with an update that keeps the version."""
+    deployments = peek.want(CONFIG_OPERATOR)
+    containers = (each for deployment in deployments for each in deployment.spec.template.spec.containers)
+    return next((each.image for each in containers if each.name == CONFIG_OPERATOR.name), None)
 
 
 def _add_pools(snapshot: Snapshot, facts: Facts, read: Reader, look: Look) -> None:

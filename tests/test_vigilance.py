@@ -14,7 +14,7 @@ from upgate.lab.runner import tick_until
 from upgate.lifecycle import Record, Standing, State, evaluate
 from upgate.platforms.pauses import mark as mark_of
 from upgate.snapshot import PauseKind
-from upgate.watch import follow
+from upgate.vigilance import follow
 
 START = datetime.now(UTC)
 

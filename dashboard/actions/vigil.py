@@ -4,13 +4,13 @@ from dashboard import jobs
 from dashboard.actions.base import UPGATE, audit
 from dashboard.models import Hold
 from dashboard.standing import UpgradeView
-from upgate import watch
+from upgate import vigilance
 
 
-def keep_watch(view: UpgradeView) -> bool:
+def keep_vigil(view: UpgradeView) -> bool:
     """Whether anything was recorded. The caller holds the cluster's lock."""
     recorded = False
-    for update in watch.follow(view.standing, [step.status for step in view.steps]):
+    for update in vigilance.follow(view.standing, [step.status for step in view.steps]):
         row = view.steps[update.position].row
         if update.vigil != row.vigil:
             row.remembered, recorded = update.vigil, True

@@ -1,15 +1,13 @@
-"""Commands for the server's own shell. They use the same settings and database as `upgate serve`."""
+"""`upgate user` and `upgate token`."""
 
 import sys
 from datetime import timedelta
-from pathlib import Path
 
 import click
 
 from dashboard import bootstrap
 from dashboard.labels import parse_scope
 from dashboard.security.provider import ROLES
-from upgate import words
 from upgate.errors import BadInput
 
 SCOPE_HELP = "Only on clusters with these labels, as in 'env=prod region=eu; env=dev'."
@@ -110,103 +108,3 @@ def create(name: str, days: int, purpose: str) -> None:
     from dashboard.actions.base import SHELL
 
     click.echo(users.create_token(SHELL, users.find_user(name), timedelta(days=days), purpose))
-
-
-@click.group()
-def connection() -> None:
-    """Register API servers."""
-
-
-@connection.command("add")
-@click.argument("name")
-@click.option(
-    "--kubeconfig", "path", type=click.Path(path_type=Path), help="Default: $KUBECONFIG, then ~/.kube/config."
-)
-@click.option("--context", help="The kubeconfig's context. Default: its current one.")
-@click.option("--in-cluster", is_flag=True, help="Use the service account of the pod that Upgate runs in.")
-@click.option("--replace", is_flag=True, help="Replace the credentials of NAME, if it exists.")
-def add_connection(name: str, path: Path | None, context: str | None, in_cluster: bool, replace: bool) -> None:
-    """Register an API server. Certificate files are copied in, and a token file is read anew at each use.
-    An exec plugin needs a profile in the file that UPGATE_EXEC_PROFILES names.
-
-    \b
-    Example:
-      upgate connection add prod-eu --kubeconfig ~/prod-eu.yaml
-    """
-    from upgate.kube import exec_profiles, kubeconfig
-
-    if in_cluster and (path or context):
-        raise BadInput("Give --in-cluster or a kubeconfig, and not both.")
-    credentials = kubeconfig.in_cluster() if in_cluster else kubeconfig.from_environment(path, context)
-    bootstrap.start()
-    from dashboard.actions import connections
-    from dashboard.actions.base import SHELL
-    from dashboard.models import Connection
-
-    try:
-        if replace and (existing := Connection.objects.filter(name=name).first()):
-            connections.replace_credentials(SHELL, existing, credentials)
-        else:
-            connections.add_connection(SHELL, name, credentials)
-    except BadInput as error:
-        if error.code == "unsafe_kubeconfig" and credentials.plugin:
-            profile = exec_profiles.suggest(credentials, credentials.plugin)
-            raise BadInput(f"{error} This one would do:\n\n{profile}") from None
-        raise
-    click.echo(f"Registered {name} at {credentials.server}. A running server reads it within seconds.", err=True)
-
-
-@click.group()
-def key() -> None:
-    """Rotate the key that encrypts stored credentials.
-
-    \b
-    Example:
-      1. Set UPGATE_ENCRYPTION_KEY to "$(upgate key new),OLD", and restart every process.
-      2. upgate key rotate
-      3. Remove OLD from the setting.
-    """
-
-
-@key.command("new")
-def new_key() -> None:
-    """Print a new key.
-
-    \b
-    Example:
-      NEW=$(upgate key new)
-    """
-    from cryptography.fernet import Fernet
-
-    click.echo(Fernet.generate_key().decode())
-
-
-@key.command("check")
-def check_key() -> None:
-    """Fail unless the keys open every stored secret.
-
-    \b
-    Example:
-      UPGATE_ENCRYPTION_KEY=$NEW upgate key check
-    """
-    bootstrap.start()
-    from dashboard.actions import keys
-
-    keys.check_keys()
-    click.echo("The keys open every stored secret.", err=True)
-
-
-@key.command()
-def rotate() -> None:
-    """Encrypt every stored secret again, with the first key of UPGATE_ENCRYPTION_KEY.
-
-    \b
-    Example:
-      UPGATE_ENCRYPTION_KEY=$NEW,$OLD upgate key rotate
-    """
-    bootstrap.start()
-    from dashboard.actions import keys
-    from dashboard.actions.base import SHELL
-
-    done = words.count(keys.rotate(SHELL), "stored secret")
-    click.echo(f"Encrypted {done} with the first key. Keep the others only for older backups.", err=True)
