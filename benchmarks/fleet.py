@@ -68,9 +68,10 @@ def _set_up(upgate, lab, sql, groups):
     ids, steps = dict(sql.execute("SELECT name, id FROM dashboard_cluster")), {}
     for name in groups["upgrading"] + groups["decided"]:
         (steps[name],) = upgate.api.post("upgrades/", {"cluster": ids[name], "target_version": scenes.TARGET})["steps"]
-    for name in groups["upgrading"]:
-        upgate.wait_for(steps[name], "ready")
-        upgate.approve(steps[name])
+        if name in groups["upgrading"]:
+            upgate.wait_for(steps[name], "ready")
+            upgate.approve(steps[name])
+            wait_until(lambda name=name: lab.first_write(name, 0), 60, interval=0.1)
     lab.roll(groups["upgrading"], STEP_SECONDS)
 
     def all_hang():
@@ -87,7 +88,7 @@ def _measure(upgate, lab, sql, groups, steps, seconds, pids, others):
         heading(f"Under load for {seconds} s, with {lab.in_flight(groups['upgrading'])} nodes in flight")
         began, before = time.monotonic(), {name: _cpu(pid) for name, pid in everyone.items()}
         pages = threads.submit(_browse, upgate, cookie, began + seconds)
-        decisions = threads.submit(_decide, upgate, lab, steps, seconds)
+        decisions = threads.submit(_decide, upgate, cookie, lab, steps, seconds)
         ages, failed = {group: [] for group in groups}, set()
         while time.monotonic() < began + seconds:
             for name, age, error in sql.execute(AGES):
@@ -131,8 +132,8 @@ def _browse(upgate, cookie, until):
     return samples
 
 
-def _decide(upgate, lab, steps, seconds):
-    """Each cluster is approved, held and then left alone, so that the load stays as stated."""
+def _decide(upgate, cookie, lab, steps, seconds):
+    """Each step is opened, approved, held and then left alone, so that the load stays as stated."""
     samples, began = {"Approve": [], "Hold": []}, time.monotonic()
 
     def decide(what, name, body):
@@ -142,8 +143,11 @@ def _decide(upgate, lab, steps, seconds):
 
     for turn, (name, step) in enumerate(steps.items()):
         time.sleep(max(0, began + turn * seconds / len(steps) - time.monotonic()))
+        upgate.get(f"/steps/{step['id']}/", headers={"Cookie": cookie})
+        time.sleep(1)
+        upgate.wait_for(step, "ready")
         decide("Approve", name, {"evidence": upgate.step(step)["evidence"]})
-        time.sleep(2)
+        time.sleep(1.5)
         decide("Hold", name, {"reason": "Measuring"})
         upgate.api.post(f"upgrades/{step['upgrade']}/cancel/", {"reason": "Measured"})
     return samples

@@ -27,11 +27,8 @@ ACTIVE_POLL_SECONDS = env.number("UPGATE_ACTIVE_POLL_SECONDS", 1, least=0.01)
 IDLE_POLL_SECONDS = env.number("UPGATE_IDLE_POLL_SECONDS", 55, least=0.01)
 WATCHED_CONNECTIONS = env.count("UPGATE_WATCHED_CONNECTIONS", 100, least=0)
 REDIS_URL = env.redis_url()
-WORKER_THREADS = {
-    "polls": env.count("UPGATE_POLL_THREADS", 6),
-    "writes": env.count("UPGATE_WRITE_THREADS", 32),
-    "notifications": 4,
-}
+POLL_THREADS = env.count("UPGATE_POLL_THREADS", 6)
+WORKER_THREADS = {"writes": env.count("UPGATE_WRITE_THREADS", 32), "polls": 8, "notifications": 4}
 HISTORY_DAYS = env.count("UPGATE_HISTORY_DAYS", 90, most=36_500)
 
 ALLOWED_HOSTS = [

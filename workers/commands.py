@@ -1,5 +1,6 @@
 """The processes that run beside `upgate serve` once there is a Redis."""
 
+import gc
 import os
 import threading
 from collections.abc import Callable
@@ -75,7 +76,9 @@ def worker(queues: tuple[str, ...], alive_file: Path | None) -> None:
         for queue in dict.fromkeys(queues)
     }
     click.echo(f"Upgate's worker takes {', '.join(consumers)}.", err=True)
-    with embedded.running(Lifeline()):
+    gc.freeze()  # Or a full collection, which walks all that was imported, would stall a hold.
+    # Without the broker every worker carries out writes, since those that should may be what has failed.
+    with embedded.running(Lifeline(), {*queues, "writes"}):
         _supervise(alive_file, *(consumer.start for consumer in consumers.values()))
 
 

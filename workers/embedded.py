@@ -7,7 +7,7 @@ import logging
 import queue
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from django.conf import settings
@@ -24,7 +24,7 @@ class Lane:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.limit = settings.WORKER_THREADS.get(name, 4)
+        self.limit = settings.WORKER_THREADS[name]
         self.threads = 0
         self.unfinished = 0
         self._queue: queue.SimpleQueue[Hint] = queue.SimpleQueue()
@@ -56,17 +56,18 @@ class Lane:
 
 
 @contextmanager
-def running(needed: Callable[[], bool] = lambda: True) -> Iterator[None]:
-    """Whenever it is `needed`, keep the schedule here and run here all that this process enqueues."""
+def running(needed: Callable[[], bool] = lambda: True, queues: Iterable[str] | None = None) -> Iterator[None]:
+    """Whenever it is `needed`, keep the schedule here and run here what this process enqueues for those `queues`."""
     app.loader.import_default_modules()
     routes = defaultdict(lambda: {"queue": app.conf.task_default_queue}, app.conf.task_routes)
     # Each queue has threads of its own, so that hanging polls never delay a hold.
-    lanes = {name: Lane(name) for name in {app.conf.task_default_queue, *(each["queue"] for each in routes.values())}}
+    lanes = {name: Lane(name) for name in queues or settings.WORKER_THREADS}
     stopping = threading.Event()
     watch.allow_sockets()
 
     def submit(hint: Hint) -> None:
-        lanes[routes[hint[0]]["queue"]].submit(hint)
+        if lane := lanes.get(routes[hint[0]]["queue"]):
+            lane.submit(hint)
 
     def keep_schedule() -> None:
         for due in schedule.ticks(stopping):

@@ -1,72 +1,88 @@
-"""One worker at a time reads a connection. The lease of one that dies runs out, and a sweep gives it to another."""
+"""One worker at a time reads a connection. The lease of one that dies runs out, and another takes it."""
 
 import time
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Self
+from typing import Any, Self
 
-from django.db.models import Q, QuerySet
+from django.db.models import Case, Q, QuerySet, When
 
 from dashboard import clock
-from dashboard.models import Connection
+from dashboard.models import Cluster, Connection
 from upgate.lifecycle import AWAITS_TAKER
 
-FIRST_SECONDS = 30
+FIRST = timedelta(seconds=30)
+
+_BUSY_CLUSTERS = Cluster.objects.filter(
+    Q(moving=True)
+    | Q(owes_work=True)
+    | Q(step__started_at__isnull=False, step__settled=False)
+    | Q(step__waiting_for=AWAITS_TAKER)  # Whoever takes a manual step needs a look that is only seconds old.
+)
 
 
+@dataclass
 class Lease:
-    """Its end is also its token: only the holder knows that time to the microsecond."""
-
-    def __init__(self, connection_id: int) -> None:
-        self._row = Connection.objects.filter(pk=connection_id)
-        self._taken_at, self._taken = clock.now(), time.monotonic()
-        self._until = self._after(FIRST_SECONDS)
-        self._due = self._taken_at
-
-    @classmethod
-    def take(cls, connection_id: int, *, if_due_within: timedelta | None = None) -> Self | None:
-        lease = cls(connection_id)
-        wanted = Q() if if_due_within is None else Q(next_poll_at__lte=lease._taken_at + if_due_within)
-        return lease if lease._row.filter(free(lease._taken_at), wanted).update(polling_until=lease._until) else None
+    connection: Connection
+    busy: bool
+    """When it was taken."""
+    _until: datetime
+    """Also its token: only the holder knows that time to the microsecond."""
+    _taken_at: datetime
+    _taken: float
 
     @classmethod
-    def take_next(cls) -> Self | None:
-        overdue = due(clock.now()).values_list("id", flat=True)[:10]
-        return next(filter(None, (cls.take(each, if_due_within=timedelta()) for each in overdue)), None)
+    def take(cls, connection_id: int) -> Self | None:
+        """Due or not."""
+        return next(iter(cls._take([connection_id], clock.now(), Q())), None)
 
-    def connection(self) -> Connection:
-        connection = self._row.get()
-        self._due = connection.next_poll_at
-        return connection
+    @classmethod
+    def take_due(cls, most: int) -> list[Self]:
+        """Busy connections first, so that a backlog of idle ones never delays an upgrade or a viewer."""
+        now = clock.now()
+        wanted = list(due(now).order_by(_busy(now).desc(), "next_poll_at").values_list("id", flat=True)[:most])
+        return cls._take(wanted, now, Q(next_poll_at__lte=now))
 
-    def is_active(self, connection: Connection) -> bool:
-        """Someone is looking at one of its clusters, or something on one is moving or being held."""
-        if connection.viewed_until and connection.viewed_until > self._after(0):
-            return True
-        columns = "moving", "owes_work", "step__started_at", "step__settled", "step__waiting_for"
-        return any(
-            # Whoever takes a manual step needs a look that is only seconds old.
-            moving or owes or (started and not settled) or waiting_for == AWAITS_TAKER
-            for moving, owes, started, settled, waiting_for in connection.clusters.values_list(*columns)
-        )
+    @classmethod
+    def _take(cls, wanted: list[int], now: datetime, condition: Q) -> list[Self]:
+        rows, taken, until = Connection.objects.filter(pk__in=wanted), time.monotonic(), now + FIRST
+        if not rows.filter(_free(now), condition).update(polling_until=until):
+            return []
+        ours: QuerySet[Any] = rows.filter(polling_until=until).annotate(busy=_busy(now))
+        return [cls(each, each.busy, until, now, taken) for each in ours.order_by("-busy", "next_poll_at")]
+
+    def is_busy(self) -> bool:
+        return self._held.filter(_busy(self._after(0))).exists()
 
     def renew(self, seconds: float) -> bool:
-        held, self._until = self._row.filter(polling_until=self._until), self._after(seconds)
-        return bool(held.update(polling_until=self._until))
+        """False once it is lost, or the connection has gone idle or has other credentials."""
+        same = self._held.filter(_busy(self._after(0)), sealed_credentials=self.connection.sealed_credentials)
+        if renewed := bool(same.update(polling_until=(until := self._after(seconds)))):
+            self._until = until
+        return renewed
 
     def release(self, next_poll_in: float) -> None:
-        """Where someone has asked for a poll since the connection was read, their time stands."""
-        held = self._row.filter(polling_until=self._until)
-        if not held.filter(next_poll_at=self._due).update(polling_until=None, next_poll_at=self._after(next_poll_in)):
-            held.update(polling_until=None)
+        """Where someone has asked for a poll since it was taken, their time stands."""
+        unasked = self._held.filter(next_poll_at=self.connection.next_poll_at)
+        if not unasked.update(polling_until=None, next_poll_at=self._after(next_poll_in)):
+            self._held.update(polling_until=None)
+
+    @property
+    def _held(self) -> QuerySet[Connection]:
+        return Connection.objects.filter(pk=self.connection.pk, polling_until=self._until)
 
     def _after(self, seconds: float) -> datetime:
         return self._taken_at + timedelta(seconds=time.monotonic() - self._taken + seconds)
 
 
 def due(now: datetime) -> QuerySet[Connection]:
-    """The most overdue first."""
-    return Connection.objects.filter(free(now), next_poll_at__lte=now, guest_of=None).order_by("next_poll_at")
+    return Connection.objects.filter(_free(now), next_poll_at__lte=now, guest_of=None)
 
 
-def free(now: datetime) -> Q:
+def _free(now: datetime) -> Q:
     return Q(polling_until=None) | Q(polling_until__lt=now)
+
+
+def _busy(now: datetime) -> Case:
+    """Someone is looking at one of its clusters, or something on one is moving or being held."""
+    return Case(When(Q(viewed_until__gt=now) | Q(pk__in=_BUSY_CLUSTERS.values("connection")), then=True), default=False)

@@ -85,7 +85,7 @@ def see(
     """A failure is recorded, and then raised."""
     began, began_monotonic = clock.now(), time.monotonic()
     wanted = Q(connection=connection) & (Q() if only is None else Q(key=only))
-    known = {each.key: each for each in Cluster.objects.filter(wanted).select_related("guest_connection")}
+    known = {each.key: each for each in Cluster.objects.filter(wanted)}
 
     @cache
     def brief(key: str) -> Brief:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from cachetools import TTLCache, cached
 from django import db
@@ -15,85 +16,118 @@ from django.core.exceptions import ObjectDoesNotExist
 from dashboard import clients, database
 from dashboard.models import Connection
 from upgate.errors import UpgateError
-from workers import sweep, watch
+from upgate.kube.client import Client
+from workers import watch
 from workers.lease import Lease
 from workers.look import see
 
 logger = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 1
-"""A poll whose API server is silent for this long gives up its place among the queue's threads."""
+"""A poll whose API server is silent for this long gives up its place among the `POLL_THREADS`."""
 LONGEST_WAIT_SECONDS = 15
-SHIFT_SECONDS = 2
 SHORTEST_IDLE_SECONDS = 3
 SECONDS_PER_CONNECTION = 0.2
 KEEP_ALIVE_SECONDS = 10
 LONGEST_RETRY_AFTER = 120
 
+_attending = threading.Lock()
+_one_ended = threading.Event()
+_under_way: list["_Poll"] = []
+
+
+@dataclass
+class _Poll:
+    client: Client | None = None
+    ended: bool = False
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def has_a_place(self) -> bool:
+        """It gives its place up only when its cluster is slow. If we are, more polls at once would not help."""
+        silent = self.client is not None and self.client.waiting >= PATIENCE_SECONDS
+        return not (self.ended or silent) and time.monotonic() - self.began < LONGEST_WAIT_SECONDS
+
+    def run(self, lease: Lease) -> None:
+        try:
+            with suppress(UpgateError):  # The look reports credentials that cannot be decrypted.
+                self.client = clients.discovery(lease.connection).client
+            _poll(lease)
+        finally:
+            self.ended = True
+            _one_ended.set()
+
 
 def poll(connection_id: int) -> None:
     """One look, in this thread. Does nothing while another worker has the connection."""
     if lease := Lease.take(connection_id):
-        connection = lease.connection()
-        _poll(lease, connection, active=lease.is_active(connection))
+        _poll(lease)
 
 
-def attend(connection_id: int) -> None:
-    """The `poll` task: this connection, unless it has just been read, and then for a while any others that are due."""
-    deadline = time.monotonic() + SHIFT_SECONDS
-    lease = Lease.take(connection_id, if_due_within=sweep.PATIENCE) or Lease.take_next()
-    while lease:
-        _attend(lease)
-        lease = Lease.take_next() if time.monotonic() < deadline else None
-
-
-def _attend(lease: Lease) -> None:
-    """The work has a thread of its own, so that clusters that hang cannot use up the queue's."""
-    connection = lease.connection()
-    active = lease.is_active(connection)
-    if active and not connection.failures and watch.has_room():
-        _aside(lambda: _watch(lease, connection))
+def attend() -> None:
+    """The `poll` task: begin on each connection that is due. In a process, one thread does so at a time."""
+    if not _attending.acquire(blocking=False):
         return
-    database.release()
-    thread = _aside(lambda: _poll(lease, connection, active=active))
-    if not connection.failures:
-        _await(thread, connection)
+    try:
+        while True:
+            leases = Lease.take_due(settings.POLL_THREADS)
+            database.release()
+            for lease in leases:
+                _begin(lease)
+            if len(leases) < settings.POLL_THREADS:
+                return
+    finally:
+        _attending.release()
 
 
-def _await(thread: threading.Thread, connection: Connection) -> None:
-    """Leave a poll behind only when its cluster is slow. If we are, more polls at once would make us slower still."""
-    with suppress(UpgateError):  # The poll reports credentials that cannot be decrypted.
-        client, deadline = clients.discovery(connection).client, time.monotonic() + LONGEST_WAIT_SECONDS
-        while thread.is_alive() and client.waiting < PATIENCE_SECONDS and time.monotonic() < deadline:
-            thread.join(PATIENCE_SECONDS / 4)
+def _begin(lease: Lease) -> None:
+    """In a thread of its own, so that clusters that hang keep no other waiting."""
+    if lease.connection.failures:
+        _aside(lambda: _poll(lease))
+    elif lease.busy and watch.has_room():
+        _aside(lambda: _watch(lease))
+    else:
+        _await_a_place()
+        _under_way.append(begun := _Poll())
+        _aside(lambda: begun.run(lease))
 
 
-def _poll(lease: Lease, connection: Connection, *, active: bool) -> None:
+def _await_a_place() -> None:
+    while True:
+        _one_ended.clear()
+        _under_way[:] = [each for each in _under_way if each.has_a_place]
+        if len(_under_way) < settings.POLL_THREADS:
+            return
+        _one_ended.wait(PATIENCE_SECONDS / 4)
+
+
+def _poll(lease: Lease) -> None:
+    connection, busy = lease.connection, lease.busy
     started, wait = time.monotonic(), float(SHORTEST_IDLE_SECONDS)
     try:
         seen = see(connection, hurry=False)
         if any(seen.record(seen.began).values()):  # It has a plan, which this look may have moved on.
-            active = lease.is_active(connection)
-        wait = _interval(time.monotonic() - started, active=active or any(each.moving for each in seen.snapshots))
+            busy = lease.is_busy()
+        wait = _interval(time.monotonic() - started, busy=busy or any(each.moving for each in seen.snapshots))
         if wait > KEEP_ALIVE_SECONDS:  # A socket for each idle cluster would only be cut by some load balancer.
             clients.hang_up(connection)
     except UpgateError as error:
-        wait = _backoff(connection, error, active=active)
+        wait = _backoff(connection, error, busy=busy)
     finally:
         lease.release(wait)
 
 
-def _watch(lease: Lease, connection: Connection) -> None:
+def _watch(lease: Lease) -> None:
     wait = 0.0
     try:
-        watch.keep(lease, connection)
+        watch.keep(lease)
     except UpgateError as error:
-        wait = _backoff(connection, error, active=True)
+        wait = _backoff(lease.connection, error, busy=True)
     finally:
         lease.release(wait)
 
 
-def _aside(work: Callable[[], None]) -> threading.Thread:
+def _aside(work: Callable[[], None]) -> None:
     def run() -> None:
         try:
             with suppress(ObjectDoesNotExist):  # It was removed meanwhile.
@@ -105,23 +139,21 @@ def _aside(work: Callable[[], None]) -> threading.Thread:
         finally:
             db.connection.close()
 
-    thread = threading.Thread(target=run, name="poll", daemon=True)
-    thread.start()
-    return thread
+    threading.Thread(target=run, name="poll", daemon=True).start()
 
 
-def _interval(seconds_taken: float, *, active: bool) -> float:
+def _interval(seconds_taken: float, *, busy: bool) -> float:
     """A small fleet is read more often than a large one, and a costly cluster less often than a cheap one."""
-    if active:
+    if busy:
         wait = max(settings.ACTIVE_POLL_SECONDS, seconds_taken)
     else:
         wait = max(SHORTEST_IDLE_SECONDS, _fleet_size() * SECONDS_PER_CONNECTION, 20 * seconds_taken)
     return _spread(wait)
 
 
-def _backoff(connection: Connection, error: UpgateError, *, active: bool) -> float:
+def _backoff(connection: Connection, error: UpgateError, *, busy: bool) -> float:
     asked = min(getattr(error, "retry_after", None) or 0, LONGEST_RETRY_AFTER)
-    return max(asked, _spread(min(2.0 ** min(connection.failures + 1, 10), 5 if active else 30)))
+    return max(asked, _spread(min(2.0 ** min(connection.failures + 1, 10), 5 if busy else 30)))
 
 
 def _spread(seconds: float) -> float:

@@ -1,5 +1,6 @@
 """`upgate serve`: the whole product in one process."""
 
+import gc
 import os
 import socket
 from contextlib import nullcontext, suppress
@@ -68,6 +69,7 @@ def run(listener: socket.socket) -> None:
 
     # No access log: a sign-in link would end up in it.
     config = uvicorn.Config(application, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=2)
+    gc.freeze()  # Or a full collection, which walks all that was imported, would stall a request.
     with suppress(KeyboardInterrupt), nullcontext() if settings.REDIS_URL else embedded.running():
         uvicorn.Server(config).run(sockets=[listener])
     stopping.leave_soon()

@@ -4,13 +4,11 @@ from datetime import timedelta
 
 from dashboard import clock, jobs
 from dashboard.actions import crds
-from dashboard.models import Cluster, Connection, Rollout
+from dashboard.models import Cluster, Rollout
 from workers import deliver, lease
 
 PATIENCE = timedelta(seconds=15)
 """How long a queued task has to start before it is queued again."""
-MOST_POLLS = 2
-"""Each goes on to others that are due. A message for each would, under a backlog, be sent again and again."""
 STEER_EVERY = timedelta(seconds=5)
 
 
@@ -22,11 +20,8 @@ def sweep() -> None:
         if drives.filter(pk=cluster_id).update(next_drive_at=now + PATIENCE):
             jobs.enqueue("drive", cluster_id)
 
-    polls = list(lease.due(now).values_list("id", flat=True)[:MOST_POLLS])
-    unclaimed = Connection.objects.filter(pk__in=polls, next_poll_at__lte=now)
-    if polls and unclaimed.update(next_poll_at=now + PATIENCE):  # A poll's lease settles any overlap.
-        for connection_id in polls:
-            jobs.enqueue("poll", connection_id)
+    if lease.due(now).exists():
+        jobs.enqueue("poll")
 
     crds.dispatch()
 

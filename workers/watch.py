@@ -45,9 +45,9 @@ def allow_sockets() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard) if hard > 0 else wanted, hard))
 
 
-def keep(lease: Lease, connection: Connection) -> None:
+def keep(lease: Lease) -> None:
     """Until it goes idle, or its lease or credentials change. A failed look is recorded, and then raised."""
-    watcher = Watcher(connection)
+    watcher = Watcher(lease.connection)
     _watchers.add(watcher)
     try:
         watcher.run(lease)
@@ -87,7 +87,7 @@ class Watcher:
                 next_round = began + ROUND_SECONDS
             self.look(depth)
             cost = time.monotonic() - began
-            if depth is not Depth.GLANCE and not self._stays(lease, cost):
+            if depth is not Depth.GLANCE and not lease.renew(LEASE_SECONDS + 4 * cost):
                 return
             database.release()
             rest = REST_SECONDS if depth is Depth.DIRECT else max(REST_SECONDS, cost)
@@ -114,8 +114,3 @@ class Watcher:
             seen.record(read_at, self._stances)
         except looks.Decisive:
             self.look(Depth.DIRECT)
-
-    def _stays(self, lease: Lease, cost: float) -> bool:
-        before, self.connection = self.connection, lease.connection()
-        same = before.sealed_credentials == self.connection.sealed_credentials
-        return same and lease.is_active(self.connection) and lease.renew(LEASE_SECONDS + 4 * cost)

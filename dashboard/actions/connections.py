@@ -22,7 +22,7 @@ def add_connection(actor: Actor, name: str, credentials: Credentials) -> Connect
         with transaction.atomic():
             connection.save()
             audit(actor, "connection.added", f"Connected {name} at {connection.server}")
-            _poll_now(connection)
+            _poll_now()
     except IntegrityError:
         raise BadInput(
             f"A connection named {name} exists. Choose another name, or replace its credentials.", code="name_taken"
@@ -42,7 +42,7 @@ def replace_credentials(actor: Actor, connection: Connection, credentials: Crede
     update(connection, missing_rights=[], rights_error="", rights_asked_at=None, rights_checked_at=None)
     connection.save(update_fields=["server", "sealed_credentials", "expires_at", "next_poll_at"])
     audit(actor, "connection.changed", f"Replaced the credentials of {connection.name} at {connection.server}")
-    _poll_now(connection)
+    _poll_now()
 
 
 @transaction.atomic
@@ -87,6 +87,6 @@ def _unsettled(connection: Connection) -> bool:
     return Upgrade.objects.filter(cluster__connection=connection, settled=False).exists()
 
 
-def _poll_now(connection: Connection) -> None:
-    jobs.enqueue("poll", connection.pk)
+def _poll_now() -> None:
+    jobs.enqueue("poll")
     announce(FLEET)

@@ -25,7 +25,7 @@ Outcome = CrdResult.Outcome
 
 TOPIC = "crd-checks"
 AT_ONCE = 6
-"""Clusters checked side by side, across all checks, so that polls are never short of a worker."""
+"""Clusters checked side by side, across all checks, so that their queue always has a thread for polls."""
 PATIENCE = timedelta(seconds=15)
 LONGEST_RUN = timedelta(minutes=15)
 

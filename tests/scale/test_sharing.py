@@ -40,42 +40,65 @@ def swept(monkeypatch):
     hints = []
     monkeypatch.setattr(jobs, "detour", hints.append)
     sweep()
-    return [arguments[0] for task, arguments in hints if task == "poll"]
+    return ("poll", ()) in hints
 
 
 def test_hanging_clusters_do_not_delay_a_healthy_one_on_the_same_thread(connect, settings, monkeypatch):
-    settings.CLUSTER_TIMEOUT_SECONDS = 600
+    settings.CLUSTER_TIMEOUT_SECONDS, settings.POLL_THREADS = 600, 1
     monkeypatch.setattr(poll, "PATIENCE_SECONDS", 0.01)
-    hanging, (_, healthy) = [connect(f"hanging-{number}") for number in range(4)], connect("healthy")
+    hanging = [connect(f"hanging-{number}") for number in range(4)]
+    _, healthy = connect("healthy")
     faults = [server.inject(Fault(hang=True)) for server, _ in hanging]
     began = clock.now()
-    Connection.objects.update(next_poll_at=began)
-    for connection_id in [*(each for _, each in hanging), healthy]:
-        poll.attend(connection_id)
+    Connection.objects.update(next_poll_at=began - timedelta(seconds=1))
+    Connection.objects.filter(pk=healthy).update(next_poll_at=began)
+    poll.attend()
     wait_until(lambda: all(fault.hits for fault in faults) and Cluster.objects.get(name="healthy").observed_at > began)
     assert Connection.objects.filter(name__startswith="hanging", polling_until__isnull=False).count() == 4
 
 
 def test_a_dead_workers_connection_is_picked_up(connect, monkeypatch):
     _, connection_id = connect("prod")
-    Connection.objects.update(next_poll_at=clock.now())
+    view()
     dead, before = Lease.take(connection_id), Cluster.objects.get().observed_at
     poll.poll(connection_id)
-    assert (swept(monkeypatch), Cluster.objects.get().observed_at) == ([], before)
+    assert (swept(monkeypatch), Cluster.objects.get().observed_at) == (False, before)
 
     assert dead.renew(-1)
-    assert swept(monkeypatch) == [connection_id]
+    assert swept(monkeypatch)
     heir = Lease.take(connection_id)
     assert not dead.renew(60)
     dead.release(0)
     assert heir.renew(60)
 
 
+def test_a_backlog_of_idle_clusters_comes_after_busy_ones(connect):
+    ids = {name: connect(name)[1] for name in ("oldest", "older", "viewed", "moving", "later")}
+    now = clock.now()
+    for minutes, name in zip((9, 8, 2, 1, -1), ids, strict=True):
+        Connection.objects.filter(name=name).update(next_poll_at=now - timedelta(minutes=minutes))
+    Connection.objects.filter(name="viewed").update(viewed_until=now + timedelta(hours=1))
+    Cluster.objects.filter(name="moving").update(moving=True)
+    batches = [[each.connection.name for each in Lease.take_due(3)] for _ in range(3)]
+    assert batches == [["viewed", "moving", "oldest"], ["older"], []]
+
+
+def test_a_watcher_loses_its_lease_to_new_credentials(connect, product):
+    server, connection_id = connect("prod")
+    view()
+    lease = Lease.take(connection_id)
+    assert lease.renew(60)
+    product.api.patch(f"connections/{connection_id}/", {"kubeconfig": server.kubeconfig("observer")})
+    assert not lease.renew(60)
+    lease.release(600)
+    assert len(Lease.take_due(1)) == 1
+
+
 def test_a_viewed_cluster_is_watched_until_its_viewer_leaves(connect, product, monkeypatch):
     monkeypatch.setattr(watch, "ROUND_SECONDS", 0.5)
     server, connection_id = connect("prod")
     view()
-    poll.attend(connection_id)
+    poll.attend()
     wait_until(lambda: any(each.target.verb == "watch" for each in list(server.requests)))
     server.api.create(build_node("b", "v1.34.0"))
     server.api.delete(NODE, "a")
@@ -88,10 +111,10 @@ def test_a_viewed_cluster_is_watched_until_its_viewer_leaves(connect, product, m
 
 def test_a_worker_with_no_room_polls_instead(connect, settings):
     settings.WATCHED_CONNECTIONS = 0
-    server, connection_id = connect("prod")
+    server, _ = connect("prod")
     view()
     began = clock.now()
-    poll.attend(connection_id)
+    poll.attend()
     wait_until(lambda: Connection.objects.get().polling_until is None)
     assert Cluster.objects.get().observed_at > began
     assert not any(each.target.verb == "watch" for each in server.requests)
