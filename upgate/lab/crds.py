@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import yaml
-
+from upgate.documents import read_objects
 from upgate.errors import BadInput
 from upgate.lab.kinds import CRD, Kind, Object
 
@@ -34,7 +33,7 @@ def crds_for(kinds: Iterable[Kind], folder: Path | None = None) -> list[Object]:
     """A CRD for each kind: the first under `folder` that serves it, or a permissive one when there is no folder."""
     if folder is None:
         return [permissive_crd(kind) for kind in kinds]
-    crds = [obj for path in sorted(folder.rglob("*.yaml")) for obj in read_objects(path) if obj["kind"] == CRD.name]
+    crds = [obj for _, obj in read_objects([folder]) if obj["kind"] == CRD.name]
     by_kind = {
         (f"{crd['spec']['group']}/{version['name']}", crd["spec"]["names"]["kind"]): crd
         for crd in reversed(crds)
@@ -45,17 +44,3 @@ def crds_for(kinds: Iterable[Kind], folder: Path | None = None) -> list[Object]:
         return [by_kind[kind.api_version, kind.name] for kind in kinds]
     except KeyError as error:
         raise BadInput(f"No CRD under {folder} serves {' '.join(error.args[0])}.") from None
-
-
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Keeps timestamps and a bare `=` as text, as Kubernetes does."""
-
-
-for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
-
-
-def read_objects(path: Path) -> list[Object]:
-    """The objects in a YAML file, with Lists unpacked."""
-    documents = filter(None, yaml.load_all(path.read_bytes(), _Loader))
-    return [obj for document in documents for obj in document.get("items", [document])]

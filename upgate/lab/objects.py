@@ -3,12 +3,13 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from upgate.lab.kinds import Object
 
 Clock = Callable[[], datetime]
+AGE_AT_INSTALL = timedelta(days=7)
 
 
 def utc_now() -> datetime:

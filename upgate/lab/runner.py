@@ -24,6 +24,17 @@ def tick_until(condition: Callable[[], object], *controllers: Controller, limit:
     raise TimeoutError(f"{condition} does not hold after {limit} ticks.")
 
 
+def tick_until_quiet(state: Callable[[], object], controller: Controller, limit: int) -> None:
+    """Tick by hand until a tick leaves `state` as it was."""
+
+    def quiet_tick() -> bool:
+        before = state()
+        controller.tick()
+        return state() == before
+
+    tick_until(quiet_tick, limit=limit)
+
+
 class Runner:
     """Ticks its controllers every `pace` seconds for the length of a `with` block.
 

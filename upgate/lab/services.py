@@ -48,10 +48,6 @@ class _Service:
         """As a crash would: nothing is saved first."""
         self._process.close()
 
-    def restart(self) -> None:
-        self.stop()
-        self.start()
-
     def _prepare(self) -> None:
         pass
 

@@ -5,15 +5,16 @@ import subprocess
 
 import pytest
 
+from upgate.documents import read_objects
 from upgate.errors import BadInput
 from upgate.lab.api import Api
-from upgate.lab.crds import crds_for, read_objects
+from upgate.lab.crds import crds_for
 from upgate.lab.kinds import CRD, NODE
 from upgate.lab.objects import is_true
 from upgate.lab.openshift import SimulatedOpenShift, Stage, faults, load_capture
 from upgate.lab.openshift.names import CONFIG_NODES, POOL
 from upgate.lab.programs import program
-from upgate.lab.runner import Runner, tick_until
+from upgate.lab.runner import tick_until
 from upgate.lab.waiting import wait_until
 
 
@@ -27,15 +28,16 @@ def oc(tmp_path):
     return run
 
 
-def test_oc_starts_and_follows_an_upgrade(real_apiserver, oc):
-    cluster = SimulatedOpenShift(real_apiserver.api, pools={"worker": 1}).install()
+@pytest.mark.slow
+def test_oc_starts_and_follows_an_upgrade(standin, oc):
+    cluster = SimulatedOpenShift(standin.api, pools={"worker": 1}).install()
 
     def status():
-        return oc(real_apiserver, "adm", "upgrade", "status", "--details=all")
+        return oc(standin, "adm", "upgrade", "status", "--details=all")
 
     assert "The cluster is not updating" in status()
     cluster.pause("worker")
-    oc(real_apiserver, "adm", "upgrade", "--to=4.19.5")
+    oc(standin, "adm", "upgrade", "--to=4.19.5")
     tick_until(lambda: cluster.in_flight().get("master-1") is Stage.DRAINING, cluster)
     shown = status()
     for expected in (
@@ -47,10 +49,9 @@ def test_oc_starts_and_follows_an_upgrade(real_apiserver, oc):
         "worker-0 Excluded Paused 4.18.10",
     ):
         assert expected in shown
-    with Runner(cluster, pace=0.01):
-        cluster.pause("worker", False)
-        wait_until(lambda: set(cluster.node_versions().values()) == {"4.19.5"}, 120)
+    cluster.pause("worker", False)
     cluster.settle()
+    assert set(cluster.node_versions().values()) == {"4.19.5"}
     assert "The cluster is not updating" in status()
 
 
@@ -80,13 +81,14 @@ def test_every_write_is_valid_under_upstream_crds(reference_data, real_apiserver
     assert is_true(api.get(CONFIG_NODES["v1alpha1"], "infra-0"), "AppliedOSImage")
 
 
-def test_oc_sees_a_loaded_capture_as_it_sees_the_files(reference_data, real_apiserver, oc):
+@pytest.mark.slow
+def test_oc_sees_a_loaded_capture_as_it_sees_the_files(reference_data, standin, oc):
     capture = reference_data / "openshift/captures/4.14.1-paused-worker-pool"
-    load_capture(real_apiserver.api, capture, crds=reference_data / "openshift/crds")
+    load_capture(standin.api, capture)
     expected = re.sub(" +", " ", (capture / f"{capture.name}.output").read_text()).splitlines()
     rows = [line for line in expected if line.startswith(("ip-", "worker ", "Completion:"))]
     assert len(rows) == 8
-    assert set(rows) <= set(oc(real_apiserver, "adm", "upgrade", "status").splitlines())
+    assert set(rows) <= set(oc(standin, "adm", "upgrade", "status").splitlines())
 
 
 def test_every_capture_loads(reference_data, standin):
@@ -95,7 +97,7 @@ def test_every_capture_loads(reference_data, standin):
     for capture in captures:
         api = standin.add_cluster(capture.name).api
         load_capture(api, capture)
-        assert len(api.list(NODE)) == len(read_objects(capture / f"{capture.name}-node.yaml"))
+        assert len(api.list(NODE)) == len(list(read_objects([capture / f"{capture.name}-node.yaml"])))
         assert all(pool["status"].get("observedGeneration", 1) == 1 for pool in api.list(POOL))
 
 

@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self
 
@@ -15,10 +15,8 @@ from upgate.lab.clusterapi.cluster import SimulatedCluster
 from upgate.lab.clusterapi.dialect import CLUSTER_NAME, TEMPLATE, Dialect
 from upgate.lab.clusterapi.scene import Scene
 from upgate.lab.kinds import SECRET, Object
-from upgate.lab.objects import Clock, labels_of, name_of, utc_now
+from upgate.lab.objects import AGE_AT_INSTALL, Clock, labels_of, name_of, utc_now
 from upgate.lab.runner import tick_until
-
-AGE_AT_INSTALL = timedelta(days=7)
 
 Objects = dict[str, dict[str, Object]]
 

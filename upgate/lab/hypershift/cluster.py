@@ -5,7 +5,7 @@ import threading
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Self
 
@@ -16,12 +16,10 @@ from upgate.lab.hypershift import blueprint, hosted_cluster, in_place, machines,
 from upgate.lab.hypershift.blueprint import PoolSpec
 from upgate.lab.hypershift.scene import Faults, Scene
 from upgate.lab.kinds import CONFIG_MAP, CRD, NODE, SECRET, Kind, Object
-from upgate.lab.objects import Clock, name_of, utc_now
+from upgate.lab.objects import AGE_AT_INSTALL, Clock, name_of, utc_now
 from upgate.lab.openshift.releases import Release, UpdateGraph
-from upgate.lab.runner import tick_until
+from upgate.lab.runner import tick_until_quiet
 from upgate.lab.standin import StandInCluster
-
-AGE_AT_INSTALL = timedelta(days=7)
 
 
 @dataclass(eq=False)
@@ -101,13 +99,7 @@ class SimulatedHyperShift:
 
     def settle(self, limit: int = 10_000) -> None:
         """Tick until nothing more happens: the work is done, paused or stuck."""
-
-        def quiet_tick() -> bool:
-            before = self._revisions()
-            self.tick()
-            return self._revisions() == before
-
-        tick_until(quiet_tick, limit=limit)
+        tick_until_quiet(self._revisions, self, limit)
 
     def _revisions(self) -> tuple[str, str]:
         return self.management.revision(), self.guest.revision()

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from upgate.documents import read_objects
 from upgate.errors import BadInput
 from upgate.lab.api import Api
-from upgate.lab.crds import crds_for, read_objects
+from upgate.lab.crds import crds_for
 from upgate.lab.kinds import DEPLOYMENT, NODE, Object
 from upgate.lab.objects import name_of
 from upgate.lab.openshift import blueprint, names
@@ -14,14 +15,14 @@ KEPT_METADATA = ("name", "namespace", "labels", "annotations")
 
 
 def load_capture(api: Api, folder: Path, *, crds: Path | None = None) -> None:
-    """Create every object in a folder of YAML files, with its status. `crds` is a folder of upstream's CRDs.
+    """Create every object in a folder, with its status. `crds` is a folder of upstream's CRDs.
 
     An Infrastructure and the machine-config operator's Deployment are added where the capture has none, since
     `oc adm upgrade status` needs them.
     """
-    objects = [obj for path in sorted(folder.glob("*.yaml")) for obj in read_objects(path)]
+    objects = [obj for _, obj in read_objects([folder])]
     if not any(obj["kind"] == names.CLUSTER_VERSION.name for obj in objects):
-        raise BadInput(f"{folder} is not a capture: none of its YAML files holds a ClusterVersion.")
+        raise BadInput(f"{folder} is not a capture: none of its files holds a ClusterVersion.")
     types = {(obj["apiVersion"], obj["kind"]) for obj in objects}
     optional = [kind for kind in names.CONFIG_NODES.values() if (kind.api_version, kind.name) in types]
     api.install_crds(crds_for([*names.ALWAYS_SERVED, *optional], crds))

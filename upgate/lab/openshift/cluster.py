@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self, TypeVar
 
@@ -11,17 +11,16 @@ from upgate.errors import BadInput
 from upgate.lab.api import Api, ApiError
 from upgate.lab.crds import crds_for
 from upgate.lab.kinds import CONFIG_MAP, NODE, Object
-from upgate.lab.objects import Clock, name_of, utc_now
+from upgate.lab.objects import AGE_AT_INSTALL, Clock, name_of, utc_now
 from upgate.lab.openshift import blueprint, names, operators, pools, version_operator
 from upgate.lab.openshift.config_nodes import ConfigNodes
 from upgate.lab.openshift.daemon import Daemons, Stage, stage_of
 from upgate.lab.openshift.faults import Fault, NodeFault, OperatorFault
 from upgate.lab.openshift.releases import Release, UpdateGraph
 from upgate.lab.openshift.scene import Scene
-from upgate.lab.runner import tick_until
+from upgate.lab.runner import tick_until_quiet
 
 F = TypeVar("F", bound=Fault)
-AGE_AT_INSTALL = timedelta(days=7)
 
 
 @dataclass(eq=False)
@@ -99,13 +98,7 @@ class SimulatedOpenShift:
 
     def settle(self, limit: int = 10_000) -> None:
         """Tick until nothing more happens: the work is done, paused or stuck."""
-
-        def quiet_tick() -> bool:
-            before = self.api.revision()
-            self.tick()
-            return self.api.revision() == before
-
-        tick_until(quiet_tick, limit=limit)
+        tick_until_quiet(self.api.revision, self, limit)
 
     def _reconcile(self, now: datetime) -> Scene:
         # Effects come before their causes, so that each link of a chain takes a tick and can be seen.
