@@ -3,6 +3,7 @@
 import logging
 
 from upgate import policy, registry
+from upgate.documents.settings import nearest
 from upgate.errors import BadInput, UpgateError
 from upgate.extension import Driver
 from upgate.gate import DECLARED, Firmness, GateResult
@@ -83,7 +84,7 @@ def read_policy(text: bytes | str, source: str = "The policy") -> policy.Layer:
         raise BadInput(f"{source} is wrong at `approval.automatic`: {problem}", code="bad_policy")
     for name, rule in layer.get("gates", {}).items():
         if name not in DECLARED and not name.startswith(policy.CHECK_GATE_PREFIX):
-            problem = f"there is no such gate. {policy.nearest(name, DECLARED)}"
+            problem = f"there is no such gate. {nearest(name, DECLARED)}"
         elif rule == "warn" and DECLARED.get(name, Firmness.ORDINARY) is not Firmness.ORDINARY:
             problem = "no policy can make this gate only warn."
         else:

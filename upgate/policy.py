@@ -1,18 +1,17 @@
 """The rules that one cluster's upgrades follow, and how they are read and layered."""
 
-import difflib
 import re
 import ssl
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 import msgspec
-import msgspec.inspect
 import re2
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
 from upgate.documents import parse_documents
+from upgate.documents.settings import Name, Settings, convert
 from upgate.errors import BadInput
 from upgate.windows import Freeze, Window
 
@@ -22,20 +21,13 @@ SECRET_PREFIX = "UPGATE_CHECK_"
 CHECK_GATE_PREFIX = "check-"
 MOST_CHECKS = 20
 
-T = TypeVar("T")
-
 Minutes = Annotated[float, Meta(ge=0, le=30 * 24 * 60)]
 Timeout = Annotated[float, Meta(gt=0, le=20)]
 Text = Annotated[str, Meta(min_length=1, max_length=4000)]
 Threshold = Annotated[float, Meta(ge=-1e300, le=1e300)]
-Name = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9-]{0,49}\Z")]
 
 
-class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A part of a policy. `__post_init__` raises ValueError to refuse one, and never quotes a value."""
-
-
-class Endpoint(Rules, frozen=True, kw_only=True):
+class Endpoint(Settings, frozen=True, kw_only=True):
     url: Text
     token_env: str = ""
     certificate_authority: str = ""
@@ -64,7 +56,7 @@ class Endpoint(Rules, frozen=True, kw_only=True):
                 raise ValueError("`certificate_authority` may hold no private key, since policies are shown")
 
 
-class PromqlCheck(Rules, frozen=True, kw_only=True, tag="promql"):
+class PromqlCheck(Settings, frozen=True, kw_only=True, tag="promql"):
     query: Text
     min: Threshold | None = None
     max: Threshold | None = None
@@ -82,7 +74,7 @@ class HttpCheck(Endpoint, frozen=True, kw_only=True, tag="http"):
     contains: str = ""
 
 
-class ObjectCheck(Rules, frozen=True, kw_only=True, tag="object"):
+class ObjectCheck(Settings, frozen=True, kw_only=True, tag="object"):
     group: str = ""
     kind: Text
     namespace: str = ""
@@ -105,7 +97,7 @@ class ObjectCheck(Rules, frozen=True, kw_only=True, tag="object"):
 Check = PromqlCheck | HttpCheck | ObjectCheck
 
 
-class AlertRules(Rules, frozen=True, kw_only=True):
+class AlertRules(Settings, frozen=True, kw_only=True):
     block_severities: list[Text] = field(default_factory=lambda: ["critical"])
     block: list[Text] = []
     ignore: list[Text] = []
@@ -114,22 +106,22 @@ class AlertRules(Rules, frozen=True, kw_only=True):
     """The alert that always fires, and so proves that alerting works. Empty where there is none."""
 
 
-class DrainRules(Rules, frozen=True, kw_only=True):
+class DrainRules(Settings, frozen=True, kw_only=True):
     error_after_minutes: Minutes = 15
     ignore_budgets: list[Text] = []
 
 
-class RemovedApiRules(Rules, frozen=True, kw_only=True):
+class RemovedApiRules(Settings, frozen=True, kw_only=True):
     block_within_hours: Annotated[float, Meta(ge=0, le=8 * 24)] = 24
     ignore_users: list[Text] = []
 
 
-class AutomaticHoldRules(Rules, frozen=True, kw_only=True):
+class AutomaticHoldRules(Settings, frozen=True, kw_only=True):
     enabled: bool = True
     after_minutes: Minutes = 15
 
 
-class ApprovalRules(Rules, frozen=True, kw_only=True):
+class ApprovalRules(Settings, frozen=True, kw_only=True):
     second_person: bool = False
     forbid_own_plan: bool = False
     change_number: Annotated[str, Meta(max_length=200)] = ""
@@ -155,7 +147,7 @@ class ApprovalRules(Rules, frozen=True, kw_only=True):
         return [words for words, applies in asks.items() if applies]
 
 
-class Policy(Rules, frozen=True, kw_only=True):
+class Policy(Settings, frozen=True, kw_only=True):
     max_evidence_age_seconds: Annotated[int, Meta(ge=1, le=3600)] = 90
     approval_lifetime_minutes: Annotated[int, Meta(ge=1, le=30 * 24 * 60)] = 12 * 60
     gates: dict[str, Literal["block", "warn"]] = {}
@@ -207,14 +199,6 @@ def parse(layer: Any, source: str = "The policy") -> Policy:
     return convert(layer, Policy, source, "bad_policy")
 
 
-def convert(document: Any, model: type[T], source: str, code: str) -> T:
-    """Refuses with the place of the fault. A number may be given as its text."""
-    try:
-        return msgspec.convert(document, model, strict=False)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"{source} {_explain(str(error), document, model)}", code=code) from None
-
-
 def merge(layers: Iterable[Mapping[str, Any]]) -> Policy:
     """Later layers win. A section merges setting by setting; a list, a check or `prometheus` is replaced whole."""
     merged: Layer = {}
@@ -223,62 +207,3 @@ def merge(layers: Iterable[Mapping[str, Any]]) -> Policy:
             section = isinstance(value, dict) and isinstance(merged.get(key), dict) and key not in _REPLACED_WHOLE
             merged[key] = merged[key] | value if section else value
     return parse(merged, "The combined policy")
-
-
-def nearest(word: str, choices: Iterable[str]) -> str:
-    """What to say of a word that is none of the choices."""
-    choices = sorted(choices)
-    close = difflib.get_close_matches(word, choices, 1)
-    return f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(choices)}."
-
-
-def _explain(error: str, layer: Layer, model: Any) -> str:
-    problem, _, place = error.partition(" - at `")
-    if place.startswith("key"):
-        return f"is wrong at `{place.rpartition('$.')[2]}: names are lower-case letters, digits and dashes."
-    place = place.strip("`$.")
-    if "[...]" in place:  # msgspec does not say which entry of a mapping it refused.
-        section = place.partition("[...]")[0]
-        place = place.replace("[...]", f".{_refused_entry(section, layer, model)}", 1)
-    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        problem = f"there is no setting `{unknown[1][:60]}`. {nearest(unknown[1], _settings(place, layer, model))}"
-    elif missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
-        problem = f"`{missing[1]}` is missing"
-    elif choices := _choices(place):
-        problem = f"it must be {choices}" if problem.startswith("Invalid") else problem
-    problem = problem[0].lower() + problem[1:].rstrip(".").replace("`float`", "a number").replace("`int`", "an integer")
-    problem += "" if problem.endswith("?") else "."
-    return f"is wrong at `{place}`: {problem}" if place else f"is wrong: {problem}"
-
-
-def _refused_entry(section: str, layer: Layer, model: Any) -> str:
-    kind = get_type_hints(model, include_extras=True).get(section)
-    for key, value in (layer.get(section) or {}).items() if kind else ():
-        try:
-            msgspec.convert({key: value}, kind, strict=False)
-        except msgspec.ValidationError:
-            return str(key)
-    return "*"
-
-
-def _choices(place: str) -> str:
-    if place.startswith("gates."):
-        return "block or warn"
-    return "promql, http or object" if re.fullmatch(r"checks\.[^.]+\.type", place) else ""
-
-
-def _settings(place: str, layer: Layer, model: Any) -> list[str]:
-    """The settings that exist at this place."""
-    kind: Any = msgspec.inspect.type_info(model)
-    given: Any = layer
-    for part in re.findall(r"[^.\[\]]+", place):
-        if isinstance(kind, msgspec.inspect.StructType):
-            kind, given = next(each.type for each in kind.fields if each.encode_name == part), given[part]
-        elif isinstance(kind, msgspec.inspect.DictType):
-            kind, given = kind.value_type, given.get(part, {})
-        else:
-            kind, given = kind.item_type, given[int(part)]
-        if isinstance(kind, msgspec.inspect.UnionType):
-            structs = [each for each in kind.types if isinstance(each, msgspec.inspect.StructType)]
-            kind = next((each for each in structs if each.tag in (None, given.get("type"))), kind)
-    return [each.encode_name for each in getattr(kind, "fields", ())]

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from upgate import engine, versions
 from upgate.errors import BadInput, NotPossible
-from upgate.gate import GateResult
+from upgate.gate import GateResult, Result
 from upgate.kube.errors import ClusterError
 from upgate.look import Look
 from upgate.plan import Plan, PlanRequest, Step, StepKind
@@ -67,13 +67,15 @@ def rehearse(snapshot: Snapshot, request: PlanRequest) -> Plan:
 
 
 def judge(snapshot: Snapshot, plan: Plan, policy: Policy, now: datetime, stale: str = "") -> Report:
-    """`prepare` and `operator` steps only clear the way, so the step that they lead to is checked too."""
+    """`prepare` and `operator` steps only clear the way, so the step that they lead to is checked too.
+
+    Each gate gives its worst result.
+    """
     gates: dict[str, GateResult] = {}
     for position, step in enumerate(plan.steps):
         situation = Situation(snapshot=snapshot, plan=plan, position=position, now=now, policy=policy, stale=stale)
         for gate in engine.run_gates(situation):
-            if gate.name not in gates or not gates[gate.name].blocks:
-                gates[gate.name] = gate
+            gates[gate.name] = min(gate, gates.get(gate.name, gate), key=lambda each: list(Result).index(each.result))
         if step.kind not in (StepKind.PREPARE, StepKind.OPERATOR):
             break
     return Report(

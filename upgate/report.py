@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
-from upgate.words import duration, one_line
+from upgate.words import duration, one_line, printable
 
 
 class ReportedEvent(Struct, kw_only=True):
@@ -91,6 +91,8 @@ def _rollout(report: RolloutReport) -> Iterator[str]:
             for each in report.upgrades
         ),
     )
+    if report.skipped:
+        yield from ("## Skipped", _table(("Cluster", "Why"), report.skipped.items()))
     yield from _events(report.events, "##")
     for upgrade in report.upgrades:
         yield from _upgrade(upgrade, "##")
@@ -152,5 +154,5 @@ def _text(value: object) -> str:
     """One line in which nothing is markup, a link or a mention."""
     if isinstance(value, datetime):
         return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
-    line = "".join(each if each.isprintable() else "?" for each in one_line(str(value or ""), 4000))
+    line = printable(one_line(str(value or ""), 4000))
     return re.sub(r"[\\`*_\[\]<>|&#~$@!]|:(?=//)|(?<=www)\.", r"\\\g<0>", line)

@@ -8,8 +8,9 @@ from functools import cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
-from msgspec import Struct, field
+from msgspec import field
 
+from upgate.documents.settings import Settings
 from upgate.words import duration, moment
 
 DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -27,7 +28,7 @@ class Span(NamedTuple):
     end: datetime
 
 
-class Window(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Window(Settings, frozen=True, kw_only=True):
     days: list[str] = field(default_factory=lambda: list(DAYS))
     """Those on which it starts. An `end` before its `start` is on the next day."""
     start: str
@@ -50,7 +51,7 @@ class Window(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
                 yield Span(_instant(midnight + start, zone), _instant(closes, zone))
 
 
-class Freeze(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Freeze(Settings, frozen=True, kw_only=True):
     start: str
     end: str
     """A date alone means the end of that day."""

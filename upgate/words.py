@@ -30,6 +30,11 @@ def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
+def printable(text: object) -> str:
+    """Words from a cluster or a file, which can then carry no escape or line break to a terminal."""
+    return "".join(each if each.isprintable() else " " if each.isspace() else "?" for each in str(text))
+
+
 def one_line(text: str, limit: int = 200) -> str:
     line = " ".join(text.split())
     return line if len(line) <= limit else line[: limit - 1] + "…"

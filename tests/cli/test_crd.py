@@ -114,7 +114,13 @@ def test_bad_arguments(arguments):
 
 def test_names_cannot_steer_the_terminal():
     write("objects.yaml", widget("\x1b[2Jbig\nSafe to apply", {"size": 9}))
-    assert r"\x1b[2Jbig\nSafe to apply" in run("old.yaml new.yaml --objects objects.yaml").stdout
+    assert "?[2Jbig Safe to apply" in run("old.yaml new.yaml --objects objects.yaml").stdout
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_colour_follows_no_color(no_color):
+    result = CliRunner().invoke(main, "crd check old.yaml new.yaml", color=True, env={"NO_COLOR": no_color})
+    assert ("\x1b[" in result.stdout) == (not no_color)
 
 
 def test_comparing_files_imports_nothing_heavy():

@@ -81,6 +81,12 @@ def test_a_clusters_words_cannot_drive_the_terminal(standin, config):
     assert "\x1b" not in printed
 
 
+def test_a_terminal_that_lacks_a_character(tmp_path):
+    (tmp_path / "node.json").write_text(json.dumps(node("节点", "v1.30.0")))
+    result = CliRunner("latin-1").invoke(main, ["status", "--from", str(tmp_path)], catch_exceptions=False)
+    assert "\n?? " in result.stdout
+
+
 def test_colour_follows_no_color(standin, config):
     SimulatedOpenShift(standin.api).install()
     assert "\x1b[32m" in status("--kubeconfig", config, FORCE_COLOR="1", TERM="xterm", NO_COLOR=None).stdout

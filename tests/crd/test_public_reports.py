@@ -20,7 +20,7 @@ from tests.crd.builders import (
     version,
     widget,
 )
-from upgate.crd.text import render
+from upgate.cli.crd_text import render
 
 
 def test_served_versions_that_already_disagreed():

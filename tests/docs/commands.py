@@ -16,7 +16,7 @@ success, 1 on failure and 2 on bad input. `NO_COLOR` turns colour off. `make doc
 
 
 def commands(command=main, parent=None, name="upgate"):
-    context = click.Context(command, parent, name, terminal_width=110, max_content_width=110)
+    context = click.Context(command, parent, name, terminal_width=110, **command.context_settings)
     if isinstance(command, click.Group):
         for child in command.list_commands(context):
             yield from commands(command.get_command(context, child), context, child)

@@ -27,15 +27,17 @@ def test_lists_are_flattened(document, dump):
 
 
 def test_an_empty_list_and_a_kind_that_only_sounds_like_one():
-    assert parse_objects("kind: NodeList\nitems: null\n---\nkind: AllowList", "f") == [{"kind": "AllowList"}]
+    text = "kind: NodeList\nitems: null\n---\napiVersion: v1\nkind: AllowList"
+    assert parse_objects(text, "f") == [{"apiVersion": "v1", "kind": "AllowList"}]
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("NAME STATUS\na Ready", "document 1: not a Kubernetes object"),
-        ("kind: Node\n---\na: 1", "document 2: .*no `kind`"),
-        ("kind: List\nitems: [{kind: Node}, 3]", "document 1, item 2"),
+        ("kind: Node\napiVersion: v1\n---\na: 1", "document 2: .*no `kind`"),
+        ("kind: Node", "document 1: this Node has no `apiVersion`"),
+        ("kind: List\nitems: [{kind: Node, apiVersion: v1}, 3]", "document 1, item 2"),
         ("kind: List\nitems: 3", "document 1: `items`"),
         ("kind: Node\nmetadata: a", "document 1: `metadata`"),
     ],

@@ -67,6 +67,7 @@ def test_scalars(text, value):
 
 def test_keys_stay_text():
     assert parse_documents("on: 1\n80: 2\n4.20: 3", "f") == [{"on": 1, "80": 2, "4.20": 3}]
+    assert parse_documents("&v 4.20: {*v : 1}", "f") == [{"4.20": {"4.20": 1}}]
 
 
 @pytest.mark.parametrize("text", ["to: 4.20\ncount: 2\nwait: true", '{"to": 4.20, "count": 2, "wait": true}'])

@@ -82,6 +82,7 @@ def test_files_are_applied_once_and_a_rollout_is_run_by_name(upgate, fleet, prod
     product.work()
     assert "stopped" in upgate("wait", "rollout/spring", status=1)
     upgate("skip", "member/spring/a", "-m", "Later")
+    assert "## Skipped" in upgate("report", "rollout/spring")
     upgate("retry", "member/spring/a")
     upgate("release", "rollout/spring")
     product.work()

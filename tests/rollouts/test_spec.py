@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from upgate import declarations, policy
+from upgate import policy
 from upgate.errors import BadInput
 from upgate.rollouts import spec
 
@@ -52,7 +52,7 @@ def test_a_policy_keeps_versions_and_dates_as_written():
 
 
 def test_plan_options_keep_their_types():
-    (read,) = declarations.read("targets: {clusterapi: {version: 1.40, options: {replicas: 3}}}", "file")
+    (read,) = spec.documents("targets: {clusterapi: {version: 1.40, options: {replicas: 3}}}", "file")
     assert read["targets"]["clusterapi"] == {"version": "1.40", "options": {"replicas": 3}}
 
 
@@ -63,6 +63,10 @@ def test_plan_options_keep_their_types():
         ("openshift:", "openshfit:", "at `targets.openshfit`: there is no such platform. Did you mean `openshift`?"),
         ("1.40", "{verison: 1.40}", "at `targets.kubernetes`: there is no setting `verison`. Did you mean `version`?"),
         ("1.40", "latest", "at `targets.kubernetes`: 'latest' is not a version"),
+        ("1.40", "{version: 1.40, via: [next]}", "at `targets.kubernetes`: 'next' is not a version"),
+        ("1.40", "{version: 1.40, mode: driven}", "at `targets.kubernetes.mode`: it must be drive or gate"),
+        ("1.40", "{version: 1.40, options: {image: 4.20}}", "`targets.kubernetes.options`: 4.20 would be read as 4.2"),
+        ("name: spring", "name: Spring", "at `name`: names are lower-case letters"),
         ("size: 2", "size: 0", "at `waves[0]`: `size` must be"),
         ("size: 2", "canary: true, failure_budget: 1", "a canary wave has no `failure_budget`"),
         ("name: rest", "name: first", "2 waves are named first"),

@@ -1,6 +1,8 @@
 """The `upgate` command. Subcommands load by name, so that each pays only for its own imports."""
 
 import gc
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -52,6 +54,7 @@ class _LazyGroup(click.Group):
         gc.set_threshold(50_000)  # By default, collections that find nothing take a fifth of the time of imports.
         module, _, attribute = COMMANDS[cmd_name].partition(":")
         command: click.Command = getattr(import_module(module), attribute)
+        command.short_help = command.get_short_help_str(200)  # The list then wraps a sentence, and does not cut it.
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -73,3 +76,5 @@ def main() -> None:
       upgate status                   one look at your current cluster
       upgate preflight --to 4.19.5    could it go there today?
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Its encoding may lack an arrow, or a letter of a node's name.

@@ -1,28 +1,27 @@
 """`upgate apply`: rollouts and policies from files kept in Git."""
 
-import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from upgate.cli import replies
+from upgate.cli.options import PATH
 from upgate.cli.remote import Json, Remote, with_remote
-from upgate.errors import BadInput
 
 if TYPE_CHECKING:
-    from upgate.declarations import PolicyFile
-
-SUFFIXES = (".yaml", ".yml", ".json")
+    from upgate.cli.declarations import PolicyFile
 
 
 @click.command()
-@click.option("-f", "--file", "paths", multiple=True, required=True, help="A file, a folder, or - for standard input.")
+@click.option(
+    "-f", "--file", "paths", type=PATH, multiple=True, required=True, help="A file, a folder, or - for standard input."
+)
 @click.option("--dry-run", is_flag=True, help="Check the files and preview the rollouts, and change nothing.")
 @with_remote
-def apply(remote: Remote, paths: tuple[str, ...], dry_run: bool, output: str) -> None:
+def apply(remote: Remote, paths: tuple[Path, ...], dry_run: bool, output: str) -> None:
     """Add or update policies, and then create rollouts. Applying the same files again changes nothing.
 
     \b
@@ -30,56 +29,19 @@ def apply(remote: Remote, paths: tuple[str, ...], dry_run: bool, output: str) ->
       upgate apply -f spring.yaml --dry-run
       upgate apply -f policies/ -f spring.yaml
     """
-    policies, rollouts = _read(paths)  # A fault in any file stops it before the first change.
+    from upgate.cli import declarations  # It imports the whole engine, which `--help` does without.
+
+    policies, rollouts = declarations.read(paths)  # A fault in any file stops it before the first change.
     results = []
     try:
         for policy in policies:
             results.append({"kind": "Policy", "name": policy.name, "result": _policy(remote, policy, dry_run)})
         for rollout in rollouts:
-            results.append({"kind": "Rollout", "name": rollout["name"], **_rollout(remote, rollout, dry_run)})
+            spec = msgspec.json.decode(msgspec.json.encode(rollout))
+            results.append({"kind": "Rollout", "name": rollout.name, **_rollout(remote, spec, dry_run)})
     finally:
         if results:
             replies.emit(output, {"results": results}, _lines)
-
-
-def _read(paths: tuple[str, ...]) -> tuple[list["PolicyFile"], list[Json]]:
-    import msgspec
-
-    from upgate import declarations, engine, policy
-    from upgate.rollouts import spec
-
-    policies, rollouts = [], []
-    for name, data in _files(paths):
-        documents = declarations.read(data, name)
-        for number, document in enumerate(documents, 1):
-            source = f"{name}, document {number}," if len(documents) > 1 else name
-            kind = document.get("kind") if isinstance(document, dict) else None
-            if kind == "Rollout":
-                rollouts.append(json.loads(msgspec.json.encode(spec.parse(document, source))))
-            elif kind == "Policy":
-                found = policy.convert(document, declarations.PolicyFile, source, "bad_policy")
-                rules = engine.read_policy(json.dumps(found.rules), f"{source.rstrip(',')}, under `rules`,")
-                policies.append(msgspec.structs.replace(found, rules=rules))
-            else:
-                raise BadInput(f"{source} needs `kind: Rollout` or `kind: Policy`.")
-    if not (policies or rollouts):
-        raise BadInput(f"There is no rollout or policy in {', '.join(paths)}.")
-    for names in ([each.name for each in policies], [each["name"] for each in rollouts]):
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise BadInput(f"{twice[0]} is declared twice. Keep one.")
-    return policies, rollouts
-
-
-def _files(paths: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
-    for path in map(Path, paths):
-        try:
-            if str(path) == "-":
-                yield "standard input", sys.stdin.buffer.read()
-            else:
-                found = sorted(each for each in path.rglob("*") if each.suffix in SUFFIXES) if path.is_dir() else [path]
-                yield from ((str(each), each.read_bytes()) for each in found)
-        except OSError as error:
-            raise BadInput(f"Cannot read {error.filename}: {error.strerror}.") from None
 
 
 def _policy(remote: Remote, policy: "PolicyFile", dry_run: bool) -> str:

@@ -7,11 +7,11 @@ from pathlib import Path
 import click
 import msgspec
 
+from upgate.cli.crd_text import render
+from upgate.cli.options import PATH, context_option, kubeconfig_option, output_option
+from upgate.cli.progress import working
 from upgate.crd import Effect, Report, check, read_crds
 from upgate.crd.saved import SavedObjects
-from upgate.crd.text import render
-
-_PATH = click.Path(path_type=Path)
 
 
 @click.group()
@@ -20,14 +20,14 @@ def crd() -> None:
 
 
 @crd.command("check")
-@click.argument("paths", metavar="[OLD] NEW", nargs=-1, type=_PATH)
-@click.option("--objects", multiple=True, type=_PATH, help="File or folder with all existing objects. Repeats.")
+@click.argument("paths", metavar="[OLD] NEW", nargs=-1, type=PATH)
+@click.option("--objects", multiple=True, type=PATH, help="File or folder with all existing objects. Repeats.")
 @click.option("--stored-versions", metavar="V,V", default="", help="The old CRD's status.storedVersions.")
 @click.option("--cluster", is_flag=True, help="Take OLD and the objects from a live cluster, which is only read.")
-@click.option("--kubeconfig", type=_PATH, help="With --cluster. By default, kubectl's rules apply.")
-@click.option("--context", help="With --cluster. By default, the kubeconfig's current context.")
+@kubeconfig_option
+@context_option
 @click.option("--all", "everything", is_flag=True, help="Show safe changes too, and cut no list short.")
-@click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="The report's format.")
+@output_option
 def check_command(
     paths: tuple[Path, ...],
     objects: tuple[Path, ...],
@@ -58,13 +58,7 @@ def check_command(
     else:
         if len(paths) != 2 or kubeconfig or context:
             raise click.UsageError("Give OLD and NEW, or --cluster and NEW. --kubeconfig and --context need --cluster.")
-        old, new = map(read_crds, paths)
-        report = check(
-            old,
-            new,
-            objects=SavedObjects(objects, old) if objects else None,
-            stored_versions=stored_versions.replace(",", " ").split(),
-        )
+        report = _check_files(paths[0], paths[1], objects, stored_versions.replace(",", " ").split())
     if output == "json":
         click.echo(msgspec.json.format(msgspec.json.encode(report)))
     else:
@@ -75,6 +69,14 @@ def check_command(
     raise SystemExit(1 if report.blocking else 0)
 
 
+@working("Checking the CRDs")
+def _check_files(old: Path, new: Path, objects: tuple[Path, ...], stored_versions: list[str]) -> Report:
+    before, after = read_crds(old), read_crds(new)
+    saved = SavedObjects(objects, before) if objects else None
+    return check(before, after, objects=saved, stored_versions=stored_versions)
+
+
+@working("Checking the CRDs against the cluster")
 def _check_cluster(new: Path, kubeconfig: Path | None, context: str | None) -> Report:
     # TLS and HTTP take longer to import than most checks of files take to run.
     from upgate.crd.live import check_live

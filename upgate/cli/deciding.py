@@ -1,19 +1,19 @@
 """Client commands that decide: plan, approve, reject, hold, release, skip, retry and finish."""
 
-import sys
 from collections.abc import Callable, Iterable
 
 import click
 
 from upgate.cli import replies
-from upgate.cli.remote import Json, Remote, Subject, printable, with_remote
-from upgate.errors import BadInput, NotPossible
+from upgate.cli.options import confirm, yes_option
+from upgate.cli.remote import Json, Remote, Subject, with_remote
+from upgate.errors import NotPossible
+from upgate.words import printable
 
 reason_option = click.option("-m", "--reason", required=True, help="For the audit trail, and the next person on call.")
 evidence_option = click.option(
     "--evidence", default="", help="Act only if the evidence is still this, as `show` gave it."
 )
-yes_option = click.option("-y", "--yes", is_flag=True, help="Accept the evidence as it is now, without asking.")
 
 
 @click.command()
@@ -43,7 +43,7 @@ def plan(
       upgate plan prod-eu --to 4.18.12 --pool infra
       upgate plan prod-eu --to 4.18.12 --options 'manual: {before: [Back up etcd]}'
     """
-    from upgate.documents import parse_documents
+    from upgate.documents.options import parse_options
 
     body = {
         "cluster": remote.named("cluster", cluster.removeprefix("cluster/"))["id"],
@@ -51,7 +51,7 @@ def plan(
         "via": via,
         "mode": mode,
         "pool_order": pools,
-        "options": next(iter(parse_documents(options, "--options")), {}),
+        "options": parse_options(options, "--options"),
         "supersede": supersede,
     }
     replies.emit(output, remote.post("upgrades/", body), replies.upgrade)
@@ -211,8 +211,5 @@ def _in_turn(remote: Remote, found: Subject) -> Subject:
 def _accepted(reply: Json, lines: Callable[[Json], Iterable[str]], question: str, *, yes: bool) -> str:
     """Show the evidence, and return its digest once the user has accepted it."""
     click.echo("\n".join(map(printable, lines(reply))), err=True)
-    if not yes:
-        if not sys.stdin.isatty():
-            raise BadInput("There is no terminal to ask. Add --evidence with the digest above, or --yes.")
-        click.confirm(question, abort=True, err=True)
+    confirm(question, yes=yes, remedy="Add --evidence with the digest above, or --yes.")
     return str(reply["evidence"])

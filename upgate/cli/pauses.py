@@ -1,6 +1,5 @@
 """`upgate pauses`: find and lift Upgate's pauses with no server and no database."""
 
-import sys
 import uuid
 from dataclasses import asdict
 
@@ -8,12 +7,13 @@ import click
 import msgspec
 
 from upgate import leftovers
-from upgate.cli.sources import Sources, output_option, with_sources
+from upgate.cli.options import confirm, output_option, yes_option
+from upgate.cli.sources import Sources, with_sources
 from upgate.errors import BadInput, NotPossible
 from upgate.extension import Leftover
 from upgate.kube import writes
 from upgate.kube.errors import ClusterError, Reason
-from upgate.words import one_line
+from upgate.words import moment, one_line, printable
 
 MAX_WRITES = 20
 """For one name, conflicts included."""
@@ -23,7 +23,7 @@ MAX_WRITES = 20
 @with_sources
 @output_option
 @click.option("--lift", "names", multiple=True, metavar="NAME", help="Lift this one, with no gates. Repeats.")
-@click.option("--yes", is_flag=True, help="Do not ask before lifting.")
+@yes_option
 def pauses(sources: Sources, output: str, names: tuple[str, ...], yes: bool) -> None:
     """List the pauses that Upgate left on a cluster, and lift those that you name.
 
@@ -40,10 +40,7 @@ def pauses(sources: Sources, output: str, names: tuple[str, ...], yes: bool) -> 
     if names:
         chosen = [_choose(found, name) for name in dict.fromkeys(names)]
         click.echo(_describe(chosen), err=True)
-        if not yes and not sys.stdin.isatty():
-            raise BadInput("Nothing was lifted. No gate will be checked: add --yes to go ahead.")
-        if not yes:
-            click.confirm("No gate will be checked. Lift?", abort=True, err=True)
+        confirm("No gate will be checked. Lift?", yes=yes, remedy="No gate will be checked: add --yes to go ahead.")
         for each in chosen:
             _lift(sources, each)
         found, gaps = _look(sources)
@@ -54,7 +51,7 @@ def pauses(sources: Sources, output: str, names: tuple[str, ...], yes: bool) -> 
         return
     click.echo(_describe(list(found.values())) or "No pause of Upgate's was found.")
     for gap in gaps:
-        click.echo(f"Not read: {one_line(gap, 400)}", err=True)
+        click.echo(f"Not read: {printable(one_line(gap, 400))}", err=True)
 
 
 def _look(sources: Sources) -> tuple[dict[str, Leftover], list[str]]:
@@ -98,8 +95,8 @@ def _lift(sources: Sources, agreed: Leftover) -> None:
 def _describe(found: list[Leftover]) -> str:
     lines = []
     for each in found:
-        since = f", since {each.since:%Y-%m-%d %H:%M} UTC" if each.since else ""
+        since = f", since {moment(each.since)}" if each.since else ""
         lines += [each.name, f"  Paused: {', '.join(each.objects)}{since}"]
         lines += [f"  To lift: {write.summary}" for write in each.writes]
         lines.append(f"  Cannot be lifted: {each.obstacle}" if each.obstacle else f"  Then: {each.consequence}")
-    return "\n".join("".join(filter(str.isprintable, line)) for line in lines)
+    return "\n".join(map(printable, lines))

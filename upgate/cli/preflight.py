@@ -6,7 +6,9 @@ import click
 import msgspec
 
 from upgate import engine, policy
-from upgate.cli.sources import Sources, output_option, with_sources
+from upgate.cli.options import output_option
+from upgate.cli.progress import working
+from upgate.cli.sources import Sources, with_sources
 from upgate.errors import BadInput
 from upgate.gate import Result
 from upgate.look import Brief
@@ -43,7 +45,8 @@ def preflight(
     rules = policy.merge(engine.read_policy(path.read_bytes(), str(path)) for path in policies)
     look = sources.look(lambda key: Brief(policy=rules))
     snapshot = _choose(sources.observe(look), cluster)
-    report = run(look, snapshot, PlanRequest(target_version=target, via=list(via)))
+    with working("Checking the gates"):
+        report = run(look, snapshot, PlanRequest(target_version=target, via=list(via)))
     if output == "json":
         click.echo(msgspec.json.encode(report))
     else:

@@ -11,7 +11,10 @@ from urllib.parse import urlencode, urlsplit
 
 import click
 
+from upgate.cli.options import output_option
+from upgate.cli.progress import working
 from upgate.errors import BadInput, NotAllowed, NotPossible, UpgateError
+from upgate.words import printable
 
 TIMEOUT_SECONDS = 300
 """Planning or approving a thousand clusters takes a while."""
@@ -55,6 +58,7 @@ class Remote:
         detail: Json = self.get(f"{kind}s/{found[0]['id'] if found else name}/")
         return detail
 
+    @working("Waiting for the server")
     def _call(self, method: str, path: str, body: Json | None = None) -> str:
         import http.client
         import urllib.error
@@ -88,14 +92,9 @@ class Remote:
             return kind(f"{self.url} answered with status {status}, and not as Upgate does. Check UPGATE_URL.")
 
 
-def printable(text: object) -> str:
-    """A cluster's words carry no escape to the terminal."""
-    return "".join(each if each.isprintable() else " " if each.isspace() else "?" for each in str(text))
-
-
 def with_remote(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--url", envvar="UPGATE_URL", show_envvar=True, help="The server. UPGATE_TOKEN holds your API token.")
-    @click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True)
+    @output_option
     @wraps(command)
     def connected(url: str | None, **options: Any) -> None:
         token, url = os.environ.get("UPGATE_TOKEN", "").strip(), (url or "").strip().rstrip("/")

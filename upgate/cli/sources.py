@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from upgate.cli.options import PATH, context_option, kubeconfig_option
 from upgate.cli.progress import working
 from upgate.errors import BadInput
 from upgate.kube import kubeconfig
@@ -81,14 +82,14 @@ def _time(ctx: click.Context, parameter: click.Parameter, text: str | None) -> d
 def with_sources(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options, and passes them as the command's first argument."""
 
-    @click.option("--kubeconfig", type=click.Path(path_type=Path), help="Default: $KUBECONFIG, then ~/.kube/config.")
-    @click.option("--context", help="The kubeconfig's context. Default: its current one.")
+    @kubeconfig_option
+    @context_option
     @click.option(
         "--from",
         "paths",
         multiple=True,
-        type=click.Path(path_type=Path),
-        help="Read saved objects from this file or folder, and contact no cluster. Repeats.",
+        type=PATH,
+        help="Read saved objects from a file, a folder or - (standard input), and contact no cluster. Repeats.",
     )
     @click.option("--now", callback=_time, metavar="TIME", help="Judge ages as at this time (RFC 3339).")
     @wraps(command)
@@ -102,8 +103,3 @@ def with_sources(command: Callable[..., None]) -> Callable[..., None]:
         command(Sources(kubeconfig, context, paths, now), **rest)
 
     return run
-
-
-output_option = click.option(
-    "-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True, help="The format."
-)

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from upgate.cli.sources import Sources, output_option, with_sources
+from upgate.cli.options import output_option
+from upgate.cli.sources import Sources, with_sources
 from upgate.kube.core import NODES
 from upgate.kube.errors import ClusterError
 

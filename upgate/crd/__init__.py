@@ -4,7 +4,7 @@
 """
 
 from upgate.crd.checker import check
-from upgate.crd.definition import Crd, crds_in, parse_crd, read_crds
+from upgate.crd.definition import Crd, parse_crd, read_crds
 from upgate.crd.harm import Incomplete, ObjectSource
 from upgate.crd.report import Effect, Finding, Harm, Report
 
@@ -17,7 +17,6 @@ __all__ = [
     "ObjectSource",
     "Report",
     "check",
-    "crds_in",
     "parse_crd",
     "read_crds",
 ]

@@ -36,7 +36,9 @@ class Bundle(Struct):
                     head = {"apiVersion": found["apiVersion"], "kind": KIND, "metadata": {"name": crd.name}}
                     manifests[crd.name] = head | {"spec": spec}
                 elif found["kind"] == "ClusterServiceVersion" and isinstance(spec, dict) and spec.get("version"):
-                    versions.add(str(spec["version"]))
+                    if not isinstance(spec["version"], str):
+                        raise BadInput(f"{name}: a ClusterServiceVersion's `spec.version` must be text, like 4.20.0.")
+                    versions.add(spec["version"])
         if not crds:
             raise BadInput(f"{some(names) or 'The bundle'}: holds no {KIND}.")
         check([], crds)  # Refuses a CRD that is defined in two ways.

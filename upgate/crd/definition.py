@@ -1,7 +1,6 @@
 """CustomResourceDefinitions, read from objects or files."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -129,20 +128,11 @@ def parse_crd(manifest: dict[str, Any], source: str) -> Crd:
     return Crd(parsed.metadata.name, spec, parsed.status.stored_versions, source)
 
 
-def crds_in(objects: Iterable[dict[str, Any]], source: str) -> list[Crd]:
-    """The CRDs among a bundle's objects. A bundle without any is an error."""
-    return _parse_all(((source, manifest) for manifest in objects), source)
-
-
 def read_crds(path: Path) -> list[Crd]:
     """The CRDs in a file or folder. One without any is an error."""
-    return _parse_all(read_objects([path]), path)
-
-
-def _parse_all(objects: Iterable[tuple[Path | str, dict[str, Any]]], whole: Path | str) -> list[Crd]:
-    crds = [parse_crd(manifest, str(source)) for source, manifest in objects if manifest.get("kind") == KIND]
+    crds = [parse_crd(manifest, str(file)) for file, manifest in read_objects([path]) if manifest["kind"] == KIND]
     if not crds:
-        raise BadInput(f"{whole}: holds no {KIND}.")
+        raise BadInput(f"{path}: holds no {KIND}.")
     return crds
 
 

@@ -1,52 +1,68 @@
 """Kubernetes objects from files and folders."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from upgate.documents.limits import MAX_BYTES
+from upgate.documents.files import File, read_files
 from upgate.documents.parse import parse_documents, to_utf8
 from upgate.errors import BadInput
 
-_SUFFIXES = {".json", ".yaml", ".yml"}
+# The folders in which a must-gather, or `oc adm inspect`, keeps objects, beside a file named `timestamp`.
+_GATHERED = ("cluster-scoped-resources", "namespaces")
 # `apiVersion` as a key. Inside a JSON string, as in a log, its quotes are escaped and it does not match.
 _MENTIONS_OBJECTS = re.compile(rb"""apiVersion["']?[ \t]*:""")
 
+Found = tuple[Path, dict[str, Any]]
 OnList = Callable[[dict[str, Any]], None] | None
 
 
 def parse_objects(data: bytes | str, source: str) -> list[dict[str, Any]]:
     """The Kubernetes objects in one file, with Lists flattened. Anything else in it is an error."""
-    return list(_objects(data, source, None))
+    return list(_objects(data, source, None, strict=True))
 
 
-def read_objects(paths: Iterable[Path], *, on_list: OnList = None) -> Iterator[tuple[Path, dict[str, Any]]]:
+def read_objects(paths: Iterable[Path], *, on_list: OnList = None) -> Iterator[Found]:
     """Each object in the given files and folders, with the file it came from, in a stable order.
 
     A file that is named must hold objects only. In a folder, files that are about something else are skipped.
     `on_list` is shown each List, since one that is empty, or only a first page, is evidence too.
     """
-    for path in paths:
-        if path.is_dir():
-            yield from ((file, found) for file in _files(path) for found in _objects_if_any(file, on_list))
-        else:
-            yield from ((path, found) for found in _objects(_read(path), str(path), on_list))
+    for gather, files in groupby(read_files(paths), _gather_of):
+        found = ((file.path, each) for file in files for each in _in_file(file, on_list))
+        yield from _newest(found) if gather else found
 
 
-def _objects(data: bytes | str, source: str, on_list: OnList) -> Iterator[dict[str, Any]]:
+def _gather_of(file: File) -> Path | None:
+    gathers = (each for each in file.path.parents if each.name in _GATHERED and each.with_name("timestamp").exists())
+    return None if file.named else next(gathers, None)
+
+
+def _newest(found: Iterable[Found]) -> Iterable[Found]:
+    """A gather takes minutes, and saves some objects twice: alone, and in a List."""
+    kept: dict[object, tuple[int, Found]] = {}
+    for place, (path, each) in enumerate(found):
+        metadata = each.get("metadata") or {}
+        uid, version = metadata.get("uid"), str(metadata.get("resourceVersion"))
+        ordered = uid and re.fullmatch("[0-9]{1,20}", version)
+        key, revision = (f"{each['apiVersion']} {uid}", int(version)) if ordered else (place, 0)
+        if key not in kept or kept[key][0] < revision:
+            kept[key] = revision, (path, each)
+    return (each for _, each in kept.values())
+
+
+def _in_file(file: File, on_list: OnList) -> Iterator[dict[str, Any]]:
+    data = to_utf8(file.data, str(file.path))
+    if file.named or _MENTIONS_OBJECTS.search(data):
+        yield from _objects(data, str(file.path), on_list, strict=file.named)
+
+
+def _objects(data: bytes | str, source: str, on_list: OnList, *, strict: bool) -> Iterator[dict[str, Any]]:
     for number, document in enumerate(parse_documents(data, source), 1):
-        yield from _flatten(document, f"{source}, document {number}", on_list)
-
-
-def _objects_if_any(path: Path, on_list: OnList) -> Iterator[dict[str, Any]]:
-    data = to_utf8(_read(path), str(path))
-    if not _MENTIONS_OBJECTS.search(data):
-        return
-    for number, document in enumerate(parse_documents(data, str(path)), 1):
-        if _holds_objects(document):
-            yield from _flatten(document, f"{path}, document {number}", on_list)
+        if strict or _holds_objects(document):
+            yield from _flatten(document, f"{source}, document {number}", on_list)
 
 
 def _holds_objects(document: Any) -> bool:
@@ -54,8 +70,10 @@ def _holds_objects(document: Any) -> bool:
         return any(isinstance(item, dict) and "apiVersion" in item and "kind" in item for item in document)
     if not isinstance(document, dict):
         return False
+    if "apiVersion" not in document:
+        return document.get("kind") == "List" and _holds_objects(document.get("items"))
     # A List that was cut short has lost its `kind`, which kubectl writes last. A Helm chart has only `apiVersion`.
-    return "apiVersion" in document and not {"kind", "items", "metadata"}.isdisjoint(document)
+    return not {"kind", "items", "metadata"}.isdisjoint(document)
 
 
 def _flatten(document: Any, place: str, on_list: OnList) -> Iterator[dict[str, Any]]:
@@ -69,6 +87,8 @@ def _flatten(document: Any, place: str, on_list: OnList) -> Iterator[dict[str, A
     if not isinstance(document.get("metadata") or {}, dict):
         raise BadInput(f"{place}: `metadata` must be a mapping.")
     if not (kind.endswith("List") and "items" in document):
+        if not document.get("apiVersion"):  # It would match no kind, and so be passed over in silence.
+            raise BadInput(f"{place}: this {kind[:60]} has no `apiVersion`.")
         yield document
         return
     items = document["items"] or []
@@ -81,24 +101,3 @@ def _flatten(document: Any, place: str, on_list: OnList) -> Iterator[dict[str, A
             item["kind"] = item.get("kind") or kind.removesuffix("List")
             item["apiVersion"] = item.get("apiVersion") or document.get("apiVersion", "")
         yield from _flatten(item, f"{place}, item {number}", on_list)
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder, onerror=_unreadable):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            path = Path(parent, name)
-            if path.suffix.lower() in _SUFFIXES and not name.startswith(".") and path.is_file():
-                yield path
-
-
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1)
-    except OSError as error:
-        _unreadable(error)
-
-
-def _unreadable(error: OSError) -> NoReturn:
-    raise BadInput(f"{error.filename}: cannot be read: {error.strerror}.") from None

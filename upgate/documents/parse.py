@@ -38,7 +38,8 @@ def to_utf8(data: bytes | str, source: str) -> bytes:
             data = data.encode()
     except UnicodeError:
         raise BadInput(f"{source}: not readable as text. Save it as UTF-8 or UTF-16.") from None
-    return data.removeprefix(codecs.BOM_UTF8)
+    # Files that were joined keep the mark at the start of each.
+    return data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
 
 
 def _load_json(data: bytes, source: str, numbers_as_text: bool) -> list[Any]:

@@ -57,6 +57,7 @@ class _Reader:
         self._source = source
         self._numbers_as_text = numbers_as_text
         self._anchors: dict[str, Any] = {}
+        self._spellings: dict[str, str] = {}  # Of the anchored scalars, for where one serves as a key.
         self._aliased_values = 0
 
     def documents(self) -> list[Any]:
@@ -93,6 +94,7 @@ class _Reader:
                 value.append(self._value(item, depth + 1))
         if event.anchor:
             self._anchors[event.anchor] = value
+            self._spellings[event.anchor] = getattr(event, "value", "")
         return value
 
     def _mapping(self, depth: int) -> dict[str, Any]:
@@ -112,10 +114,9 @@ class _Reader:
         return merged | mapping if merged else mapping
 
     def _unusual_key(self, event: Any, depth: int) -> str:
-        key = self._value(event, depth + 1)
-        if isinstance(key, dict | list):
+        if isinstance(self._value(event, depth + 1), dict | list):
             raise self._refuse(event, "a key must be text; if this is a template, render it first")
-        return str(key)
+        return self._spellings[event.anchor]
 
     def _copy(self, value: Any, alias: Any, depth: int) -> Any:
         """Each alias gets a value of its own, so that changing one place never changes another."""

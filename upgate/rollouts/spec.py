@@ -3,23 +3,26 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Annotated, Any, Literal, Protocol, TypeVar
 
 from msgspec import Meta
 
-from upgate import declarations, policy, registry, versions
+from upgate import registry, versions
+from upgate.documents import parse_documents
+from upgate.documents.options import require_unambiguous
+from upgate.documents.settings import Name, Settings, convert, nearest
 from upgate.errors import BadInput
 from upgate.plan import Mode, PlanRequest
-from upgate.policy import Minutes, Name, Rules
+from upgate.policy import Minutes
 from upgate.windows import Window
 from upgate.words import count, some
 
 CODE = "bad_rollout"
 
 
-class Target(Rules, frozen=True, kw_only=True):
+class Target(Settings, frozen=True, kw_only=True):
     version: str
     via: list[str] = []
     mode: Mode | None = None
@@ -27,7 +30,7 @@ class Target(Rules, frozen=True, kw_only=True):
     options: dict[str, Any] = {}
 
 
-class WaveSpec(Rules, frozen=True, kw_only=True):
+class WaveSpec(Settings, frozen=True, kw_only=True):
     name: Name
     labels: dict[str, str] = {}
     size: int | str | None = None
@@ -48,7 +51,7 @@ class WaveSpec(Rules, frozen=True, kw_only=True):
         return math.ceil(total * int(size[:-1]) / 100) if size.endswith("%") else int(size)
 
 
-class RolloutSpec(Rules, frozen=True, kw_only=True):
+class RolloutSpec(Settings, frozen=True, kw_only=True):
     kind: Literal["Rollout"] = "Rollout"
     name: Name
     labels: dict[str, str]
@@ -74,21 +77,53 @@ class RolloutSpec(Rules, frozen=True, kw_only=True):
 
 
 def read(text: bytes | str, source: str = "The rollout") -> RolloutSpec:
-    documents = declarations.read(text, source)
-    if len(documents) != 1:
-        raise BadInput(f"{source} holds {count(len(documents), 'YAML document')}. Give one.", code=CODE)
-    return parse(documents[0], source)
+    found = documents(text, source)
+    if len(found) != 1:
+        raise BadInput(f"{source} holds {count(len(found), 'YAML document')}. Give one.", code=CODE)
+    return parse(found[0], source)
+
+
+def documents(text: bytes | str, source: str) -> list[Any]:
+    """With Lists flattened. Outside plan options, numbers keep their spelling, so that 4.20 is not 4.2."""
+    spelt, typed = (list(_items(parse_documents(text, source, numbers_as_text=flag))) for flag in (True, False))
+    for document, twin in zip(spelt, typed, strict=True):
+        for platform, target in _targets(document).items():
+            if isinstance(target, dict) and "options" in target and platform in _targets(twin):
+                options = _targets(twin)[platform]["options"]
+                place = f"{source} is wrong at `targets.{platform[:60]}.options`"
+                require_unambiguous(target["options"], options, place)
+                target["options"] = options
+    return spelt
+
+
+def _items(found: list[Any]) -> Iterator[Any]:
+    for document in found:
+        if isinstance(document, list):
+            yield from _items(document)
+        elif isinstance(document, dict) and str(document.get("kind")).endswith("List"):
+            kind = document["kind"].removesuffix("List")
+            for item in _items([document.get("items")]):
+                yield {"kind": kind} | item if kind and isinstance(item, dict) else item
+        elif document is not None:
+            yield document
+
+
+def _targets(document: Any) -> dict[str, Any]:
+    targets = document.get("targets") if isinstance(document, dict) else None
+    return targets if isinstance(targets, dict) else {}
 
 
 def parse(document: Any, source: str = "The rollout") -> RolloutSpec:
-    spec = policy.convert(document, RolloutSpec, source, CODE)
+    spec = convert(document, RolloutSpec, source, CODE)
     platforms = [each.name for each in registry.PLATFORMS]
     for platform in spec.targets:
         place = f"targets.{platform[:60]}"
         if platform not in platforms:
-            raise wrong(place, f"there is no such platform. {policy.nearest(platform, platforms)}", source)
+            raise wrong(place, f"there is no such platform. {nearest(platform, platforms)}", source)
+        request = spec.request(platform) or PlanRequest()
         try:
-            versions.parse((spec.request(platform) or PlanRequest()).target_version)
+            for version in (request.target_version, *request.via):
+                versions.parse(version)
         except BadInput as error:
             raise wrong(place, error.message, source) from None
     for name, times in Counter(wave.name for wave in spec.waves).items():

@@ -1,4 +1,4 @@
-"""A report for a terminal: alike findings grouped, and long lists cut."""
+"""A CRD report for a terminal: alike findings grouped, and long lists cut."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -6,7 +6,7 @@ from itertools import groupby
 import click
 
 from upgate.crd.report import Effect, Finding, Report
-from upgate.words import count
+from upgate.words import count, printable
 
 _MOST_SHOWN = 5
 _MOST_GROUPS = 40
@@ -20,13 +20,13 @@ def render(report: Report, *, everything: bool = False) -> str:
         groups: dict[tuple[bool, Effect, str], list[Finding]] = {}
         for finding in sorted(findings, key=lambda finding: not finding.blocking):
             groups.setdefault((finding.blocking, finding.effect, finding.message), []).append(finding)
-        lines.append(click.style(_printable(crd), bold=True))
+        lines.append(click.style(printable(crd), bold=True))
         for group in list(groups.values())[: None if everything else _MOST_GROUPS]:
             lines += _group(group, None if everything else _MOST_SHOWN)
         if not everything and len(groups) > _MOST_GROUPS:
             lines.append(f"  ... and {count(len(groups) - _MOST_GROUPS, 'more kind')} of change (--all shows them)")
         lines.append("")
-    lines += (f"Note: {_printable(note)}" for note in report.notes)
+    lines += (f"Note: {printable(note)}" for note in report.notes)
     hidden = len(report.findings) - len(shown)
     tally = f"{count(len(report.crds), 'CRD')} compared"
     lines.append(tally + (f"; {count(hidden, 'safe change')} not shown (--all)." if hidden else "."))
@@ -37,24 +37,19 @@ def render(report: Report, *, everything: bool = False) -> str:
 def _group(findings: list[Finding], limit: int | None) -> Iterator[str]:
     first = findings[0]
     word, colour = ("BLOCKS", "red") if first.blocking else ("passes", "green")
-    yield f"  {click.style(word, fg=colour, bold=True)} {first.effect}: {_printable(first.message)}"
+    yield f"  {click.style(word, fg=colour, bold=True)} {first.effect}: {printable(first.message)}"
     findings = sorted(findings, key=lambda finding: -finding.harmed)
     for finding in findings[:limit]:
         place = " ".join(filter(None, (finding.version, finding.path)))
         if line := ": ".join(filter(None, (place, finding.evidence))):
-            yield f"    {_printable(line)}"
+            yield f"    {printable(line)}"
         harms = finding.harms[:limit]
         for harm in harms:
-            yield "      " + _printable(str(harm))
+            yield "      " + printable(str(harm))
         described = {harm.object for harm in harms}
         named = [] if limit else [name for name in finding.objects if name not in described]
-        yield from (f"      {_printable(name)}" for name in named)
+        yield from (f"      {printable(name)}" for name in named)
         if (more := finding.harmed + finding.unchecked - len(described) - len(named)) > 0:
             yield f"      ... and {count(more, 'more object')}"
     if limit and len(findings) > limit:
         yield f"    ... and {count(len(findings) - limit, 'more place')}"
-
-
-def _printable(text: str) -> str:
-    """Names and messages come from files, and must not steer the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

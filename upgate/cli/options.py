@@ -1,0 +1,28 @@
+"""Options that mean the same in every command that has them."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from upgate.errors import BadInput
+
+PATH = click.Path(path_type=Path, allow_dash=True)
+
+output_option = click.option(
+    "-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True, help="The format."
+)
+kubeconfig_option = click.option(
+    "--kubeconfig", type=click.Path(path_type=Path), help="Default: $KUBECONFIG, then ~/.kube/config."
+)
+context_option = click.option("--context", help="The kubeconfig's context. Default: its current one.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Go ahead without asking.")
+
+
+def confirm(question: str, *, yes: bool, remedy: str) -> None:
+    """Returns only if the user agrees. `remedy` says how a script can."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise BadInput(f"There is no terminal to ask, so nothing was done. {remedy}")
+    click.confirm(question, abort=True, err=True)
