@@ -1,6 +1,6 @@
 """One large cluster on a real kube-apiserver: `upgate status`, bytes read, its page, and live updates.
 
-python -m benchmarks.large [--nodes 5000] [--seconds 60] [--only status encodings bytes pages]
+python -m benchmarks.large [--nodes 5000] [--seconds 600] [--only status encodings bytes pages]
 """
 
 import argparse
@@ -45,7 +45,7 @@ PARTS = ("status", "encodings", "bytes", "pages")
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
-    parser.add_argument("--seconds", type=int, default=60, help="Of upgrading, to count bytes over.")
+    parser.add_argument("--seconds", type=int, default=600, help="Of upgrading, to count bytes over.")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     with RealApiServer() as server:
@@ -196,14 +196,14 @@ def _page(upgate, nodes):
     with viewers.chromium(upgate, viewers.sign_in(upgate)) as context:
         page, times = context.new_page(), []
         for _ in range(RUNS):
-            page.goto("about:blank")
+            page.goto(upgate.url)
             page.goto(upgate.url + upgate.path)
             painted = page.evaluate(_PAINTED)
             times.append((page.evaluate(_SERVED), painted))
             assert page.locator(".node").count() >= nodes
     served, painted = map(statistics.median, zip(*times, strict=True))
-    note = f"HTML after {served / 1000:.2f} s; with nothing cached {times[0][1] / 1000:.2f} s"
-    report("Loaded, scripts run and painted", painted / 1000, " s", at_most=1, note=note)
+    note = f"HTML after {served / 1000:.2f} s; at worst {max(each for _, each in times) / 1000:.2f} s"
+    report("From the fleet page: loaded, scripts run and painted", painted / 1000, " s", at_most=1, note=note)
 
 
 _SERVED = "performance.getEntriesByType('navigation')[0].responseEnd"

@@ -42,12 +42,12 @@ def store(cluster: Cluster, snapshot: Snapshot, at: datetime) -> bool:
     digest = _digest(data)
     if digest == cluster.snapshot_digest:
         return False
-    before = current(cluster) if cluster.snapshot_digest else None
+    before, after = changes.narrow(current(cluster), snapshot) if cluster.snapshot_digest else (None, snapshot)
     CurrentSnapshot(cluster=cluster, digest=digest, data=zlib.compress(data, 1)).save()
-    _add_revision(cluster, before, snapshot, at)
+    _add_revision(cluster, before, after, snapshot, at)
     if before:
         crd_history.record(cluster, before, snapshot)
-    Transition.objects.bulk_create(_transitions(cluster, before, snapshot, at), batch_size=1000)
+    Transition.objects.bulk_create(_transitions(cluster, before, after, at), batch_size=1000)
     with _lock:
         _decoded.pop(cluster.snapshot_digest, None)
         _decoded[digest] = snapshot
@@ -71,7 +71,7 @@ def _digest(encoded: bytes) -> str:
     return hashlib.blake2b(encoded, digest_size=16).hexdigest()
 
 
-def _add_revision(cluster: Cluster, before: Snapshot | None, after: Snapshot, at: datetime) -> None:
+def _add_revision(cluster: Cluster, before: Snapshot | None, after: Snapshot, whole: Snapshot, at: datetime) -> None:
     parts = changes.split(after)
     changed = changes.difference(changes.split(before), parts) if before else parts
     if not changed:
@@ -83,7 +83,7 @@ def _add_revision(cluster: Cluster, before: Snapshot | None, after: Snapshot, at
         at=at,
         depth=depth,
         summary=some(lines, 2, "; ") or "Supporting evidence changed",
-        data=zlib.compress(msgspec.json.encode(changed if depth else parts)),
+        data=zlib.compress(msgspec.json.encode(changed if depth else changes.split(whole))),
     )
 
 

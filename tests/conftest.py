@@ -10,6 +10,7 @@ pytest_plugins = [
     "tests.support.product",
     "tests.support.openshift",
     "tests.support.hypershift",
+    "tests.support.webhooks",
 ]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -1,6 +1,7 @@
 """What differs between two snapshots: as parts to store, and as lines to read."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 import msgspec
@@ -10,6 +11,20 @@ from msgspec.structs import replace
 from upgate.snapshot import Node, Snapshot
 
 Parts = dict[str, Any]
+
+
+def narrow(before: Snapshot, after: Snapshot) -> tuple[Snapshot, Snapshot]:
+    """Both, less the nodes that are the same and in the same place. What differs between them is unchanged."""
+
+    def without_twins(snapshot: Snapshot, other: Snapshot) -> Snapshot:
+        theirs = {pool.name: pool.nodes for pool in other.pools}
+        pools = []
+        for pool in snapshot.pools:
+            pairs = zip_longest(pool.nodes, theirs.get(pool.name, ()))
+            pools.append(replace(pool, nodes=[node for node, twin in pairs if node and node != twin]))
+        return replace(snapshot, pools=pools)
+
+    return without_twins(before, after), without_twins(after, before)
 
 
 def split(snapshot: Snapshot) -> Parts:

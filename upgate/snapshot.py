@@ -28,7 +28,10 @@ class Phase(StrEnum):
 
     @property
     def in_flight(self) -> bool:
-        return self not in (Phase.PENDING, Phase.PAUSED, Phase.UPDATED)
+        return self not in _AT_REST
+
+
+_AT_REST = frozenset({Phase.PENDING, Phase.PAUSED, Phase.UPDATED})
 
 
 class Assessment(StrEnum):

@@ -64,6 +64,24 @@ def test_a_comparison_names_what_changed(product, openshift):
     assert changes.compare(before, before) == []
 
 
+def test_narrowing_keeps_every_difference(product, openshift):
+    openshift(pools={"worker": 4})
+    before = current()
+    master, worker = before.pools
+    first, second, third, fourth = worker.nodes
+    for nodes in (
+        [first, second, replace(third, message="Odd"), fourth],
+        [second, third],
+        [*worker.nodes, *master.nodes],
+    ):
+        after = replace(before, pools=[replace(worker, nodes=nodes)])
+        narrowed = changes.narrow(before, after)
+        assert changes.difference(*map(changes.split, narrowed)) == changes.difference(
+            changes.split(before), changes.split(after)
+        )
+    assert [list(each.nodes) for each in changes.narrow(before, before)] == [[], []]
+
+
 def test_a_snapshot_from_a_newer_release_is_refused(product, openshift):
     openshift()
     with pytest.raises(UpgateError, match="newer Upgate"):

@@ -13,6 +13,7 @@ import pytest
 
 from tests.production.conftest import ROOT
 from tests.support.faults.run import run
+from tests.support.fleet import Fleet
 from tests.support.installation import Installation
 from tests.support.openshift import paused
 from upgate.lab.openshift import SimulatedOpenShift
@@ -122,6 +123,36 @@ def test_decisions_made_at_once_act_once(upgate, standin):
     actions = Counter(entry["action"] for entry in upgate.api.get("audit/")["results"])
     assert [actions[each] for each in ("step.approved", "write.landed", "fleet.held", "fleet.released")] == [1] * 4
     assert len(standin.writes()) == 1
+
+
+def test_pipelines_that_race_for_a_rollout_never_pass_its_cap(upgate, standin, receiver):
+    fleet, names = Fleet(upgate, standin), [f"plain-{number}" for number in range(5)]
+    fleet.plain(*names)
+    hook = upgate.api.post(
+        "destinations/", {"name": "hook", "url": receiver.url, "secret": "s" * 16, "events": ["done"]}
+    )
+    others = [each["name"] for each in upgate.clusters() if each["name"] not in names]
+    spec = fleet.spec({"concurrency": 2}, exclude=others)
+    fleet.rollout_id = upgate.api.post("rollouts/", {"spec": spec})["id"]
+    steps = {name: fleet.step(name)["id"] for name in names}
+    assert sorted(fleet.approve()["signed"]) == names
+
+    def take(waiting):
+        replies = at_once(
+            *[lambda name=name: upgate.api.call("post", f"steps/{steps[name]}/take/") for name in waiting]
+        )
+        return [name for name, (status, _) in zip(waiting, replies, strict=True) if status == 200]
+
+    while steps:
+        taken, places = [], min(2, len(steps))
+        wait_until(lambda: taken.extend(take([*steps])) or len(taken) >= places, 60, interval=0.3)  # noqa: B023
+        assert len(taken + take([*steps])) == places
+        for name in taken:
+            fleet.roll_node(name)
+            upgate.api.post(f"steps/{steps.pop(name)}/finish/", {"succeeded": True})
+    wait_until(lambda: receiver.calls, 60)
+    assert [json.loads(body)["title"] for _, body in receiver.calls] == ["Rollout spring: done"]
+    upgate.api.delete(f"destinations/{hook['id']}/")
 
 
 def test_a_hold_is_carried_out_while_redis_is_down(upgate, standin, redis):

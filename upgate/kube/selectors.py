@@ -37,6 +37,6 @@ class Selector(Model):
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         """An empty selector matches everything. Kinds that read it otherwise check `empty` first."""
-        return (self.match_labels or {}).items() <= labels.items() and all(
-            requirement.matches(labels) for requirement in self.match_expressions or ()
-        )
+        if self.match_labels and not self.match_labels.items() <= labels.items():
+            return False
+        return not self.match_expressions or all(each.matches(labels) for each in self.match_expressions)

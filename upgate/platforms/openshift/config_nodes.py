@@ -28,6 +28,8 @@ def compare(
             continue
         node.reported_desired_config = _real(report.spec.config_version.desired)
         node.reported_current_config = _real(report.status.config_version.current)
+        if (node.desired_config, node.current_config) == (node.reported_desired_config, node.reported_current_config):
+            continue
         differences = [
             f"{word} config is {ours} on the Node and {theirs} on its MachineConfigNode"
             for word, ours, theirs in (

@@ -27,6 +27,8 @@ def pools_of(node: NodeObject, pools: Sequence[MachineConfigPool]) -> list[Machi
         for pool in pools
         if (selector := pool.spec.node_selector) and not selector.empty and selector.matches(labels)
     ]
+    if len(matching) < 2:
+        return matching
     masters = [pool for pool in matching if pool.name == "master"]
     return masters or [pool for pool in matching if pool.name != "worker"] or matching
 
