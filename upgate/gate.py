@@ -72,6 +72,11 @@ def unknown(message: str, objects: Iterable[str] = (), *, remedy: str = "", caus
     return _verdict(Result.UNKNOWN, message, objects, remedy, causes)
 
 
+def unchecked(subjects: str) -> Verdict:
+    """For evidence that only the cluster's own API server has, where nobody has linked that."""
+    return warned(f"{subjects} are not checked. {UNLINKED}", causes=["unlinked"])
+
+
 def worst(verdicts: Iterable[Verdict]) -> Verdict | None:
     """Several verdicts as one, with the worst result and all that each says."""
     ranked = sorted(verdicts, key=lambda verdict: list(Result).index(verdict.result))

@@ -9,9 +9,14 @@ from datetime import datetime, timedelta
 
 from upgate import versions
 from upgate.kube.writes import Write
-from upgate.plan import Errand, Plan, Step
+from upgate.plan import Errand, Plan, Step, StepKind
 from upgate.policy import Policy
-from upgate.snapshot import MissingEvidence, Node, Phase, Pool, Snapshot
+from upgate.snapshot import Assessment, MissingEvidence, Node, Phase, Pool, Snapshot
+
+
+def moves_control_plane(step: Step) -> bool:
+    """Whoever carries it out."""
+    return step.kind in (StepKind.CONTROL_PLANE, StepKind.MANUAL) and bool(step.to_version) and not step.pool
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,22 @@ class Situation:
         if pool is None:
             raise MissingEvidence(f"The pool {self.step.pool} is no longer in the cluster. Skip this step.")
         return pool
+
+    @property
+    def needs_health(self) -> bool:
+        """Ill health is no reason to keep a cluster from being paused or repaired."""
+        return self.step.kind not in (StepKind.PREPARE, StepKind.REPAIR)
+
+    @property
+    def churning(self) -> bool:
+        """The step is moving the cluster, which explains faults that pass."""
+        return self.started_at is not None and self.snapshot.moving
+
+    @property
+    def too_late_to_heed(self) -> bool:
+        """The control plane is on its way, so a reason not to start can change nothing."""
+        under_way = Assessment.PROGRESSING, Assessment.SLOW, Assessment.STALLED
+        return self.started_at is not None and self.snapshot.control_plane.assessment in under_way
 
     def nodes_to_roll(self, step: Step) -> list[Node]:
         """The nodes that a step has yet to finish with."""

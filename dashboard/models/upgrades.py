@@ -42,7 +42,12 @@ class Upgrade(models.Model):
         ]
 
     def __str__(self) -> str:
-        return f"Upgrade to {self.target_version}" if self.target_version else "Change with no new version"
+        if self.target_version:
+            return f"Upgrade to {self.target_version}"
+        if pool := self.plan_request.release_pool:
+            return f"Lift the pause on {pool}"
+        kinds = {step.spec.kind for step in self.steps.all()} - {plan.StepKind.MANUAL}
+        return "Operator upgrade" if kinds == {plan.StepKind.OPERATOR} else "Configuration change"
 
     def get_absolute_url(self) -> str:
         return reverse("upgrade", args=[self.pk])

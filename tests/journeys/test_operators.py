@@ -348,6 +348,15 @@ def test_a_hosted_cluster_has_its_operators_on_its_own_api_server(product, hoste
     assert (approved(olm), standin.writes()) == (True, [])
 
 
+def test_an_extension_that_olm_has_not_reported_on_is_unknown(product, olm_v1, standin):
+    extension = olm_v1.extension("shop")
+    standin.api.set_status(extension, extension["status"] | {"conditions": []})
+    product.look()
+    upgrade = pin(product, "1.1.0")
+    assert product.gates(upgrade["steps"][0])["operator-health"]["result"] == "unknown"
+    assert "Operator upgrade" in product.pages_as("viewer").get(f"/steps/{upgrade['steps'][0]['id']}/").text
+
+
 def test_an_extension_is_unknown_until_its_bundle_is_uploaded(product, olm_v1):
     olm_v1.publish(shop("1.1.0", WIDER))
     upgrade = pin(product, "1.1.0")

@@ -1,6 +1,5 @@
 """Steps that a pipeline or a person carries out, once Upgate's gates and an approval allow it."""
 
-from itertools import pairwise
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -9,12 +8,12 @@ from msgspec.structs import replace
 from upgate import versions
 from upgate.errors import BadInput
 from upgate.extension import Extension
-from upgate.plan import Errand, Mode, Plan, PlanRequest, Step, StepKind
-from upgate.platforms.kubernetes import Kubernetes
+from upgate.plan import Errand, Plan, PlanRequest, Step, StepKind
 from upgate.script import Script, Situation
-from upgate.snapshot import Role, Snapshot
+from upgate.snapshot import Snapshot
 from upgate.words import count
 
+DRIVER = "manual"
 Titles = Annotated[list[Annotated[str, Meta(min_length=1, max_length=200)]], Meta(max_length=10)]
 
 
@@ -24,40 +23,10 @@ class Extras(Struct, forbid_unknown_fields=True):
 
 
 class ManualSteps(Extension):
-    name = "manual"
+    name = DRIVER
     plan_options = {
-        "manual": "Steps of your own around the plan. manual: {before: [Back up etcd], after: [Smoke test]}"
+        "manual": "Steps of your own around the plan. `manual: {before: [Back up etcd], after: [Smoke test]}`"
     }
-
-    def plan_alone(self, snapshot: Snapshot, request: PlanRequest) -> Plan | None:
-        """Upgate cannot upgrade plain Kubernetes, so there every step is someone else's to carry out."""
-        if snapshot.platform != Kubernetes.name or not request.target_version:
-            return None
-        if request.mode is Mode.DRIVE:
-            raise BadInput(f"Upgate does not know how {snapshot.name} is upgraded, so it can only gate. Omit `mode`.")
-        target, plane = request.target_version.strip(), snapshot.control_plane.version
-        hops = [hop.strip() for hop in (*request.via, target) if not _reached(plane, hop)]
-        if versions.parse(target).major != 1 or not versions.try_parse(plane):
-            raise BadInput(f"{snapshot.name} runs Kubernetes {plane or 'of no known version'}. Give one like v1.35.1.")
-        masters = [pool.name for pool in snapshot.pools if pool.role is Role.CONTROL_PLANE]
-        steps = [self._control_plane(old or "", new or "", masters) for old, new in pairwise([plane, *hops])]
-        steps += [
-            Step(
-                kind=StepKind.MANUAL,
-                driver=self.name,
-                title=f"Pool {pool.name} to {target}",
-                pool=pool.name,
-                from_version=pool.version,
-                to_version=target,
-                rolls=[pool.name],
-            )
-            for pool in request.ordered(snapshot.workers)
-            if not _reached(pool.version, target)
-        ]
-        if not steps:
-            raise BadInput(f"{snapshot.name} already runs {snapshot.version}. Choose a newer version.")
-        note = "Upgate sets no version here. Your own tool takes each approved step, acts, and reports back."
-        return Plan(target_version=target, mode=Mode.GATE, steps=steps, notes=[note])
 
     def amend(self, plan: Plan, snapshot: Snapshot, request: PlanRequest) -> Plan:
         extras = request.option("manual", Extras) or Extras()
@@ -76,7 +45,7 @@ class ManualSteps(Extension):
         if step.to_version:
             snapshot.require("Node")
             seen += [] if step.pool else [snapshot.control_plane.version]
-        arrived = sum(_reached(version, step.to_version) for version in seen)
+        arrived = sum(reached(version, step.to_version) for version in seen)
         # A report alone proves nothing where there is a version to see, and a version needs no report unless taken.
         done = arrived == len(seen) and (errand is Errand.REPORTED or (errand is Errand.OPEN and bool(step.to_version)))
         return Script(
@@ -94,21 +63,8 @@ class ManualSteps(Extension):
             else "Upgate cannot stop the tool that took this step. A hold keeps every later step from starting.",
         )
 
-    def _control_plane(self, old: str, new: str, pools: list[str]) -> Step:
-        if not 0 <= versions.parse(new).minor - versions.parse(old).minor <= 1:
-            raise BadInput(f"A control plane moves up one minor at a time. List those from {old} to {new} in `via`.")
-        return Step(
-            kind=StepKind.MANUAL,
-            driver=self.name,
-            title=f"Control plane to {new}",
-            from_version=old,
-            to_version=new,
-            rolls=pools,
-            irreversible="A control plane cannot be taken back to an older version.",
-        )
 
-
-def _reached(version: str | None, target: str | None) -> bool:
+def reached(version: str | None, target: str | None) -> bool:
     """By numbers alone: a provider adds its own suffix, and for a target such as 1.35 picks the patch."""
     ours = versions.try_parse(version)
     return ours is not None and ours.numbers >= versions.parse(target).numbers

@@ -10,7 +10,7 @@ from upgate.words import count, one_line, some
 def nodes(situation: Situation) -> Verdict | None:
     """Every node is well, apart from what its own update does to it."""
     snapshot, step = situation.snapshot, situation.step
-    if step.kind in (StepKind.PREPARE, StepKind.REPAIR):
+    if not situation.needs_health:
         return None
     every = [(pool.name, node) for pool in snapshot.pools for node in pool.nodes]
     if not snapshot.unlinked:

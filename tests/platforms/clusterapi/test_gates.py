@@ -6,6 +6,7 @@ from upgate.kube.writes import prepare
 from upgate.lab import nodes
 from upgate.lab.clusterapi import Fault, Workers
 from upgate.lab.clusterapi.dialect import TEMPLATE
+from upgate.lab.kinds import NODE
 from upgate.lab.objects import condition, name_of, with_conditions
 
 OURS = {
@@ -32,7 +33,7 @@ def test_a_healthy_cluster_passes_every_gate(bench):
         ("machines", {"machines", "remediation", "version-skew", "other-rollouts"}),
         ("machinedeployments", {"version-skew", "other-rollouts"}),
         ("machinesets", {"machineset-preflight"}),
-        ("machinepools", {"version-skew"}),
+        ("machinepools", {"version-skew", "other-rollouts"}),
         ("machinehealthchecks", {"remediation"}),
     ],
 )
@@ -235,6 +236,26 @@ def test_a_pause_with_nothing_behind_it_can_be_lifted_from_an_ill_cluster(bench)
     assert b.blockers(release) == {}
     b.cluster.set_version(PLANE, TARGET)
     assert b.blockers(release) == {"etcd": "fail", "version-skew": "fail"}
+
+
+@pytest.mark.parametrize("resource", ["machines", "machinesets"])
+def test_lifting_a_pause_is_gated_where_it_cannot_be_seen_that_nothing_would_roll(bench, resource):
+    b = bench(flux=True)
+    b.start(b.plan())
+    release = b.plan(None, [], release_pool="prod-md-0")
+    b.server.forbid(resource)
+    assert set(b.blockers(release).values()) == {"unknown"}
+
+
+def test_a_link_to_another_cluster_is_not_believed(bench):
+    b = bench(linked=True)
+    plan, api = b.plan(), b.cluster.blueprint.guest.api
+    for node in api.list(NODE):
+        api.delete(NODE, name_of(node))
+    api.create(nodes.build_node("stranger", START))
+    gates = b.gates(plan)
+    assert (gates["nodes"].result, gates["drains"].result) == ("unknown", "unknown")
+    assert "Link the right one" in gates["drains"].message
 
 
 def test_releasing_our_pause_leaves_the_owners(bench):

@@ -167,3 +167,23 @@ def test_bad_requests_are_refused_with_the_reason(observer):
     ]:
         with pytest.raises(BadInput, match=words):
             observer.plan(target, **request)
+
+
+def test_skew_is_judged_by_kubelets_too_and_is_unknown_for_a_pool_that_cannot_be_read(observer, guest):
+    cluster = observer.install(pools={"workers": PoolSpec(1), "odd": PoolSpec(0)})
+    plan = observer.plan("4.19.5")
+    cluster.edit("odd", replicas="many")
+    assert observer.gates(plan)["version-skew"].result == "unknown"
+    node = guest.api.list(NODE)[0]
+    guest.api.set_status(node, node["status"] | {"nodeInfo": {"kubeletVersion": "v1.28.3"}})
+    gate = observer.gates(plan)["version-skew"]
+    assert (gate.result, gate.objects) == ("fail", [f"Node/{node['metadata']['name']}", "NodePool/clusters/odd"])
+
+
+def test_drains_are_not_left_out_for_a_pool_whose_nodes_cannot_be_seen(observer, guest):
+    observer.install(pools={"metal": PoolSpec(1, "InPlace")})
+    plan = observer.plan("4.18.11")
+    guest.forbid("nodes")
+    assert observer.gates(plan, 1)["drains"].result == "unknown"
+    observer.linked = False
+    assert observer.gates(plan, 1)["drains"].result == "warn"

@@ -101,6 +101,10 @@ def test_a_guest_connection_to_another_cluster_is_not_believed(observer, guest):
     guest.api.merge_patch(names.CLUSTER_VERSION, "version", {"spec": {"clusterID": "another"}})
     gate = observer.gates(observer.plan("4.18.11"))["nodes"]
     assert (gate.result, "leads to another cluster" in gate.message) == ("unknown", True)
+    guest.api.delete(names.CLUSTER_VERSION, "version")
+    assert "no cluster ID" in observer.snapshot().gaps["Node"]
+    guest.forbid("clusterversions")
+    assert "403" in observer.snapshot().gaps["Node"]
 
 
 @pytest.mark.parametrize(

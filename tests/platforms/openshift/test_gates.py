@@ -6,6 +6,7 @@ import pytest
 
 from tests.platforms.openshift.looking import gates_of
 from upgate import engine
+from upgate.errors import BadInput
 from upgate.kube.saved import SavedSource
 from upgate.lab.kinds import NODE
 from upgate.lab.openshift import faults, names
@@ -154,6 +155,31 @@ def test_workers_may_trail_an_odd_release_by_only_one_minor(lab):
     seen.cluster.settle()
     gate = seen.gates(plan, len(plan.steps) - 2)["version-skew"]
     assert (gate.result, gate.objects) == ("fail", ["MachineConfigPool/worker"])
+
+
+def test_a_node_whose_config_is_gone_is_judged_by_its_kubelet(lab):
+    seen = lab()
+    pruned = {f"machineconfiguration.openshift.io/{key}Config": "pruned" for key in ("current", "desired")}
+    seen.server.api.merge_patch(NODE, "worker-1", {"metadata": {"annotations": pruned}})
+    for kubelet, result in [("v1.31.4", "pass"), ("v1.30.4", "fail"), ("", "unknown")]:
+        node = seen.server.api.get(NODE, "worker-1")
+        seen.server.api.set_status(node, node["status"] | {"nodeInfo": {"kubeletVersion": kubelet}})
+        assert seen.gates("4.19.6")["version-skew"].result == result
+
+
+def test_a_pool_that_has_reported_nothing_is_unknown(lab):
+    seen = lab()
+    seen.server.api.set_status(seen.server.api.get(names.POOL, "worker"), {"observedGeneration": 1})
+    gate = seen.gates("4.18.11")["pools"]
+    assert (gate.result, gate.objects) == ("unknown", ["MachineConfigPool/worker"])
+
+
+def test_an_image_must_be_for_a_version_that_the_request_names(lab):
+    seen = lab()
+    images = {"4.18.10": "a.example/release:4.18.10"}
+    assert seen.plan("4.18.11", via=["4.18.10"], options={"images": images}).steps[0].to_version == "4.18.11"
+    with pytest.raises(BadInput, match="not on the way"):
+        seen.plan("4.18.11", options={"images": images})
 
 
 def test_a_pool_that_joins_after_planning_blocks_the_control_plane(lab):

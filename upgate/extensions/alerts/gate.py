@@ -3,7 +3,6 @@ from datetime import datetime
 
 from upgate.extensions.alerts.evidence import BUDGET_ALERTS, Alert, Alerts, upgrade_start
 from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
-from upgate.plan import StepKind
 from upgate.script import Situation
 from upgate.words import count, some
 
@@ -15,7 +14,7 @@ _CHURN = BUDGET_ALERTS | {"ClusterOperatorDown", "ClusterOperatorDegraded"}
 
 @gate("alerts")
 def alerts(situation: Situation) -> Verdict | None:
-    if situation.step.kind in (StepKind.PREPARE, StepKind.REPAIR):
+    if not situation.needs_health:
         return None
     section, rules = situation.snapshot.section(Alerts), situation.policy.alerts
     if not section.source:
@@ -56,7 +55,7 @@ def _verdicts(section: Alerts, situation: Situation) -> Iterator[Verdict]:
 
 def _churn(firing: list[Alert], situation: Situation, start: datetime | None) -> set[str]:
     """The alerts that this step's own movement explains."""
-    if not (situation.started_at and situation.snapshot.moving):
+    if not situation.churning:
         return set()
     moving = {node.name for node in situation.snapshot.nodes if node.phase.in_flight}
     return {

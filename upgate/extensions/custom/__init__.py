@@ -15,7 +15,6 @@ from upgate.extensions.custom import http, objects, promql
 from upgate.gate import Gate, Verdict, unknown
 from upgate.look import Look, Sighting
 from upgate.panels import Panel, Row
-from upgate.plan import StepKind
 from upgate.policy import CHECK_GATE_PREFIX, Check, HttpCheck, Policy, PromqlCheck
 from upgate.script import Situation
 from upgate.snapshot import Section, Snapshot
@@ -49,7 +48,7 @@ class CustomGates(Extension):
             sighting.snapshot.keep(Checks(verdicts=verdicts, definitions=_digest(policy)))
 
     def gates(self, situation: Situation) -> Iterable[Gate]:
-        names = [] if situation.step.kind in (StepKind.PREPARE, StepKind.REPAIR) else sorted(situation.policy.checks)
+        names = sorted(situation.policy.checks) if situation.needs_health else []
         return [Gate(CHECK_GATE_PREFIX + name, partial(_recorded, name)) for name in names]
 
     def panels(self, snapshot: Snapshot) -> Iterable[Panel]:

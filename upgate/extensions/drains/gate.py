@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from upgate.extensions.drains.eviction import Obstacle
 from upgate.extensions.drains.evidence import Drains
 from upgate.extensions.drains.findings import explain, pods
-from upgate.gate import UNLINKED, Verdict, failed, gate, passed, unknown, warned, worst
-from upgate.script import Situation
+from upgate.gate import Verdict, failed, gate, passed, unchecked, unknown, warned, worst
+from upgate.script import Situation, moves_control_plane
 from upgate.words import count, duration, some
 
 REMEDY = (
@@ -19,17 +19,19 @@ REMEDY = (
 def drains(situation: Situation) -> Verdict | None:
     """No budget would keep a node of this step from draining, or has done so for too long."""
     snapshot, step = situation.snapshot, situation.step
+    # A single OpenShift node reboots without draining.
     single_node = sum(pool.total for pool in snapshot.pools) == 1 and snapshot.platform == "openshift"
-    later = [each for each in situation.later_steps if each.rolls] if step.to_version and not step.pool else []
+    later = [each for each in situation.later_steps if each.rolls] if moves_control_plane(step) else []
     ours = {node.name for node in situation.nodes_to_roll(step)}
     theirs = {node.name for each in later for node in situation.nodes_to_roll(each)} - ours
-    if not (ours or theirs) or single_node:  # A single OpenShift node reboots without draining.
+    unseen = "Node" in snapshot.gaps  # Then a pool can have nodes to roll, and show none.
+    if not (ours or theirs or (unseen and (step.rolls or later))) or single_node:
         return None
     if snapshot.unlinked:
-        return warned(f"Disruption budgets are not checked. {UNLINKED}", causes=["unlinked"])
+        return unchecked("Disruption budgets")
     section = snapshot.section(Drains)
     if section.error or not section.complete:
-        cannot_tell = unknown if ours else warned
+        cannot_tell = unknown if ours or (unseen and step.rolls) else warned
         return cannot_tell(section.error or "The pods that budgets cover have not been read yet.")
     if section.obstacles:
         snapshot.require("Node")
@@ -41,17 +43,17 @@ def drains(situation: Situation) -> Verdict | None:
         if not all(any(fnmatchcase(name.partition("/")[2], pattern) for pattern in ignored) for name in each.budgets)
     ]
     # While nodes move, budgets run out and recover all the time: that is how they work.
-    churning = situation.started_at is not None and snapshot.moving
-    lasting = [each for each in expected if not (churning and each.cause.passes)]
+    lasting = [each for each in expected if not (situation.churning and each.cause.passes)]
     verdicts = list(_stuck(section, ours, situation))
     stuck = {name for verdict in verdicts for name in verdict.objects}
     if blocking := [each for each in lasting if each.node in ours and not stuck.issuperset(each.budgets)]:
         verdicts.append(failed(f"A drain would stall: {_describe(blocking)}", _budgets(blocking), remedy=REMEDY))
     if ahead := [each for each in lasting if each.node in theirs]:
         verdicts.append(warned(f"A later step would stall: {_describe(ahead)}", _budgets(ahead), remedy=REMEDY))
-    return worst(verdicts) or passed(
-        f"Nothing in {count(section.budgets, 'disruption budget')} stands in the way of {count(len(ours), 'node')}."
-    )
+    if not section.budgets:
+        return passed("The cluster has no disruption budget.")
+    checked = count(section.budgets, "disruption budget")
+    return worst(verdicts) or passed(f"No drain would stall: checked against {checked}.")
 
 
 def _stuck(section: Drains, ours: set[str], situation: Situation) -> Iterator[Verdict]:

@@ -4,8 +4,7 @@ from datetime import datetime, timedelta
 from upgate.extensions.node_health_check.facts import Check, Facts, Suspect
 from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
 from upgate.kube.objects import reference
-from upgate.plan import StepKind
-from upgate.script import Situation
+from upgate.script import Situation, moves_control_plane
 from upgate.words import count, some
 
 UPDATE_GRACE = timedelta(hours=1)
@@ -15,7 +14,7 @@ UPDATE_GRACE = timedelta(hours=1)
 @gate("node-health-check")
 def node_health_check(situation: Situation) -> Verdict | None:
     snapshot, step = situation.snapshot, situation.step
-    if not step.rolls and step.kind is not StepKind.CONTROL_PLANE:
+    if not (step.rolls or moves_control_plane(step)):
         return None
     snapshot.require(Facts.key)
     facts = snapshot.find(Facts)

@@ -8,12 +8,10 @@ from upgate.extensions.olm.facts import DRIVER, Facts, Pin, Release, aim_of, sam
 from upgate.extensions.olm.objects import RELEASES
 from upgate.extensions.olm.planning import upgrades
 from upgate.extensions.olm.scripts import facts_for
-from upgate.gate import UNLINKED, Firmness, Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.gate import Firmness, Verdict, failed, gate, passed, unchecked, unknown, warned, worst
 from upgate.script import Situation
-from upgate.snapshot import Assessment
 from upgate.words import count, some
 
-_UNDER_WAY = (Assessment.PROGRESSING, Assessment.SLOW, Assessment.STALLED)
 _UPLOAD = "Upload the new version's CRDs on the cluster's Operators tab, or amend the plan with a `bundle`."
 
 
@@ -78,6 +76,9 @@ def _extension_health(aim: Pin, facts: Facts) -> Iterator[Verdict]:
     elif extension.troubled:
         message = f"OLM cannot install {extension.pinned or 'the latest version'}. {refusals.explain(extension)}"
         yield warned(message, [extension.object], causes=["troubled"])
+    elif not (extension.acknowledged or same_version(extension.pinned, aim.version)):  # It is silent as it installs.
+        message = f"OLM has not reported on the present spec of {extension.name}."
+        yield unknown(message, [extension.object], remedy="Check OLM's operator-controller.", causes=["unreported"])
     if not extension.enforced:
         message = "OLM's own CRD check is turned off for this extension, so only Upgate's applies."
         yield warned(message, [extension.object], causes=["not-enforced"])
@@ -85,13 +86,13 @@ def _extension_health(aim: Pin, facts: Facts) -> Iterator[Verdict]:
 
 @gate("max-openshift-version")
 def max_openshift_version(situation: Situation) -> Verdict | None:
-    snapshot, plane = situation.snapshot, situation.snapshot.control_plane
+    snapshot = situation.snapshot
     hops = [limits.minor_hop(step, snapshot) for step in situation.plan.steps[situation.position :]]
     final = next(filter(None, reversed(hops)), None)
-    if final is None or (situation.started_at and plane.assessment in _UNDER_WAY):  # Too late to heed.
+    if final is None or situation.too_late_to_heed:
         return None
     if snapshot.unlinked:
-        return warned(f"Operators' version limits are not checked. {UNLINKED}", causes=["unlinked"])
+        return unchecked("Operators' version limits")
     snapshot.require(DRIVER, RELEASES.title)
     facts = snapshot.find(Facts)
     if facts is None or not facts.installed:

@@ -4,10 +4,9 @@ from fnmatch import fnmatchcase
 
 from upgate.extensions.removed_apis.evidence import RemovedApis
 from upgate.extensions.removed_apis.use import Precision, Release, Use, crosses_a_release
-from upgate.gate import UNLINKED, Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.gate import Verdict, failed, gate, passed, unchecked, unknown, warned, worst
 from upgate.platforms.ocp.releases import kubernetes_release
 from upgate.script import Situation
-from upgate.snapshot import Assessment
 from upgate.words import moment, some
 
 # These walk every API that is served, and stop when it no longer is.
@@ -17,7 +16,6 @@ _HARMLESS = (
     "system:serviceaccount:kube-system:generic-garbage-collector",
     "system:serviceaccount:kube-system:namespace-controller",
 )
-_UNDER_WAY = (Assessment.PROGRESSING, Assessment.SLOW, Assessment.STALLED)
 
 
 @gate("removed-apis")
@@ -26,10 +24,10 @@ def removed_apis(situation: Situation) -> Verdict | None:
     start, target = kubernetes_release(plane.version), kubernetes_release(step.to_version)
     if not crosses_a_release(step) or target is None or (start and start >= target):
         return None
-    if situation.started_at and plane.assessment in _UNDER_WAY:  # Too late to heed, and no sign of ill health.
+    if situation.too_late_to_heed:
         return None
     if situation.snapshot.unlinked:
-        return warned(f"Removed APIs are not checked. {UNLINKED}", causes=["unlinked"])
+        return unchecked("Removed APIs")
     section = situation.snapshot.section(RemovedApis)
     if section.error:
         return unknown(section.error)
@@ -52,7 +50,8 @@ def removed_apis(situation: Situation) -> Verdict | None:
 
 def _verdicts(uses: list[Use], target: Release, situation: Situation) -> Iterator[Verdict]:
     window = timedelta(hours=situation.policy.removed_apis.block_within_hours)
-    last = max((kubernetes_release(each.to_version) or target for each in situation.later_steps), default=target)
+    later = filter(crosses_a_release, situation.later_steps)
+    last = max((kubernetes_release(each.to_version) or target for each in later), default=target)
 
     def recent(use: Use) -> bool:
         return situation.now - use.last_seen - timedelta(hours=use.precision is Precision.HOUR) <= window

@@ -4,8 +4,9 @@ from enum import StrEnum
 from msgspec import Struct
 
 from upgate import versions
-from upgate.plan import Step, StepKind
+from upgate.plan import Step
 from upgate.platforms.ocp.releases import kubernetes_release
+from upgate.script import moves_control_plane
 
 Release = tuple[int, int]
 
@@ -36,7 +37,7 @@ class Use(Struct, frozen=True, kw_only=True):
 
 
 def crosses_a_release(step: Step) -> bool:
-    if step.kind is not StepKind.CONTROL_PLANE or not (target := kubernetes_release(step.to_version)):
+    if not moves_control_plane(step) or not (target := kubernetes_release(step.to_version)):
         return False
     start = kubernetes_release(step.from_version)
     return start is None or start < target

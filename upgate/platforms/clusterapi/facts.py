@@ -146,7 +146,9 @@ class Group(Pausable, kw_only=True):
     misjudged: str = ""
     """A kubelet version that Cluster API takes for outdated, although only its suffix differs."""
     operation: str = ""
+    """Upgate's last write to it."""
     reverted: list[PauseKind] = []
+    """Pauses of ours that someone else has removed."""
 
     @property
     def label(self) -> str:
@@ -195,10 +197,15 @@ class HealthCheckFacts(Struct, frozen=True):
     refusal: str
     """Why it has stopped remediating, if it has."""
 
-    def only_counts_churn(self, snapshot: Snapshot) -> bool:
-        """It takes a Machine that is joining or leaving for one that is not healthy."""
+    def complaint(self, snapshot: Snapshot) -> str:
+        """Empty too where it only takes Machines that are joining or leaving for unhealthy ones."""
         churn = sum(node.phase.in_flight for node in snapshot.nodes)
-        return churn > 0 and self.expected - self.healthy <= churn
+        if churn and self.expected - self.healthy <= churn:
+            return ""
+        if self.refusal:
+            return f"{self.object} repairs no Machine: {self.refusal}."
+        short = self.healthy < self.expected
+        return f"{self.object} finds {self.healthy} of {self.expected} Machines healthy." if short else ""
 
 
 class Facts(Section, kw_only=True):

@@ -113,14 +113,9 @@ def _of_health(snapshot: Snapshot, facts: Facts) -> Iterator[Finding]:
         if report and report.healthy is False:
             message = f"{report.object}: {report.message}."
             yield Finding(id="cluster-unhealthy", level=Level.ERROR, message=message, objects=[report.object])
-    for check in (each for each in facts.health_checks if not each.only_counts_churn(snapshot)):
-        if check.refusal:
-            message = f"{check.object} repairs no Machine: {check.refusal}."
-        elif check.healthy < check.expected:
-            message = f"{check.object} finds {check.healthy} of {check.expected} Machines healthy."
-        else:
-            continue
-        yield Finding(id="health-check", level=Level.WARNING, message=message, objects=[check.object])
+    for check in facts.health_checks:
+        if message := check.complaint(snapshot):
+            yield Finding(id="health-check", level=Level.WARNING, message=message, objects=[check.object])
 
 
 def _of_merging(facts: Facts, steps: list[Step]) -> Iterator[Finding]:

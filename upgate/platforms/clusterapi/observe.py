@@ -31,7 +31,7 @@ def observe(look: Look) -> Iterator[Sighting]:
     inventory = Inventory(look.source, look.only)
     for family in inventory.families():
         brief, snapshot = look.brief(family.key), _blank(family)
-        own, guests = _saved_beside(family, look.source) or _guest(brief, snapshot)
+        own, guests = _saved_beside(family, look.source) or _guest(family, brief, snapshot)
         try:
             _fill(snapshot, family, inventory, guests, brief, look)
         except Exception:  # One odd Cluster must not blind us to the others.
@@ -59,21 +59,34 @@ def _saved_beside(family: Family, source: Source) -> tuple[Source, dict[str, Nod
     """Saved files can hold the workload cluster's Nodes beside the objects that manage it."""
     if source.client is not None or not source.serves(NODES):
         return None
-    names = {machine.status.node_ref.name for machine in family.of(MACHINES)}
-    names |= {ref.name for pool in family.of(POOLS) for ref in pool.status.node_refs}
+    names = _node_names(family)
     guests = {node.name: node for node in source.read(NODES) if node.name in names}
     return (source, guests) if guests else None
 
 
-def _guest(brief: Brief, snapshot: Snapshot) -> tuple[Source | None, dict[str, NodeObject]]:
+def _guest(family: Family, brief: Brief, snapshot: Snapshot) -> tuple[Source | None, dict[str, NodeObject]]:
     why = brief.guest_error
     if brief.guest:
         try:
-            return brief.guest, {node.name: node for node in brief.guest.read(NODES)}
+            guests = {node.name: node for node in brief.guest.read(NODES)}
+            if not _strangers(family, guests):
+                return brief.guest, guests
+            why = "Its connection leads to a cluster with none of its Machines' Nodes. Link the right one."
         except ClusterError as error:
             why = error.message
     snapshot.gaps[NODES.title] = f"The workload cluster cannot be read. {why}" if why else NOT_LINKED
     return None, {}
+
+
+def _node_names(family: Family) -> set[str]:
+    refs = [machine.status.node_ref for machine in family.of(MACHINES)]
+    return {ref.name for ref in (*refs, *(ref for pool in family.of(POOLS) for ref in pool.status.node_refs))}
+
+
+def _strangers(family: Family, guests: dict[str, NodeObject]) -> bool:
+    """A workload cluster has no ID to compare, but the Machines that are staying name their Nodes."""
+    staying = any(each.status.node_ref.name and not each.metadata.deletion_timestamp for each in family.of(MACHINES))
+    return staying and _node_names(family).isdisjoint(guests)
 
 
 def _fill(

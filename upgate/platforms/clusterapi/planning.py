@@ -10,8 +10,9 @@ from upgate.errors import BadInput
 from upgate.plan import Mode, Plan, PlanRequest, Step, StepKind
 from upgate.platforms.clusterapi import images, route
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Facts, Group, Shape
-from upgate.platforms.clusterapi.releases import allowed_lag, behind, minors_between, reached, same, too_new, too_old
+from upgate.platforms.clusterapi.releases import behind, reached, same
 from upgate.platforms.clusterapi.route import Move
+from upgate.platforms.skew import allowed_lag, minors_between, too_new, too_old
 from upgate.snapshot import PauseKind, Snapshot
 from upgate.words import count, some
 

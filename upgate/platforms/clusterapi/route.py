@@ -9,7 +9,8 @@ from upgate.errors import BadInput
 from upgate.plan import PlanRequest
 from upgate.platforms.clusterapi.facts import Facts, TopologyFacts
 from upgate.platforms.clusterapi.objects import RKE2
-from upgate.platforms.clusterapi.releases import behind, minor, minors_between, names_only_minor, same, too_old
+from upgate.platforms.clusterapi.releases import behind, minor, names_only_minor, same
+from upgate.platforms.skew import minors_between, too_old
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ def _arrived(stage: Stage) -> bool:
 
 def _done(stage: Stage) -> bool:
     group, pool, facts = stage.group, stage.pool, stage.facts
-    if MACHINES.title in stage.snapshot.gaps and group.shape is not Shape.HOSTED:
+    if stage.blind:
         return False
     if stage.step.to_version is None:
         kept = [pause for pause in pool.pauses if pause.ours or pause.kind not in stage.step.expected_pauses]
@@ -139,7 +139,7 @@ def _done(stage: Stage) -> bool:
 
 def _in_flight(stage: Stage) -> list[str]:
     group, namespace = stage.group, stage.group.address.namespace
-    if MACHINES.title in stage.snapshot.gaps and group.shape is not Shape.HOSTED:
+    if stage.blind:
         return ["Machines that cannot be read"]
     moving = [
         reference(MACHINES.kind, node.machine, namespace) if node.machine else reference("Node", node.name)

@@ -4,7 +4,8 @@ from functools import cached_property
 
 from upgate.plan import Mode, Step
 from upgate.platforms.clusterapi import images
-from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Facts, Group
+from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Facts, Group, Shape
+from upgate.platforms.clusterapi.objects import MACHINES, SETS
 from upgate.platforms.clusterapi.releases import behind, reached, same
 from upgate.script import Situation
 from upgate.snapshot import Pool
@@ -44,11 +45,18 @@ class Stage:
         return self.step.to_version or declared
 
     @property
+    def blind(self) -> bool:
+        """The group has Machines, and they could not be read."""
+        return MACHINES.title in self.snapshot.gaps and self.group.shape is not Shape.HOSTED
+
+    @property
     def rolls_nothing(self) -> bool:
         """It only lifts a pause, from a group that is already what it declares."""
         if self.step.driver != DRIVER or self.step.to_version or self.gated:
             return False
         group = self.group
+        if self.blind or (group.shape is Shape.DEPLOYMENT and SETS.title in self.snapshot.gaps):
+            return False
         return group.acknowledged and not group.outdated and same(group.spec_version, self.version)
 
     @property

@@ -7,13 +7,11 @@ from upgate import node_health
 from upgate.kube.objects import Condition, reference
 from upgate.platforms.hypershift.chains import LinkState
 from upgate.platforms.hypershift.facts import POOL_HEALTH, ClusterFacts, Facts, PoolFacts, Releasable
-from upgate.platforms.hypershift.nodes import JOINING
 from upgate.platforms.hypershift.objects import pause_end
 from upgate.snapshot import Assessment, Finding, Level, Node, Phase, Pool, Snapshot
 from upgate.words import count, one_line
 
 STATUS_DEADLINE = timedelta(minutes=10)
-IN_PLACE_DEADLINE = timedelta(minutes=30)
 
 CLUSTER_HEALTH = {
     "Available": "False",
@@ -31,20 +29,15 @@ def describe(condition: Condition) -> str:
     return f"{condition.type}={condition.status}{reason}: {one_line(condition.message, 500)}".rstrip(": ")
 
 
-def find(snapshot: Snapshot, facts: Facts, previous: Snapshot | None, now: datetime) -> Iterator[Finding]:
+def find(snapshot: Snapshot, facts: Facts, now: datetime) -> Iterator[Finding]:
     yield from _of_the_cluster(snapshot, facts)
-    before = {node.identity: node for node in previous.nodes} if previous else {}
     for pool in snapshot.pools:
         state = facts.pools.get(pool.name)
         if state:
             yield from _of_a_pool(pool, state, now)
             yield from _of_mirrors(state)
         for node in pool.nodes:
-            if state and state.in_place and node.phase.in_flight and previous:
-                # The clock runs from the start of the node's update, through all of its phases.
-                old = before.get(node.identity)
-                node.since = old.since if old and old.phase.in_flight else now
-            if finding := _of_a_node(node, state, now):
+            if finding := _of_a_node(node, pool.name, now):
                 yield finding
 
 
@@ -169,23 +162,20 @@ def _of_mirrors(pool: PoolFacts) -> Iterator[Finding]:
         yield Finding(id=id_, level=level, message=message, objects=[link.object, pool.object], detail=link.diff)
 
 
-def _of_a_node(node: Node, pool: PoolFacts | None, now: datetime) -> Finding | None:
+def _of_a_node(node: Node, pool: str, now: datetime) -> Finding | None:
     def finding(id_: str, level: Level, message: str, detail: str = "") -> Finding:
         objects = [reference("Node", node.name)]
         return Finding(id=id_, level=level, message=message, objects=objects, detail=detail, since=node.since)
 
-    age = now - (node.since or now)
     if node.assessment is Assessment.DEGRADED:
         message = f"Node {node.name} is degraded: {one_line(node.message, 160)}"
         return finding("node-degraded", Level.ERROR, message, node.message)
-    if node.phase is Phase.PROVISIONING and age > JOINING:
-        node.assessment = Assessment.SLOW
+    if node.assessment is Assessment.SLOW:
         return finding("machine-slow", Level.WARNING, f"Machine {node.machine} has not become a ready node.")
-    if pool and pool.in_place and node.phase.in_flight and age > IN_PLACE_DEADLINE:
-        node.assessment = Assessment.STALLED
+    if node.assessment is Assessment.STALLED:
         message = (
             f"The in-place update of node {node.name} has stalled while {node.phase}. In the guest cluster, "
-            f"look at the pod machine-config-daemon-{node.name} in the namespace {pool.name}-upgrade."
+            f"look at the pod machine-config-daemon-{node.name} in the namespace {pool}-upgrade."
         )
         detail = f"Config: {node.current_config}\nDesired: {node.desired_config}"
         return finding("in-place-stalled", Level.ERROR, message, detail)

@@ -9,7 +9,7 @@ from upgate.kube.saved import SavedSource
 from upgate.kube.source import Source
 from upgate.look import Brief, Reader
 from upgate.platforms.hypershift.inventory import Hosted
-from upgate.platforms.ocp.objects import CLUSTER_VERSION
+from upgate.platforms.ocp.objects import CLUSTER_VERSION, ClusterVersion
 
 UNLINKED = (
     "No guest connection is linked, so Nodes, guest kubelet mirrors, disruption budgets and NodeHealthChecks "
@@ -38,17 +38,18 @@ def reach(hosted: Hosted, brief: Brief, management: Source) -> Guest:
     if brief.guest is None:
         return Guest(gap=f"The guest cluster cannot be read. {brief.guest_error}" if brief.guest_error else UNLINKED)
     try:
-        nodes = brief.guest.read(NODES)
+        nodes, other = brief.guest.read(NODES), _other_cluster(hosted, brief.guest.read(CLUSTER_VERSION))
     except ClusterError as error:
         return Guest(gap=f"The guest cluster cannot be read. {error.message}")
-    if other := _other_cluster(hosted, brief.guest):
-        return Guest(gap=f"The guest connection leads to another cluster, with the ID {other}. Link the right one.")
+    if other:
+        return Guest(gap=f"The guest connection leads to another cluster, with {other}. Link the right one.")
     return Guest(own=brief.guest, configs=brief.guest, nodes=nodes)
 
 
 def _saved(hosted: Hosted, files: Source) -> Guest:
     nodes = hosted.saved_nodes
-    whole = bool(nodes) and len(nodes) == len(files.read(NODES)) and not _other_cluster(hosted, files)
+    saved = Reader(files, {}).want(CLUSTER_VERSION)
+    whole = bool(nodes) and len(nodes) == len(files.read(NODES)) and not (saved and _other_cluster(hosted, saved))
     return Guest(
         own=files if whole else None,
         configs=files if hosted.saved_guest else None,
@@ -57,7 +58,10 @@ def _saved(hosted: Hosted, files: Source) -> Guest:
     )
 
 
-def _other_cluster(hosted: Hosted, source: Source) -> str:
+def _other_cluster(hosted: Hosted, found: list[ClusterVersion]) -> str:
+    """What shows that this ClusterVersion is not the hosted cluster's, if anything does."""
     expected = hosted.cluster.spec.get("clusterID") if hosted.cluster else None
-    found = "".join(each.spec.cluster_id for each in Reader(source, {}).want(CLUSTER_VERSION))
-    return found if expected and found != expected else ""
+    cluster_id = "".join(each.spec.cluster_id for each in found)
+    if not expected or cluster_id == expected:
+        return ""
+    return f"the ID {cluster_id}" if cluster_id else "no cluster ID"

@@ -103,7 +103,6 @@ class NodeVersion(Model):
     ocp_version: str = ""
     kubelet_version: str = ""
     ready_node_count: int = 0
-    unready_node_count: int = 0
 
 
 class NodesInfo(Model):
@@ -125,6 +124,7 @@ class NodePool(Object):
 
 class Bootstrap(Model):
     data_secret_name: str = ""
+    """It changes with the configuration, and so tells an outdated Machine from its template."""
 
 
 class MachineSpec(Model):

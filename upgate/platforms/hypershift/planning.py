@@ -6,7 +6,7 @@ from upgate.plan import Mode, Plan, PlanRequest, Step, StepKind
 from upgate.platforms.hypershift.chains import LinkState
 from upgate.platforms.hypershift.facts import ClusterFacts, Facts, PoolFacts
 from upgate.platforms.ocp.releases import channel_reaching, minors_between
-from upgate.platforms.ocp.route import checked_hops, given_images
+from upgate.platforms.ocp.route import checked_hops, given_images, named_versions
 from upgate.snapshot import Snapshot
 from upgate.words import some
 
@@ -36,8 +36,8 @@ def _version_change(
     snapshot: Snapshot, facts: Facts, pools: list[PoolFacts], request: PlanRequest, target: str
 ) -> Plan:
     cluster, mode = facts.cluster, request.mode or Mode.DRIVE
-    hops = _hops(cluster, [*map(versions.normalise, request.via), target])
-    images = given_images(request, target, hops)
+    hops = _hops(cluster, named_versions(request))
+    images = given_images(request)
     if hops == [cluster.desired_version] and cluster.finished and not cluster.paused_by_us:
         hops = []
     pools = [pool for pool in pools if pool.version != target or pool.behind or pool.updating or repairable(pool)]

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from upgate import node_health, versions
-from upgate.errors import BadInput
 from upgate.extension import Platform, Right
 from upgate.kube.core import NODES, NodeObject
 from upgate.kube.source import Source
 from upgate.look import Look, Reader, Sighting
 from upgate.plan import Plan, PlanRequest
+from upgate.platforms.kubernetes import planning
 from upgate.platforms.pools import summarise_pool
 from upgate.snapshot import Assessment, ControlPlane, Node, Phase, Role, Snapshot
 
@@ -59,7 +59,7 @@ class Kubernetes(Platform):
         yield Sighting(snapshot, look.source)
 
     def plan(self, snapshot: Snapshot, request: PlanRequest) -> Plan:
-        raise BadInput(f"{snapshot.name} is observed read-only. Give a target version, for a plan of manual steps.")
+        return planning.plan(snapshot, request)
 
 
 def _pool_of(node: NodeObject) -> tuple[Role, str]:

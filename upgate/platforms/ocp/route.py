@@ -12,6 +12,10 @@ from upgate.words import one_line, some
 _IMAGE = re.compile(r"[A-Za-z0-9][\w.-]*(:[0-9]+)?(/[a-z0-9][\w.-]*)+(:\w[\w.-]{0,127}|@sha256:[0-9a-f]{64})", re.ASCII)
 
 
+def named_versions(request: PlanRequest) -> list[str]:
+    return [versions.normalise(each) for each in (*request.via, request.target_version or "")]
+
+
 def checked_hops(start: str, hops: list[str], *, finished: bool) -> list[str]:
     """They begin with `start` only where that is the target, or where the update to it is still to be adopted."""
     if finished and len(hops) > 1 and hops[0] == start:
@@ -28,13 +32,11 @@ def checked_hops(start: str, hops: list[str], *, finished: bool) -> list[str]:
     return hops
 
 
-def given_images(request: PlanRequest, target: str, hops: list[str]) -> dict[str, str]:
+def given_images(request: PlanRequest) -> dict[str, str]:
     images = {versions.normalise(key): image for key, image in (request.option("images", dict[str, str]) or {}).items()}
     for version, image in images.items():
-        if version not in (target, *hops):
-            raise BadInput(
-                f"`images` names {version}, which is not on the way. The plan goes to {some(hops or [target])}."
-            )
+        if version not in (named := named_versions(request)):
+            raise BadInput(f"`images` names {version}, which is not on the way. The plan goes to {some(named)}.")
         # The API admits any text, and the mistake would only show later, in a condition.
         if len(image) > 1000 or not _IMAGE.fullmatch(image):
             raise BadInput(

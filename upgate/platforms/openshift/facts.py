@@ -25,6 +25,8 @@ class PoolFacts(Struct, kw_only=True):
     """The controller has seen the pool's present spec."""
     target_version: str | None
     degraded: str | None
+    reported: bool = True
+    """Its status has conditions, so that the lack of a bad one means something."""
 
 
 class Facts(Section):
@@ -104,6 +106,7 @@ def pool_facts(pool: MachineConfigPool, target_version: str | None) -> PoolFacts
         acknowledged=pool.status.observed_generation >= pool.metadata.generation,
         target_version=target_version,
         degraded=max((each.message or each.reason or each.type for each in bad), key=len, default=None),
+        reported=bool(pool.status.conditions),
     )
 
 

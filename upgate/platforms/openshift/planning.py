@@ -4,7 +4,7 @@ from upgate import versions
 from upgate.errors import BadInput
 from upgate.plan import Mode, Plan, PlanRequest, Step, StepKind
 from upgate.platforms.ocp.releases import CHANNEL, channel_reaching, has_extended_support, minors_between
-from upgate.platforms.ocp.route import checked_hops, given_images
+from upgate.platforms.ocp.route import checked_hops, given_images, named_versions
 from upgate.platforms.openshift.facts import Facts
 from upgate.snapshot import PauseKind, Pool, Role, Snapshot
 from upgate.words import some
@@ -36,8 +36,8 @@ def plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
 
 def _version_change(snapshot: Snapshot, facts: Facts, pools: list[Pool], request: PlanRequest, target: str) -> Plan:
     mode = request.mode or Mode.DRIVE
-    hops = _hops(facts, [*map(versions.normalise, request.via), target])
-    images = given_images(request, target, hops)
+    hops = _hops(facts, named_versions(request))
+    images = given_images(request)
     masters = [pool for pool in snapshot.pools if pool.role is Role.CONTROL_PLANE]
     if hops == [facts.desired_version] and facts.finished and all(pool.updated == pool.total for pool in masters):
         hops = []

@@ -1,7 +1,6 @@
 from contextlib import suppress
 
 from upgate.gate import Gate
-from upgate.plan import StepKind
 from upgate.platforms.clusterapi.facts import DRIVER
 from upgate.platforms.clusterapi.gates.control_plane import control_plane, etcd
 from upgate.platforms.clusterapi.gates.declared_version import declared_version
@@ -20,7 +19,7 @@ _READINESS = (preflight, version_skew, other_rollouts, other_pauses, declared_ve
 
 
 def for_step(situation: Situation) -> tuple[Gate, ...]:
-    if situation.step.kind in (StepKind.PREPARE, StepKind.REPAIR):
+    if not situation.needs_health:
         return ()
     with suppress(MissingEvidence):  # The gates themselves say what is missing.
         if Stage(situation).rolls_nothing:  # Ill health is no reason to keep a group from repairing itself.

@@ -44,12 +44,10 @@ def remediation(situation: Situation) -> Verdict | None:
     remedy = "Wait for the remediation to end, or repair the Machine by hand."
     verdicts = [each for group in groups for each in _judge(stage, group, group.suffering(Ailment.MARKED), remedy)]
 
-    for check in (each for each in checks if not each.only_counts_churn(situation.snapshot)):
-        if check.refusal:
-            message = f"{check.object} repairs no Machine: {check.refusal}."
+    for check in checks:
+        if (message := check.complaint(situation.snapshot)) and check.refusal:
             verdicts.append(failed(message, [check.object], remedy="Repair Machines by hand until it resumes."))
-        elif check.healthy < check.expected:
-            message = f"{check.object} finds {check.healthy} of {check.expected} Machines healthy."
+        elif message:
             verdicts.append(warned(message, [check.object]))
     return worst(verdicts) or (passed("No Machine awaits remediation.") if checks else None)
 

@@ -1,6 +1,6 @@
 from upgate.gate import Verdict, failed, gate, passed
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, Group
-from upgate.platforms.clusterapi.objects import DEPLOYMENTS, MACHINES
+from upgate.platforms.clusterapi.objects import DEPLOYMENTS, MACHINES, POOLS
 from upgate.platforms.clusterapi.releases import behind, reached
 from upgate.platforms.clusterapi.stage import Stage
 from upgate.script import Situation
@@ -10,7 +10,7 @@ from upgate.words import some
 @gate("other-rollouts")
 def other_rollouts(situation: Situation) -> Verdict:
     """A paused group is not rolling, however outdated its Machines are."""
-    situation.snapshot.require(CONTROL_PLANE, MACHINES.title, DEPLOYMENTS.title)
+    situation.snapshot.require(CONTROL_PLANE, MACHINES.title, DEPLOYMENTS.title, POOLS.title)
     stage = Stage(situation)
     rolling = [group for group in stage.facts.groups if _rolls_apart(stage, group)]
     if not rolling:

@@ -5,8 +5,9 @@ from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
 from upgate.kube.objects import reference
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, Group
 from upgate.platforms.clusterapi.objects import DEPLOYMENTS, MACHINES, POOLS
-from upgate.platforms.clusterapi.releases import allowed_lag, behind, minors_between, too_new, too_old
+from upgate.platforms.clusterapi.releases import behind
 from upgate.platforms.clusterapi.stage import Stage
+from upgate.platforms.skew import allowed_lag, minors_between, too_new, too_old
 from upgate.script import Situation
 from upgate.words import some
 

@@ -1,11 +1,12 @@
 from upgate import versions
-from upgate.gate import Verdict, failed, gate, passed, unknown
+from upgate.gate import Verdict, failed, gate, passed
+from upgate.kube.objects import reference
 from upgate.plan import StepKind
 from upgate.platforms.hypershift.facts import ClusterFacts, Facts, PoolFacts
 from upgate.platforms.hypershift.planning import ALLOWED_LAG
 from upgate.platforms.ocp.releases import minors_between
+from upgate.platforms.ocp.verdicts import lag, skipped_minor
 from upgate.script import Situation
-from upgate.words import some
 
 
 @gate("version-skew")
@@ -17,17 +18,11 @@ def version_skew(situation: Situation) -> Verdict | None:
         return None
     if step.kind is StepKind.POOL:
         return _pool(facts.pool(step.pool), cluster, target)
-    if minors_between(cluster.desired_version, target) > 1:
-        message = f"{cluster.desired_version} to {target} skips a minor version."
-        return failed(message, [cluster.object], remedy="Plan a hop through each minor.")
-    running = {pool.object: pool.version for pool in situation.snapshot.pools if pool.object and pool.total}
-    if unseen := [name for name, version in running.items() if not versions.try_parse(version)]:
-        return unknown(f"No version is known for {some(unseen)}.", unseen)
-    if behind := [name for name, version in running.items() if minors_between(version, target) > ALLOWED_LAG]:
-        lagging = some(f"{name} runs {running[name]}" for name in behind)
-        message = f"A pool may trail {target} by {ALLOWED_LAG} minors, but {lagging}."
-        return failed(message, behind, remedy="Update those pools first.")
-    return passed(f"Every pool stays within {ALLOWED_LAG} minors of {target}.")
+    if skipped := skipped_minor(cluster.desired_version, target, cluster.object):
+        return skipped
+    situation.snapshot.require("NodePool")
+    unread = (reference("NodePool", name, cluster.namespace) for name in facts.odd_pools)
+    return lag(situation.snapshot.workers, target, ALLOWED_LAG, unread=unread)
 
 
 def _pool(pool: PoolFacts, cluster: ClusterFacts, target: str) -> Verdict:

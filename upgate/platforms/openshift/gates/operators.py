@@ -20,7 +20,6 @@ def operators(situation: Situation) -> Verdict:
     message = some((f"{each.name} is {each.assessment}: {one_line(each.message)}" for each in unwell), separator="; ")
     objects = [reference(OPERATORS.kind, each.name) for each in unwell]
     # Operators blink while their pods move. That is this step's own doing only while nodes are moving.
-    moving = situation.started_at and situation.snapshot.moving
-    if moving and all(each.since and situation.now - each.since < OPERATOR_BLIP for each in unwell):
+    if situation.churning and all(each.since and situation.now - each.since < OPERATOR_BLIP for each in unwell):
         return warned(f"{message} (for less than five minutes, which is usual during an update)", objects)
     return failed(message, objects, remedy="Mend each operator: `oc describe clusteroperator NAME` says more.")

@@ -28,6 +28,9 @@ def pools(situation: Situation) -> Verdict:
 
 def _check(pool: Pool, facts: Facts, situation: Situation) -> Iterator[Verdict]:
     step, objects = situation.step, [pool.object]
+    if pool.total and not facts.pool(pool.name).reported:
+        remedy = "Check the machine-config controller."
+        yield unknown(f"Pool {pool.name} has no status yet.", objects, remedy=remedy, causes=["unreported"])
     if degraded := facts.pool(pool.name).degraded:
         message = f"Pool {pool.name} is degraded: {one_line(degraded, 400)}"
         yield failed(message, objects, remedy="Mend the nodes or the MachineConfig that it names.", causes=["degraded"])

@@ -1,0 +1,62 @@
+"""Upgate cannot upgrade plain Kubernetes, so there every step is someone else's to carry out."""
+
+from itertools import pairwise
+
+from upgate import versions
+from upgate.errors import BadInput
+from upgate.extensions.manual import DRIVER, reached
+from upgate.plan import Mode, Plan, PlanRequest, Step, StepKind
+from upgate.platforms.skew import minors_between, too_old
+from upgate.snapshot import Role, Snapshot
+
+
+def plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
+    if not request.target_version:
+        raise BadInput(f"{snapshot.name} is observed read-only. Give a target version, for a plan of manual steps.")
+    if request.mode is Mode.DRIVE:
+        raise BadInput(f"Upgate does not know how {snapshot.name} is upgraded, so it can only gate. Omit `mode`.")
+    target, plane = request.target_version.strip(), snapshot.control_plane.version or ""
+    if versions.parse(target).major != 1 or not versions.try_parse(plane):
+        raise BadInput(f"{snapshot.name} runs Kubernetes {plane or 'of no known version'}. Give one like v1.35.1.")
+    hops = [hop.strip() for hop in (*request.via, target) if not reached(plane, hop)]
+    masters = [pool.name for pool in snapshot.pools if pool.role is Role.CONTROL_PLANE]
+    at = {pool.name: pool.version for pool in request.ordered(snapshot.workers)}
+
+    steps = []
+    for old, new in pairwise([plane, *hops]):
+        for name, version in at.items():
+            if version and too_old(version, new):
+                steps.append(_pool(name, version, old))
+                at[name] = old
+        steps.append(_control_plane(old, new, masters))
+    steps += [_pool(name, version, target) for name, version in at.items() if not reached(version, target)]
+    if not steps:
+        raise BadInput(f"{snapshot.name} already runs {snapshot.version}. Choose a newer version.")
+    note = "Upgate sets no version here. Your own tool takes each approved step, acts, and reports back."
+    return Plan(target_version=target, mode=Mode.GATE, steps=steps, notes=[note])
+
+
+def _control_plane(old: str, new: str, pools: list[str]) -> Step:
+    if not 0 <= minors_between(old, new) <= 1:
+        raise BadInput(f"A control plane moves up one minor at a time. List those from {old} to {new} in `via`.")
+    return Step(
+        kind=StepKind.MANUAL,
+        driver=DRIVER,
+        title=f"Control plane to {new}",
+        from_version=old,
+        to_version=new,
+        rolls=pools,
+        irreversible="A control plane cannot be taken back to an older version.",
+    )
+
+
+def _pool(name: str, old: str | None, new: str) -> Step:
+    return Step(
+        kind=StepKind.MANUAL,
+        driver=DRIVER,
+        title=f"Pool {name} to {new}",
+        pool=name,
+        from_version=old,
+        to_version=new,
+        rolls=[name],
+    )
