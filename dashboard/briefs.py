@@ -1,8 +1,11 @@
 """What the database knows of a cluster, as a look at it needs to be told."""
 
+from django.db.models import QuerySet
+
 from dashboard import clients, database, snapshots
 from dashboard.models import Cluster, Step
 from dashboard.policies import policy_for
+from dashboard.prepared import prepared
 from upgate.errors import UpgateError
 from upgate.look import Brief
 
@@ -13,9 +16,7 @@ def brief_for(cluster: Cluster) -> Brief:
         guest = clients.guest_source(cluster)
     except UpgateError as error:
         guest_error = error.message
-    steps: list[Step] = []
-    if cluster.step_id:  # It has one whenever a plan is open.
-        steps += Step.objects.filter(upgrade__cluster=cluster, upgrade__outcome="", outcome__in=["", "failed"])
+    steps = _steps_to_come(cluster.pk) if cluster.step_id else []  # It has one whenever a plan is open.
     overdue = [step for step in steps if not step.outcome and step.vigil.overdue]
     brief = Brief(
         previous=snapshots.current(cluster),
@@ -28,3 +29,8 @@ def brief_for(cluster: Cluster) -> Brief:
     )
     database.release()  # The look goes on to wait for the cluster.
     return brief
+
+
+@prepared
+def _steps_to_come(cluster_id: int) -> QuerySet[Step]:
+    return Step.objects.filter(upgrade__cluster=cluster_id, upgrade__outcome="", outcome__in=["", "failed"])

@@ -3,21 +3,27 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from dashboard.models import Cluster, PolicyLayer
+from dashboard.prepared import prepared
 from upgate import policy
 
 
 def layers_for(cluster: Cluster, among: Iterable[PolicyLayer] | None = None) -> list[PolicyLayer]:
     """Widest first."""
     if among is None:
-        among = PolicyLayer.objects.filter(Q(cluster=None) | Q(cluster=cluster))
+        among = _candidates(cluster.pk)
     return sorted((layer for layer in among if layer.covers(cluster)), key=lambda layer: layer.rank)
 
 
 def policy_for(cluster: Cluster, among: Iterable[PolicyLayer] | None = None) -> policy.Policy:
     return _merged(tuple(layer.text for layer in layers_for(cluster, among)))
+
+
+@prepared
+def _candidates(cluster_id: int) -> QuerySet[PolicyLayer]:
+    return PolicyLayer.objects.filter(Q(cluster=None) | Q(cluster=cluster_id))
 
 
 @lru_cache(maxsize=1024)

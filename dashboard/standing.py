@@ -1,12 +1,13 @@
 """An upgrade's rows as the engine's `Standing`, and the engine's answer beside those rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
-from django.db.models import Max, Q, QuerySet
 
-from dashboard import clock, snapshots
+from dashboard import clock, ledger, snapshots
+from dashboard.ledger import Ledger
 from dashboard.models import Approval, Cluster, Hold, Member, Operation, Step, Upgrade
 from dashboard.policies import policy_for
 from upgate import authority
@@ -21,8 +22,7 @@ _PASSED = (State.DONE, State.SKIPPED)
 
 
 @dataclass(frozen=True)
-class StepView:
-    row: Step
+class StepView(Ledger):
     status: Status
     holds: list[Hold]
     """All that cover it, of any scope."""
@@ -37,12 +37,8 @@ class StepView:
     def first_signature(self) -> Approval | None:
         """One that waits for a second person's."""
         now = self.status.situation.now
-        halves = (each for each in self.row.approvals.all() if each.awaits_second and not each.lapsed_at)
+        halves = (each for each in self.approvals if each.awaits_second and not each.lapsed_at)
         return next((each for each in halves if now < each.expires_at), None)
-
-    @property
-    def approval(self) -> Approval | None:
-        return _standing_approval(self.row)
 
     @property
     def unspent_approval(self) -> Approval | None:
@@ -55,7 +51,7 @@ class StepView:
     def lapsed_approval(self) -> Approval | None:
         """The last one, if it lapsed and the step now needs another."""
         waiting = self.status.state in (State.READY, State.BLOCKED)
-        last = max(self.row.approvals.all(), key=lambda each: each.pk, default=None)
+        last = self.approvals[-1] if self.approvals else None
         return last if waiting and last and last.lapsed_at else None
 
     @property
@@ -63,7 +59,7 @@ class StepView:
         """What approving it sends or, once it has ended, what was sent."""
         if not self.row.outcome:
             return self.status.script.start
-        landed = (each for each in self.row.operations.all() if each.state == Operation.State.LANDED)
+        landed = (each for each in self.operations if each.state == Operation.State.LANDED)
         return [msgspec.structs.replace(each.write, applied=True) for each in landed if each.purpose == Purpose.START]
 
     @property
@@ -79,7 +75,7 @@ class StepView:
             return (
                 f"Approval by a second person, after {first.actor}." if first and signed else "Approval by two people."
             )
-        last = max(self.row.operations.all(), key=lambda each: each.pk, default=None)
+        last = self.operations[-1] if self.operations else None
         trouble = last.error if last and last.state != Operation.State.LANDED and self.status.owed else ""
         return f"{self.status.waiting_for} The last attempt failed: {trouble}" if trouble else self.status.waiting_for
 
@@ -108,18 +104,6 @@ class UpgradeView:
         raise Step.DoesNotExist
 
 
-def in_emergency(cluster: Cluster, now: datetime) -> bool:
-    return cluster.emergencies.filter(expires_at__gt=now).exists()
-
-
-def holds_on(upgrade: Upgrade) -> QuerySet[Hold]:
-    wide = Q(scope=Hold.Scope.FLEET) | Q(scope=Hold.Scope.CLUSTER, cluster=upgrade.cluster_id)
-    if upgrade.member:
-        wave = upgrade.member.wave
-        wide |= Q(scope=Hold.Scope.ROLLOUT, rollout=wave.rollout_id) | Q(wave=wave)
-    return Hold.objects.filter(wide | Q(step__upgrade=upgrade), released_at=None).order_by("id")
-
-
 def view(upgrade: Upgrade) -> UpgradeView:
     """Safe without a lock: holds are read before operations, so no write claimed before a hold is missed."""
     cluster, now = upgrade.cluster, clock.now()
@@ -129,19 +113,17 @@ def view(upgrade: Upgrade) -> UpgradeView:
     calendar = Calendar(
         [policy.windows, upgrade.member.wave.rollout.spec.windows if upgrade.member else []], policy.freezes
     )
-    emergency_ends = cluster.emergencies.filter(expires_at__gt=now).aggregate(end=Max("expires_at"))["end"]
-    holds = {hold.pk: hold for hold in holds_on(upgrade)}
-    rows = list(upgrade.steps.prefetch_related("approvals", "waivers", "operations"))
+    emergency_ends = ledger.emergency_ends(cluster, now)
+    holds = {hold.pk: hold for hold in ledger.holds_on(upgrade)}
+    ledgers = ledger.of_steps(upgrade)
     standing = Standing(
         plan=Plan(
             target_version=upgrade.target_version or None,
             mode=Mode(upgrade.mode),
-            steps=[row.spec for row in rows],
+            steps=[each.row.spec for each in ledgers],
             notes=upgrade.notes,
         ),
-        records=[
-            _record(row, [_hold(hold) for hold in holds.values() if hold.step_id == row.pk], cluster) for row in rows
-        ],
+        records=[_record(each, holds.values(), cluster) for each in ledgers],
         snapshot=snapshots.current(cluster),
         observed_at=cluster.observed_at,
         now=now,
@@ -149,11 +131,17 @@ def view(upgrade: Upgrade) -> UpgradeView:
         read_error=cluster.read_error,
         holds=[_hold(hold) for hold in holds.values() if not hold.step_id],
         emergency=bool(emergency_ends),
-        delay=_delay(upgrade, rows, calendar.closed(now), emergency=bool(emergency_ends)),
+        delay=_delay(upgrade, ledgers, calendar.closed(now), emergency=bool(emergency_ends)),
     )
     steps = [
-        StepView(row, status, [holds[hold.id] for hold in status.holds], calendar, emergency_ends)
-        for row, status in zip(rows, evaluate(standing), strict=True)
+        StepView(
+            **vars(each),
+            status=status,
+            holds=[holds[hold.id] for hold in status.holds],
+            calendar=calendar,
+            emergency_ends=emergency_ends,
+        )
+        for each, status in zip(ledgers, evaluate(standing), strict=True)
     ]
     return UpgradeView(upgrade, standing, steps)
 
@@ -162,12 +150,13 @@ def view_step(step: Step) -> StepView:
     return view(step.upgrade).step(step.pk)
 
 
-def _delay(upgrade: Upgrade, rows: list[Step], closed: str, *, emergency: bool) -> str:
-    if upgrade.cluster.upgrades.filter(settled=False, pk__lt=upgrade.pk).exists():
+def _delay(upgrade: Upgrade, steps: list[Ledger], closed: str, *, emergency: bool) -> str:
+    if any(each.pk < upgrade.pk for each in ledger.unsettled_upgrades(upgrade.cluster)):
         return "The plan before this one to finish stopping."
     if closed and not emergency:
         return closed
-    if not (emergency or any(row.started_at for row in rows)) and (other := _busy_relative(upgrade)):
+    about_to_begin = any(each.approval for each in steps) and not any(each.row.started_at for each in steps)
+    if about_to_begin and not emergency and (other := _busy_relative(upgrade)):
         return f"The upgrade of {other} to end: a management cluster and those that it hosts do not move together."
     return NO_PLACE if upgrade.member and not upgrade.member.placed else ""
 
@@ -182,14 +171,9 @@ def _busy_relative(upgrade: Upgrade) -> str | None:
     return (begun if upgrade.member_id else begun.exclude(member=None)).values_list("cluster__name", flat=True).first()
 
 
-def _standing_approval(row: Step) -> Approval | None:
-    return next((each for each in row.approvals.all() if each.lapsed_at is None and not each.awaits_second), None)
-
-
-def _record(row: Step, holds: list[authority.Hold], cluster: Cluster) -> Record:
-    operations = list(row.operations.all())
+def _record(step: Ledger, holds: Iterable[Hold], cluster: Cluster) -> Record:
+    row, operations, approval = step.row, step.operations, step.approval
     landed = [each for each in operations if each.state == Operation.State.LANDED]
-    approval = _standing_approval(row)
     unseen: dict[str, Purpose] = {}
     for each in landed:
         if each.finished_at and each.finished_at >= cluster.observed_at:
@@ -202,10 +186,10 @@ def _record(row: Step, holds: list[authority.Hold], cluster: Cluster) -> Record:
         ended_at=row.ended_at,
         settled=row.settled,
         approval=_approval(approval, landed) if approval else None,
-        holds=holds,
+        holds=[_hold(hold) for hold in holds if hold.step_id == row.pk],
         waivers=[
             authority.Waiver(concern=msgspec.convert(each.concern, authority.Concern), expires_at=each.expires_at)
-            for each in row.waivers.all()
+            for each in step.waivers
         ],
         sending=any(each.state == Operation.State.SENDING for each in operations),
         unseen=unseen,

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from dashboard import bootstrap
+from upgate.cli.progress import working
 from upgate.errors import BadInput, UpgateError
 from workers import stopping
 
@@ -34,7 +35,8 @@ def migrate() -> None:
     Example:
       UPGATE_DATABASE_URL=postgres://upgate@db/upgate upgate migrate
     """
-    bootstrap.start()
+    with working("Migrating"):
+        bootstrap.start()
     click.echo("The database is up to date.", err=True)
 
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache, cached_property
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from dashboard import clients, clock, database, shelf, snapshots
 from dashboard.actions import looks
 from dashboard.briefs import brief_for
 from dashboard.models import Cluster, Connection
+from dashboard.prepared import prepared
 from upgate import engine
 from upgate.errors import UpgateError
 from upgate.kube.live import LiveSource
@@ -84,8 +85,7 @@ def see(
 ) -> Seen:
     """A failure is recorded, and then raised."""
     began, began_monotonic = clock.now(), time.monotonic()
-    wanted = Q(connection=connection) & (Q() if only is None else Q(key=only))
-    known = {each.key: each for each in Cluster.objects.filter(wanted)}
+    known = {each.key: each for each in _clusters(connection.pk) if only in (None, each.key)}
 
     @cache
     def brief(key: str) -> Brief:
@@ -111,6 +111,11 @@ def see(
             logger.exception("Reading %s crashed", connection)
             error = UpgateError("Reading this cluster crashed, which is a fault in Upgate. See the server's log.")
         looks.record_health(connection, began, error.message, error.code)
-        looks.record_failure(wanted, error.message, began)
+        looks.record_failure(Q(connection=connection) & (Q() if only is None else Q(key=only)), error.message, began)
         raise error from None
     return Seen(connection, began, began_monotonic, found, known)
+
+
+@prepared
+def _clusters(connection_id: int) -> QuerySet[Cluster]:
+    return Cluster.objects.filter(connection=connection_id)

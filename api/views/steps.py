@@ -81,9 +81,9 @@ class StepSerializer(serializers.Serializer[StepView]):
     takeable = serializers.BooleanField(source="status.takeable", help_text="It is manual, and may be taken now.")
     errand = serializers.CharField(source="row.errand", help_text="For a manual step: `taken`, and then `reported`.")
     holds = HoldSerializer(many=True)
-    approvals = ApprovalSerializer(many=True, source="row.approvals")
-    waivers = WaiverSerializer(many=True, source="row.waivers")
-    operations = OperationSerializer(many=True, source="row.operations")
+    approvals = ApprovalSerializer(many=True)
+    waivers = WaiverSerializer(many=True)
+    operations = OperationSerializer(many=True)
     started_at = serializers.DateTimeField(source="row.started_at", allow_null=True)
     ended_at = serializers.DateTimeField(source="row.ended_at", allow_null=True)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from django.db import models
 
-from dashboard import access, clock, jobs, snapshots, standing
+from dashboard import access, clock, jobs, ledger, snapshots, standing
 from dashboard.actions.approvals import approve_by_policy
 from dashboard.actions.base import UPGATE, Actor, audit, locked
 from dashboard.actions.members import note_members
@@ -41,7 +41,7 @@ def changing_step(step: Step) -> Iterator[StepView]:
 
 def advance(cluster: Cluster) -> list[UpgradeView]:
     """The caller holds the cluster's lock. Returns the upgrades that had not yet settled."""
-    upgrades = [_catch_up(upgrade) for upgrade in cluster.upgrades.filter(settled=False).order_by("id")]
+    upgrades = [_catch_up(upgrade) for upgrade in ledger.unsettled_upgrades(cluster)]
     for upgrade in upgrades:
         for step in upgrade.steps:
             _note_state(step, upgrade)

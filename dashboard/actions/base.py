@@ -8,10 +8,9 @@ from typing import Any
 
 from django.db import transaction
 
-from dashboard import clock
+from dashboard import clock, ledger
 from dashboard.live.announce import announce, cluster_topic
 from dashboard.models import AuditEntry, Cluster, Fleet, Rollout, Step, Upgrade, User
-from dashboard.standing import in_emergency
 from upgate.authority import Evidence
 from upgate.errors import BadInput
 from upgate.lifecycle import Status
@@ -97,7 +96,7 @@ def audit(
         reason=reason,
         evidence=(evidence or seeing.evidence).digest if seeing else "",
         detail=detail,
-        emergency=bool(cluster and in_emergency(cluster, now)),
+        emergency=bool(cluster and ledger.emergency_ends(cluster, now)),
         cluster_name=cluster.name if cluster else "",
         cluster=cluster,
         rollout=about if isinstance(about, Rollout) else None,

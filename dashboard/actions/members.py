@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from django.db.models import QuerySet
+
 from dashboard import jobs, standing
 from dashboard.live.announce import FLEET, announce
 from dashboard.models import Cluster, Member, Upgrade
+from dashboard.prepared import prepared
 from dashboard.standing import NO_PLACE, StepView, UpgradeView
 from upgate import vigilance
 from upgate.lifecycle import State
@@ -24,7 +27,7 @@ _STAGES = {
 def note_members(cluster: Cluster, upgrades: list[UpgradeView]) -> None:
     """The caller holds the cluster's lock, and has just advanced these, its unsettled upgrades."""
     views = {view.row.pk: view for view in upgrades}
-    for member in cluster.memberships.filter(wave__rollout__outcome="").select_related("wave"):
+    for member in _memberships(cluster.pk):
         view = views.get(member.upgrade_id or 0)
         if view is None and member.stage == Stage.DONE and not member.wave.soaked_at:
             view = next(map(standing.view, cluster.upgrades.filter(pk=member.upgrade_id or 0)), None)
@@ -36,6 +39,11 @@ def note_members(cluster: Cluster, upgrades: list[UpgradeView]) -> None:
             announce(FLEET)
         if changes.keys() - {"detail"}:
             jobs.enqueue("steer", member.wave.rollout_id)
+
+
+@prepared
+def _memberships(cluster_id: int) -> QuerySet[Member]:
+    return Member.objects.filter(cluster=cluster_id, wave__rollout__outcome="")
 
 
 def _summary(view: UpgradeView) -> dict[str, Any]:

@@ -75,7 +75,7 @@ def _news(view: UpgradeView) -> Iterator[tuple[str, News]]:
 def _of_step(step: StepView, *, wave_asks: bool) -> Iterator[tuple[Event, object, str]]:
     """The event, what tells it from an earlier one of its kind, and the details."""
     row, status = step.row, step.status
-    approvals = len(row.approvals.all())
+    approvals = len(step.approvals)
     # A wave asks for all its steps at once, so only one that falls out of the wave's approval asks for itself.
     if status.state is State.READY and (not wave_asks or (approvals and not step.first_signature)):
         lapsed = step.lapsed_approval

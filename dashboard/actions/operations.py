@@ -42,7 +42,7 @@ def find_work(cluster_id: int) -> Work:
         unsettled=[
             operation
             for step in steps
-            for operation in step.row.operations.all()
+            for operation in step.operations
             if operation.state == Operation.State.SENDING
             and (operation.lease_until <= now or _revoked(operation, step))
         ],

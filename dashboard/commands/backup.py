@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from dashboard import bootstrap
+from upgate.cli.progress import working
 from upgate.errors import BadInput, UpgateError
 
 
@@ -25,7 +26,8 @@ def backup(file: Path) -> None:
             "This database does not have this version's tables. Check UPGATE_DATABASE_URL and UPGATE_DATA_DIR, "
             "and back up with the version that it runs."
         )
-    header = backup.write(file)
+    with working("Saving"):
+        header = backup.write(file)
     click.echo(f"Saved {header.rows:,} rows. Keep UPGATE_ENCRYPTION_KEY too, and not beside them.", err=True)
 
 
@@ -48,7 +50,9 @@ def restore(file: Path | None, in_place: bool) -> None:
     from dashboard.actions.recovery import distrust_the_past
 
     if file:
-        click.echo(f"Restored {backup.restore(SHELL, file).rows:,} rows.", err=True)
+        with working("Restoring"):
+            header = backup.restore(SHELL, file)
+        click.echo(f"Restored {header.rows:,} rows.", err=True)
     else:
         distrust_the_past(SHELL, "a copy of the database")
     click.echo("Every approval has lapsed, and the fleet is held until someone releases it.", err=True)

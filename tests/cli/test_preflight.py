@@ -50,6 +50,14 @@ def saved(standin, tmp_path):
     return tmp_path
 
 
+def test_a_budget_whose_pods_were_not_saved_is_unknown(saved):
+    assert gates("--to", "1.34.9", "--from", saved)[1]["drains"]["result"] == "fail"
+    pods = saved / "pods.yaml"
+    pods.write_text(pods.read_text().replace("namespace: shop", "namespace: elsewhere"))
+    gate = gates("--to", "1.34.9", "--from", saved)[1]["drains"]
+    assert (gate["result"], "lack pods of PodDisruptionBudget/shop/db" in gate["message"]) == ("unknown", True)
+
+
 def test_a_healthy_cluster_exits_0_and_is_not_written_to(standin, live):
     SimulatedOpenShift(standin.api).install()
     result = upgate("preflight", "--to", "4.19.5", *live)

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from upgate.snapshot import Node, Pool, Snapshot
 from upgate.tones import Tone, node_rank, tone
-from upgate.words import count, duration, one_line
+from upgate.words import count, duration, one_line, printable
 
 NODES_SHOWN = 10
 FINDINGS_SHOWN = 30
@@ -19,8 +19,7 @@ _STYLES = {Tone.BAD: "bold red", Tone.WARN: "yellow", Tone.ACTIVE: "cyan", Tone.
 
 
 def plain(text: object, style: str = "", limit: int = 2000) -> Text:
-    line = one_line("" if text is None else str(text), limit)
-    return Text("".join(each if each.isprintable() else "?" for each in line), style)
+    return Text(printable(one_line("" if text is None else str(text), limit)), style)
 
 
 def word(state: str) -> Text:
@@ -75,10 +74,7 @@ def _cluster(snapshot: Snapshot, now: datetime, all_nodes: bool) -> Iterator[Ren
     if plane.message:
         yield plain(plane.message, "dim", 300)
 
-    for pool in snapshot.pools:
-        yield Text()
-        yield from _pool(pool, all_nodes)
-    if snapshot.findings:
+    if snapshot.findings:  # Before the pools, since `--watch` shows only what fits the screen.
         rows = table("LEVEL", "FOR", "FINDING")
         shown = snapshot.findings if all_nodes else snapshot.findings[:FINDINGS_SHOWN]
         for finding in shown:
@@ -88,6 +84,9 @@ def _cluster(snapshot: Snapshot, now: datetime, all_nodes: bool) -> Iterator[Ren
         yield from (Text(), rows)
         if len(shown) < len(snapshot.findings):
             yield plain(f"… and {count(len(snapshot.findings) - len(shown), 'more finding')} (--all-nodes)", "dim")
+    for pool in snapshot.pools:
+        yield Text()
+        yield from _pool(pool, all_nodes)
     if snapshot.gaps:
         yield from (Text(), plain("Not seen: " + " ".join(dict.fromkeys(snapshot.gaps.values())), "dim"))
 

@@ -70,6 +70,10 @@ class _Section:
             raise _bad(f"names {path} as its `{key}`, which cannot be read: {error.strerror}.") from None
 
 
+_Source = tuple[list[_File], Path | None]
+"""A file's documents, and the folder that its relative paths start from."""
+
+
 def from_text(text: str | bytes, context: str | None = None, *, profiles: str = "") -> Credentials:
     """Credentials from a kubeconfig that someone sent us. `profiles` is the file that allows exec plugins."""
     credentials = _credentials([(_parse(text, "The kubeconfig"), None)], context)
@@ -87,9 +91,13 @@ def from_environment(path: Path | None = None, context: str | None = None) -> Cr
     if not paths:
         raise _bad(f"was not found at {candidates[0]}. Give one with --kubeconfig, or set KUBECONFIG.")
     try:
-        return _credentials([(_parse(each.read_bytes(), str(each)), each.resolve().parent) for each in paths], context)
+        sources: list[_Source] = [(_parse(each.read_bytes(), str(each)), each.resolve().parent) for each in paths]
     except OSError as error:
         raise _bad(f"{error.filename} cannot be read: {error.strerror}.") from None
+    try:
+        return _credentials(sources, context)
+    except BadInput as error:
+        raise BadInput(f"{', '.join(map(str, paths))}: {error.message}", code=error.code) from None
 
 
 def in_a_pod() -> bool:
@@ -121,7 +129,7 @@ def _unlisted(documents: Iterable[Any]) -> Iterator[Any]:
         yield from items if isinstance(items, list) else [document]
 
 
-def _credentials(sources: list[tuple[list[_File], Path | None]], context: str | None) -> Credentials:
+def _credentials(sources: list[_Source], context: str | None) -> Credentials:
     sections: dict[str, dict[str, _Section]] = {"cluster": {}, "user": {}, "context": {}}
     for files, folder in sources:
         for file in files:

@@ -9,7 +9,7 @@ import msgspec
 
 from upgate.extensions.drains.eviction import Obstacle, obstacle, suspects
 from upgate.extensions.drains.objects import BUDGETS, PODS, TAINTED_NODES, Budget, Pod
-from upgate.kube.errors import ClusterError
+from upgate.kube.errors import ClusterError, Reason
 from upgate.kube.kinds import Kind
 from upgate.kube.source import Source
 from upgate.look import Look, Reader
@@ -78,6 +78,8 @@ def _find_obstacles(
     section.complete = predict or len(by_budget) <= len(nodes)
     queries = by_budget if section.complete else [PODS.where(fields={"spec.nodeName": node.name}) for node in nodes]
 
+    if section.complete and source.client is None:
+        _require_saved_pods(source, [each for group in budgets.values() if suspects(group) for each in group])
     if section.complete and len(queries) > CHEAP_QUERIES:
         section.fingerprint = hashlib.sha256(msgspec.json.encode([budgets, [node.name for node in nodes]])).hexdigest()
         if section.fingerprint == earlier.fingerprint and earlier.read_at and now - earlier.read_at < REUSE:
@@ -86,6 +88,18 @@ def _find_obstacles(
     found = {obstacle(pod, budgets.get(pod.metadata.namespace, [])) for pod in _pods(source, queries)}
     section.obstacles = sorted(filter(None, found), key=lambda each: (each.node, each.pod))
     section.read_at = now if section.fingerprint else None
+
+
+def _require_saved_pods(source: Source, budgets: list[Budget]) -> None:
+    """Files can hold a budget without its pods, which would then seem to be on no node."""
+    for budget in budgets:
+        selector, status = budget.spec.selector, budget.status
+        pods = source.read(PODS.where(namespace=budget.metadata.namespace))
+        saved = sum(selector.matches(pod.metadata.labels) for pod in pods) if selector else 0
+        if saved < max(status.current_healthy, min(1, status.expected_pods)):
+            raise ClusterError(
+                Reason.NOT_SAVED, f"The saved files lack pods of {budget.reference}. Save that namespace's pods too."
+            )
 
 
 def _pods(source: Source, queries: list[Kind[Pod]]) -> list[Pod]:

@@ -27,7 +27,6 @@ class LoggedRequest:
     target: Target
     user: str | None
     status: int | None = None  # Until there is an answer.
-    bytes_sent: int = 0
     arrived: float = field(default_factory=time.monotonic)
 
 

@@ -56,7 +56,7 @@ class Handler(BaseHTTPRequestHandler):
         elif isinstance(reply, Watch):
             self._stream(reply, logged, epoch)
         else:
-            self._send(logged.status, reply, fault.retry_after, logged)
+            self._send(logged.status, reply, fault.retry_after)
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = serve
 
@@ -101,12 +101,8 @@ class Handler(BaseHTTPRequestHandler):
             return error.status, _status(error)
         return 201 if logged.target.verb == "create" else 200, reply
 
-    def _send(
-        self, status: int, reply: Any, retry_after: int | None = None, logged: LoggedRequest | None = None
-    ) -> None:
+    def _send(self, status: int, reply: Any, retry_after: int | None = None) -> None:
         data = msgspec.json.encode(reply)
-        if logged:
-            logged.bytes_sent = len(data)
         aggregated = isinstance(reply, dict) and reply.get("kind") == "APIGroupDiscoveryList"
         self.send_response_only(status)
         self.send_header("Content-Type", AGGREGATED if aggregated else JSON)
@@ -137,9 +133,9 @@ class Handler(BaseHTTPRequestHandler):
                 if time.monotonic() >= bookmark_at:
                     events += [watch.bookmark()] if watch.wants_bookmarks else []
                     bookmark_at = self._next_bookmark(deadline)
-                self._send_events(events, logged)
+                self._send_events(events)
         except ApiError as error:
-            self._send_events([{"type": "ERROR", "object": _status(error)}], logged)
+            self._send_events([{"type": "ERROR", "object": _status(error)}])
         self.wfile.write(b"0\r\n\r\n")
 
     def _next_bookmark(self, deadline: float) -> float:
@@ -147,9 +143,8 @@ class Handler(BaseHTTPRequestHandler):
         now = time.monotonic()
         return min(now + self.cluster.bookmark_seconds, deadline - 2 if deadline - 2 > now else deadline + 1)
 
-    def _send_events(self, events: list[Object], logged: LoggedRequest) -> None:
+    def _send_events(self, events: list[Object]) -> None:
         if data := b"".join(msgspec.json.encode(event) + b"\n" for event in events):
-            logged.bytes_sent += len(data)
             self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
             self.wfile.flush()
 
