@@ -17,7 +17,7 @@ def prepared(build: Callable[P, QuerySet[M]]) -> Callable[P, list[M]]:
     @cache
     def compiled() -> tuple[type[M], str, tuple[Any, ...], range]:
         stand_ins = range(-len(signature(build).parameters), 0)  # No row has such an id.
-        rows = build(*stand_ins)  # type: ignore[arg-type, call-arg]
+        rows = build(*stand_ins)  # type: ignore[call-arg]
         return rows.model, *rows.query.sql_with_params(), stand_ins
 
     @wraps(build)

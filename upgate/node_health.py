@@ -7,6 +7,8 @@ from upgate.kube.objects import reference
 from upgate.snapshot import Finding, Level, Node, Trouble
 
 NOT_READY = "Ready"
+UNAVAILABLE = {NOT_READY, "DiskPressure", "NetworkUnavailable"}
+"""With one of these, a node counts against its pool's `maxUnavailable`."""
 
 _TROUBLES = {
     NOT_READY: "Not ready",

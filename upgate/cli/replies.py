@@ -41,7 +41,8 @@ def step(reply: Json) -> Lines:
 
 
 def upgrade(reply: Json) -> Lines:
-    yield f"upgrade/{reply['id']}  to {reply['target_version'] or 'no new version'}  {reply['state']}"
+    target = f"  to {reply['target_version']}" if reply["target_version"] else ""
+    yield f"upgrade/{reply['id']}{target}  {reply['state']}"
     yield from table(reply["steps"], "id", "title", "state", "waiting_for", indent="  ")
     yield from (f"  {note}" for note in reply["notes"])
 

@@ -2,14 +2,12 @@ from collections.abc import Iterator
 
 from upgate.gate import Verdict, failed, gate, passed, warned, worst
 from upgate.kube.objects import reference
-from upgate.node_health import NOT_READY
+from upgate.node_health import UNAVAILABLE
 from upgate.script import Situation
 from upgate.snapshot import Assessment, Finding, Level, Node, Pool, Snapshot
 from upgate.words import count, some
 
 REMEDY = "Uncordon or repair those nodes, or raise the pool's maxUnavailable."
-
-_TAKES_ROOM = {NOT_READY, "DiskPressure", "NetworkUnavailable"}
 
 
 @gate("room-to-roll")
@@ -50,7 +48,7 @@ def _down(pool: Pool) -> list[Node]:
 
 
 def _why_down(node: Node) -> str:
-    troubles = (trouble.message.lower() for trouble in node.troubles if trouble.condition in _TAKES_ROOM)
+    troubles = (trouble.message.lower() for trouble in node.troubles if trouble.condition in UNAVAILABLE)
     return next(troubles, "cordoned" if node.cordoned else "degraded" if node.assessment is Assessment.DEGRADED else "")
 
 

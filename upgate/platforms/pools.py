@@ -3,6 +3,17 @@
 from upgate import versions
 from upgate.snapshot import Assessment, Node, Phase, Pool, Role
 
+_ASSESSMENTS = {
+    Phase.UPDATED: Assessment.COMPLETED,
+    Phase.PAUSED: Assessment.EXCLUDED,
+    Phase.PENDING: Assessment.OUTDATED,
+}
+
+
+def assess_phase(phase: Phase) -> Assessment:
+    """Of a node with nothing wrong."""
+    return _ASSESSMENTS.get(phase, Assessment.PROGRESSING)
+
 
 def summarise_pool(name: str, role: Role, nodes: list[Node]) -> Pool:
     return Pool(

@@ -10,16 +10,11 @@ from upgate.platforms.hypershift.facts import PoolFacts
 from upgate.platforms.hypershift.objects import TARGET_CONFIG, Machine, MachineGroup, NodeVersion
 from upgate.platforms.ocp.objects import MACHINE_CONFIG
 from upgate.platforms.ocp.releases import kubernetes_release
+from upgate.platforms.pools import assess_phase
 from upgate.snapshot import Assessment, Node, Phase, Trouble
 
 JOINING = timedelta(minutes=30)
 """How long a new machine may take to become ready before that counts as a fault."""
-
-_ASSESSMENTS = {
-    Phase.UPDATED: Assessment.COMPLETED,
-    Phase.PAUSED: Assessment.EXCLUDED,
-    Phase.PENDING: Assessment.OUTDATED,
-}
 
 
 @dataclass(frozen=True)
@@ -119,7 +114,7 @@ def stray(item: NodeObject) -> Node:
 
 
 def assess(node: Node, failure: str = "") -> Node:
-    node.assessment = _ASSESSMENTS.get(node.phase, Assessment.PROGRESSING)
+    node.assessment = assess_phase(node.phase)
     if failure:
         node.assessment, node.message = Assessment.DEGRADED, failure
     elif not node.phase.in_flight and (node.troubles or node.cordoned):

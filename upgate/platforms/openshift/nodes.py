@@ -6,15 +6,10 @@ from upgate import node_health
 from upgate.kube.core import NodeObject
 from upgate.platforms.ocp.objects import MACHINE_CONFIG
 from upgate.platforms.openshift.objects import MachineConfigPool
+from upgate.platforms.pools import assess_phase
 from upgate.snapshot import Assessment, Node, Phase
 
 _PREFIX = f"{MACHINE_CONFIG}/"
-_UNAVAILABLE = {node_health.NOT_READY, "DiskPressure", "NetworkUnavailable"}
-_ASSESSMENTS = {
-    Phase.UPDATED: Assessment.COMPLETED,
-    Phase.PAUSED: Assessment.EXCLUDED,
-    Phase.PENDING: Assessment.OUTDATED,
-}
 
 
 def pools_of(node: NodeObject, pools: Sequence[MachineConfigPool]) -> list[MachineConfigPool]:
@@ -48,7 +43,7 @@ def managed_node(item: NodeObject, pool: MachineConfigPool, config_versions: Map
     else:
         phase = Phase.PAUSED if pool.spec.paused else Phase.PENDING
 
-    node = _node(item, phase, _ASSESSMENTS.get(phase, Assessment.PROGRESSING))
+    node = _node(item, phase, assess_phase(phase))
     node.version, node.current_config, node.desired_config = version, current, desired
     if desired and state in ("Degraded", "Unreconcilable"):
         node.assessment, node.message = Assessment.DEGRADED, notes.get(_PREFIX + "reason") or state
@@ -87,7 +82,7 @@ def _phase_in_flight(notes: Mapping[str, str]) -> Phase:
 
 def _unavailable(node: Node, *, settled: bool) -> str:
     for trouble in node.troubles:
-        if trouble.condition in _UNAVAILABLE:
+        if trouble.condition in node_health.UNAVAILABLE:
             return trouble.message
     if node.cordoned:
         return "Cordoned"

@@ -9,6 +9,7 @@ from upgate.kube.objects import reference
 from upgate.look import Look, Reader
 from upgate.platforms import pauses
 from upgate.platforms.ocp.objects import CLUSTER_VERSION, MACHINE_CONFIG
+from upgate.platforms.ocp.updates import offers
 from upgate.platforms.openshift import config_nodes, control_plane, findings, nodes
 from upgate.platforms.openshift.facts import Facts, missing_acks, pool_facts, version_facts
 from upgate.platforms.openshift.objects import (
@@ -23,7 +24,7 @@ from upgate.platforms.openshift.objects import (
     MachineConfigPool,
 )
 from upgate.platforms.pools import nodes_allowed, summarise_pool
-from upgate.snapshot import Assessment, Finding, Level, Node, Offer, PauseKind, Role, Snapshot
+from upgate.snapshot import Assessment, Finding, Level, Node, PauseKind, Role, Snapshot
 
 NO_POOL = "(no pool)"
 PAUSE_EFFECT = (
@@ -66,10 +67,7 @@ def observe(look: Look) -> Snapshot:
     with suppress(ClusterError):
         snapshot.kubernetes_version = source.server_version()
 
-    snapshot.offers = [
-        Offer(version=version, risks=[risk.name for risk in facts.updates[version].risks])
-        for version in sorted(filter(versions.try_parse, facts.updates), key=versions.parse, reverse=True)
-    ]
+    snapshot.offers = offers(facts.updates)
     snapshot.findings += findings.find(snapshot, facts, cluster.status.history or [], look.now)
     snapshot.keep(facts)
     return snapshot
