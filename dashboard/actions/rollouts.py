@@ -35,7 +35,7 @@ def create_rollout(actor: Actor, spec: RolloutSpec, among: QuerySet[Cluster], ev
         columns = {"definition": spec, "created_by": actor.name, "created_at": now, "next_steer_at": now}
         rollout, new = Rollout.objects.get_or_create(name=spec.name, defaults=columns)
         if not new:
-            check_name(spec.name)
+            raise _taken(spec.name)
         for position, wave in enumerate(planned.waves):
             row = rollout.waves.create(position=position, name=wave.spec.name, estimated_seconds=wave.estimated_seconds)
             for cluster in wave.clusters:
@@ -50,10 +50,14 @@ def create_rollout(actor: Actor, spec: RolloutSpec, among: QuerySet[Cluster], ev
 
 def check_name(name: str) -> None:
     if Rollout.objects.filter(name=name).exists():
-        raise NotPossible(
-            f"A different rollout is named {name}, and a rollout is pinned once made. Give this one another name.",
-            code="name_taken",
-        )
+        raise _taken(name)
+
+
+def _taken(name: str) -> NotPossible:
+    return NotPossible(
+        f"A different rollout is named {name}, and a rollout is pinned once made. Give this one another name.",
+        code="name_taken",
+    )
 
 
 def cancel_rollout(actor: Actor, rollout: Rollout, reason: str) -> None:

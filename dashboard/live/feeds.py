@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 REFRESH_SECONDS = 3
 """Evidence ages without any announcement, and announcements can be lost."""
 COALESCE_SECONDS = 0.1
+FLEET_COALESCE_SECONDS = 0.8
+"""A large fleet is never still, and its pages would take up the web process."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,8 @@ class Feed:
                 while page:
                     if page[1] != self.html:
                         await self._publish(page[1])
-                    await asyncio.sleep(max(COALESCE_SECONDS, loop.time() - began))
+                    rest = FLEET_COALESCE_SECONDS if page[0] == announce.FLEET else COALESCE_SECONDS
+                    await asyncio.sleep(max(rest, loop.time() - began))
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self._stale.wait(), REFRESH_SECONDS)
                     self._stale.clear()
