@@ -126,9 +126,8 @@ def _idle(product, lab, size):
 
     def stored():
         with connection.cursor() as cursor:
-            return cursor.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[
-                0
-            ]
+            cursor.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+            return cursor.fetchone()[0]
 
     heading(f"{10 * size} polls of an idle cluster, with no wait between them")
     cluster = _connect(product, lab, ["idle"], 30)

@@ -7,10 +7,12 @@ from dashboard.models import Cluster, Step
 from dashboard.policies import policy_for
 from dashboard.prepared import prepared
 from upgate.errors import UpgateError
+from upgate.kube.live import LiveSource
 from upgate.look import Brief
 
 
-def brief_for(cluster: Cluster) -> Brief:
+def brief_for(cluster: Cluster, source: LiveSource | None = None) -> Brief:
+    """`source` is that of its management cluster, which then has a say in how its guest is read."""
     guest, guest_error = None, ""
     try:
         guest = clients.guest_source(cluster)
@@ -24,7 +26,7 @@ def brief_for(cluster: Cluster) -> Brief:
         steps=[step.spec for step in steps],
         findings=[step.vigil.finding(str(step), step.waiting_for) for step in overdue],
         starting=cluster.owes_work,
-        guest=guest,
+        guest=source.with_guest(guest) if source and guest else guest,
         guest_error=guest_error,
     )
     database.release()  # The look goes on to wait for the cluster.

@@ -93,7 +93,7 @@ def see(
             return Brief()
         known[key].connection = connection
         try:
-            return brief_for(known[key])
+            return brief_for(known[key], source)
         finally:
             database.release()
 

@@ -10,7 +10,12 @@ from upgate.errors import BadInput
 
 @click.group()
 def connection() -> None:
-    """Register API servers."""
+    """Register API servers.
+
+    \b
+    Example:
+      upgate connection add prod-eu --context prod-eu
+    """
 
 
 @connection.command("add")

@@ -15,7 +15,12 @@ SCOPE_HELP = "Only on clusters with these labels, as in 'env=prod region=eu; env
 
 @click.group()
 def user() -> None:
-    """Add users, and let them in."""
+    """Add users, and let them in.
+
+    \b
+    Example:
+      upgate user add oncall --role operator && upgate user link oncall
+    """
 
 
 @user.command("add")
@@ -89,7 +94,12 @@ def link(name: str) -> None:
 
 @click.group()
 def token() -> None:
-    """Make API tokens."""
+    """Make API tokens.
+
+    \b
+    Example:
+      upgate token create oncall --for release-pipeline
+    """
 
 
 @token.command()

@@ -1,5 +1,7 @@
 """What a watcher may and may not decide. The test calls each look itself."""
 
+import threading
+
 import pytest
 
 from dashboard import clients, clock
@@ -23,7 +25,7 @@ def watch(monkeypatch):
     watchers = []
 
     def begin():
-        watchers.append(Watcher(Connection.objects.get()))
+        watchers.append(Watcher(Connection.objects.get(guest_of=None)))
         watchers[0].look(Depth.DIRECT)
         return watchers[0]
 
@@ -73,6 +75,31 @@ def test_progress_comes_from_watches_and_makes_the_evidence_no_younger(product, 
     assert node(product, "worker-0")["cordoned"]
     assert lists(standin) == listed
     assert Cluster.objects.get().observed_at < listed_by
+
+
+def test_a_guest_is_watched_with_its_host_until_it_is_unlinked(product, hosted, guest, watch):
+    hosted()
+    watcher = watch()
+    listed_by, listed, name = clock.now(), lists(guest), guest.api.list(NODE)[0]["metadata"]["name"]
+
+    def cordoned():
+        watcher.look(Depth.GLANCE)
+        pools = product.cluster("hosted")["snapshot"]["pools"]
+        return [each["name"] for pool in pools for each in pool["nodes"] if each["cordoned"]]
+
+    guest.api.merge_patch(NODE, name, {"spec": {"unschedulable": True}})
+    assert watcher.watches.news.wait(30)
+    assert wait_until(cordoned) == [name]
+    assert lists(guest) == listed
+    assert Cluster.objects.get(name="hosted").observed_at < listed_by
+
+    def watches():
+        return sum(each.name == "watch-nodes" for each in threading.enumerate())
+
+    before = watches()
+    product.api.patch(f"clusters/{product.cluster('hosted')['id']}/", {"guest_connection": None})
+    watcher.look(Depth.ROUND)
+    wait_until(lambda: watches() < before)
 
 
 def test_a_lagging_watch_of_nodes_cannot_make_a_step_held(product, standin, approved, watch):

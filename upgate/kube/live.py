@@ -72,6 +72,10 @@ class LiveSource(Source):
             if error.reason in _SILENT:
                 raise
 
+    def with_guest(self, guest: "LiveSource") -> "LiveSource":
+        """How this look is to read a second API server."""
+        return guest
+
     def served_version(self, kind: Kind[Any]) -> str | None:
         return self.discovery.served_version(kind)
 

@@ -16,6 +16,8 @@ from upgate.kube.watch import Watch
 T = TypeVar("T")
 
 MOST_WATCHES = 32
+"""Kinds, on each API server."""
+MOST_GUESTS = 10
 LONGEST_BACKOFF_SECONDS = 120
 TRUSTED_SECONDS = 15
 """A kind whose last proof is older than this is listed again, whatever its watch says."""
@@ -53,28 +55,41 @@ class _Slot:
 class Watches:
     """For one look at a time: take a `source`, look through it, and then `prune`."""
 
-    def __init__(self, discovery: Discovery) -> None:
+    def __init__(self, discovery: Discovery, news: threading.Event | None = None) -> None:
         self.discovery = discovery
-        self.news = threading.Event()
+        self.news = news or threading.Event()
         """Set when an object has changed, a proof has come or a watch has failed."""
         self.server_version: str | None = None
         self._slots: dict[Kind[Any], _Slot] = {}
+        self._guests: dict[Discovery, Watches] = {}
         self._lock = threading.Lock()
 
     def source(self, depth: Depth) -> "WatchedSource":
         self.news.clear()
         return WatchedSource(self, depth)
 
+    def of_guest(self, discovery: Discovery) -> "Watches | None":
+        with self._lock:
+            if discovery not in self._guests and len(self._guests) < MOST_GUESTS:
+                self._guests[discovery] = Watches(discovery, self.news)
+            return self._guests.get(discovery)
+
     def prune(self, source: "WatchedSource") -> None:
         """Stop watching what that look did not ask for."""
         with self._lock:
             unwanted = [self._slots.pop(kind) for kind in self._slots.keys() - source.asked]
         _stop(unwanted)
+        for discovery in self._guests.keys() - source.guests:
+            self._guests.pop(discovery).close()
+        for guest in source.guests.values():
+            guest.watches.prune(guest)
 
     def close(self) -> None:
         with self._lock:
             slots, self._slots = list(self._slots.values()), {}
         _stop(slots)
+        while self._guests:
+            self._guests.popitem()[1].close()
 
     def read(self, kind: Kind[Any], version: str, depth: Depth) -> tuple[list[Any], float | None] | None:
         """The objects and, unless they were listed just now, when they were last proved. None: read it yourself."""
@@ -116,6 +131,7 @@ class WatchedSource(LiveSource):
         super().__init__(watches.discovery.client, watches.discovery, hurry=depth is Depth.DIRECT)
         self.watches, self.depth = watches, depth
         self.asked: set[Kind[Any]] = set()
+        self.guests: dict[Discovery, WatchedSource] = {}
         self._proofs: list[float] = []
         if depth is Depth.GLANCE:
             self._version = watches.server_version
@@ -126,7 +142,15 @@ class WatchedSource(LiveSource):
 
         Watches are not ordered against each other, so objects newer than this need not agree.
         """
-        return min(self._proofs, default=None)
+        return min((at for each in (self, *self.guests.values()) for at in each._proofs), default=None)
+
+    def with_guest(self, guest: LiveSource) -> LiveSource:
+        watches = self.watches.of_guest(guest.discovery)
+        if watches is None:
+            return guest
+        source = self.guests.setdefault(guest.discovery, WatchedSource(watches, self.depth))
+        source.hurry = guest.hurry
+        return source
 
     def server_version(self) -> str:
         self.watches.server_version = version = super().server_version()
