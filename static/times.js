@@ -1,11 +1,11 @@
 // Times arrive in UTC. They are shown in the reader's zone, or as an age that keeps counting by the server's clock.
 const skew = Date.parse(document.body.dataset.now) - Date.now() || 0;
-const local = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const inZone = (timeStyle) => new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle }).format;
+const styles = { local: inZone("medium"), minute: inZone("short"), relative };
 
 export function showTimes(root = document) {
   for (const element of root.querySelectorAll("time[data-show]")) {
-    const moment = new Date(element.dateTime);
-    const text = element.dataset.show === "local" ? local.format(moment) : relative(moment);
+    const text = styles[element.dataset.show](new Date(element.dateTime));
     if (element.textContent !== text) element.textContent = text;
   }
 }

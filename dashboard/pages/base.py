@@ -11,7 +11,7 @@ from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import ObjectDoesNotExist
 from django.core.paginator import Page, Paginator
 from django.forms import BaseForm
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
@@ -105,8 +105,12 @@ def reporting(form: BaseForm) -> Iterator[None]:
 
 
 def text(request: HttpRequest, name: str) -> str:
-    """A field of the form or, for a GET, of the query."""
-    return (request.POST if request.method == "POST" else request.GET).get(name, "").replace("\0", "").strip()
+    return _fields(request).get(name, "").replace("\0", "").strip()
+
+
+def ids(request: HttpRequest, name: str) -> list[int]:
+    """Those values of a repeated field that could be a row's id."""
+    return [int(each) for each in _fields(request).getlist(name) if each.isdecimal() and len(each) < 19]
 
 
 def paged(request: HttpRequest, rows: Any, size: int = 50) -> Page[Any]:
@@ -119,6 +123,10 @@ def problem(request: HttpRequest, status: int, message: str) -> HttpResponse:
 
 def not_found(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
     return problem(request, 404, "There is no such page, or you may not see it.")
+
+
+def _fields(request: HttpRequest) -> QueryDict:
+    return request.POST if request.method == "POST" else request.GET
 
 
 def _origin(request: HttpRequest) -> str:

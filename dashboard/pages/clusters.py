@@ -12,11 +12,11 @@ from django.template.response import TemplateResponse
 
 from dashboard import access, clock, queries, snapshots, standing
 from dashboard.actions import connections, emergencies
-from dashboard.labels import parse_labels
 from dashboard.live.announce import cluster_topic
 from dashboard.models import Cluster, Connection, Hold, Role
 from dashboard.pages import snapshot
 from dashboard.pages.base import Live, Request, button, page, reporting, text
+from dashboard.pages.fields import LabelsField
 from upgate import engine
 
 VIEWING = timedelta(seconds=30)
@@ -52,9 +52,7 @@ def overview(request: Request, pk: int) -> HttpResponse:
 
 
 class SettingsForm(forms.Form):
-    labels = forms.CharField(
-        required=False, help_text="Such as env=prod region=eu. Policies and rollouts select by them."
-    )
+    labels = LabelsField(help_text="Such as env=prod region=eu. Policies and rollouts select by them.")
     guest = forms.ModelChoiceField(
         Connection.objects.none(),
         required=False,
@@ -72,8 +70,7 @@ class SettingsForm(forms.Form):
 @page(Role.ADMIN)
 def settings(request: Request, pk: int) -> HttpResponse:
     cluster, context = heading(request, pk)
-    labels = " ".join(f"{key}={value}" for key, value in cluster.labels.items())
-    initial = {"labels": labels, "guest": cluster.guest_connection, "read_secret": cluster.read_guest_secret}
+    initial = {"labels": cluster.labels, "guest": cluster.guest_connection, "read_secret": cluster.read_guest_secret}
     form: Any = SettingsForm(request.POST or None, initial=initial)
     form.fields["guest"].queryset = access.connections(request.user).exclude(pk=cluster.connection_id)
     if not cluster.key:
@@ -81,7 +78,7 @@ def settings(request: Request, pk: int) -> HttpResponse:
     if form.is_valid():
         with reporting(form):
             values = form.cleaned_data
-            connections.set_labels(request.actor, cluster, parse_labels(values["labels"]))
+            connections.set_labels(request.actor, cluster, values["labels"])
             if cluster.key:
                 connections.link_guest(request.actor, cluster, values["guest"], read_secret=values["read_secret"])
             messages.success(request, "Saved.")

@@ -10,33 +10,21 @@ from django.template.response import TemplateResponse
 
 from dashboard import access, crds, snapshots
 from dashboard.actions import crds as actions
-from dashboard.labels import check_labels, parse_labels
 from dashboard.models import CrdChange, CrdResult, Role
 from dashboard.pages.base import Live, Request, button, page, paged, reporting, text
 from dashboard.pages.clusters import heading
+from dashboard.pages.fields import LabelsField, bundle_field, code_area
 from upgate.crd import Effect
 from upgate.errors import BadInput
 from upgate.extensions.crds.inventory import Inventory
 from upgate.words import some
 
 
-class _ManyFiles(forms.FileInput):
-    allow_multiple_selected = True
-
-
-def bundle_field(help_text: str) -> forms.Field:
-    """Its value is a list of files."""
-    widget = _ManyFiles({"accept": ".yaml,.yml,.json"})
-    return forms.Field(label="Bundle files", required=False, widget=widget, help_text=help_text)
-
-
 class CheckForm(forms.Form):
     bundle = bundle_field("YAML or JSON, up to 16 MiB in all. Only the CRDs in them are kept.")
-    content = forms.CharField(
-        required=False, strip=False, label="Or paste the CRDs", widget=forms.Textarea({"rows": 5, "class": "code"})
-    )
+    content = forms.CharField(required=False, strip=False, label="Or paste the CRDs", widget=code_area(5))
     cluster = forms.ModelChoiceField(None, required=False, empty_label="The whole fleet")  # type: ignore[var-annotated]
-    labels = forms.CharField(required=False, label="Only clusters with these labels", help_text="Such as env=prod.")
+    labels = LabelsField(label="Only clusters with these labels", help_text="Such as env=prod.")
 
 
 @page(live=Live.SHARED)
@@ -54,7 +42,7 @@ def new(request: Request) -> HttpResponse:
     if form.is_valid():
         with reporting(form):
             values = form.cleaned_data
-            check_labels(labels := parse_labels(values["labels"]))
+            clusters = clusters.filter(access.labelled(values["labels"]))
             clusters = clusters.filter(pk=values["cluster"].pk) if values["cluster"] else clusters
             files = actions.contents(values["bundle"])
             name = some((name for name, _ in files), 2)
@@ -62,7 +50,7 @@ def new(request: Request) -> HttpResponse:
             if not files:
                 raise BadInput("Choose the bundle's files, or paste its CRDs.")
             digest, _ = actions.upload_bundle(request.actor, files)
-            return redirect(actions.start_check(request.actor, digest, clusters.filter(access.labelled(labels)), name))
+            return redirect(actions.start_check(request.actor, digest, clusters, name))
     return render(request, "crds/new.html", {"form": form})
 
 

@@ -4,14 +4,16 @@ from django import forms
 from django.contrib import messages
 from django.db.models import Count, Max, Q
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
 from django.views.decorators.debug import sensitive_post_parameters
 
 from dashboard import access
 from dashboard.actions import destinations
-from dashboard.labels import parse_labels
 from dashboard.models import Event, Notification, Role
-from dashboard.pages.base import Request, button, page, reporting
+from dashboard.pages.base import Live, Request, button, page, reporting
+from dashboard.pages.fields import covered_labels_field
+from dashboard.pages.tags import spaced
 
 
 class DestinationForm(forms.Form):
@@ -31,21 +33,20 @@ class DestinationForm(forms.Form):
         help_text="Only for a receiver of your own, which then gets signed JSON.",
     )
     events = forms.MultipleChoiceField(
-        choices=Event.choices, initial=Event.values, widget=forms.SelectMultiple({"size": 5})
+        choices=[(event, spaced(event)) for event in Event.values],
+        initial=Event.values,
+        widget=forms.CheckboxSelectMultiple,
     )
-    labels = forms.CharField(
-        required=False, label="For clusters labelled", help_text="Such as env=prod. Empty covers every cluster."
-    )
+    labels = covered_labels_field()
 
 
-@page(Role.ADMIN)
+@page(Role.ADMIN, live=Live.SHARED)
 @sensitive_post_parameters("url", "secret")
 def index(request: Request) -> HttpResponse:
     form = DestinationForm(request.POST or None)
     if form.is_valid():
         with reporting(form):
-            labels = parse_labels(form.cleaned_data.pop("labels"))
-            destinations.add_destination(request.actor, labels=labels, **form.cleaned_data)
+            destinations.add_destination(request.actor, **form.cleaned_data)
             messages.success(request, "Added. Send it a test.")
             return redirect("destinations")
     rows = access.destinations(request.user)
@@ -55,13 +56,13 @@ def index(request: Request) -> HttpResponse:
         "destinations": rows.annotate(waiting=waiting, last_sent=Max("notifications__sent_at")).order_by("name"),
         "recent": Notification.objects.filter(destination__in=rows).select_related("destination").order_by("-id")[:20],
     }
-    return render(request, "destinations.html", context)
+    return TemplateResponse(request, "destinations.html", context)
 
 
 @button(Role.ADMIN)
 def test(request: Request, pk: int) -> str:
     destinations.send_test(request.actor, access.destinations(request.user).get(pk=pk))
-    return "A test is on its way. Reload this page to see how it went."
+    return "A test is on its way."
 
 
 @button(Role.ADMIN)

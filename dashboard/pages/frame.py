@@ -16,11 +16,14 @@ NAVIGATION = [
     ("CRD checks", "crd-checks", Role.VIEWER),
     ("Audit", "audit", Role.VIEWER),
 ]
-MENU = [
+# In the bar on a wide screen, and in the menu on a narrow one.
+SETUP = [
     ("Connections", "connections", Role.VIEWER),
     ("Policies", "policies", Role.VIEWER),
     ("Notifications", "destinations", Role.ADMIN),
     ("Users", "users", Role.ADMIN),
+]
+MENU = [
     ("Account and tokens", "account", Role.VIEWER),
     ("API reference", "api:docs", Role.VIEWER),
 ]
@@ -49,6 +52,7 @@ def context(request: HttpRequest) -> dict[str, Any]:
     now = clock.now()
     return common | {
         "navigation": allowed(NAVIGATION),
+        "setup": allowed(SETUP),
         "menu": allowed(MENU),
         "cluster_tabs": allowed(CLUSTER_TABS),
         "is_live": getattr(view, "live", None) and request.method == "GET",

@@ -11,7 +11,7 @@ from dashboard import clock, snapshots
 from dashboard.models import AuditEntry
 from dashboard.pages import snapshot as snapshot_page
 from dashboard.pages import timeline as drawing
-from dashboard.pages.base import Live, Request, page, paged, text
+from dashboard.pages.base import Live, Request, ids, page, paged, text
 from dashboard.pages.clusters import heading
 from upgate import changes
 from upgate.errors import BadInput
@@ -29,26 +29,25 @@ def timeline(request: Request, pk: int) -> HttpResponse:
     period = Q(at__range=(upgrade.created_at, upgrade.ended_at or now) if upgrade else (now - WITHOUT_A_PLAN, now))
 
     transitions = cluster.transitions.filter(period)
-    decisions = list(
-        AuditEntry.objects.filter(period, Q(cluster=cluster) | Q(action__startswith="fleet.")).defer("detail")
-    )
-    movers = transitions.filter(phase__in=drawing.IN_FLIGHT).values("identity").annotate(first=Min("at"))
-    shown = paged(request, movers.order_by("-first", "identity"), 40)
-    bounds = transitions.filter(phase__in=drawing.IN_FLIGHT).aggregate(start=Min("at"))
-    marked = [mark.entry.at for mark in drawing.marks(decisions, drawing.Axis(now, now))]
-    last = now if cluster.moving else transitions.aggregate(end=Max("at"))["end"]
-    moments = [moment for moment in (bounds["start"], last, *marked) if moment] or [now]
-    axis = drawing.Axis(min(moments), max(moments) if not (upgrade and upgrade.ended_at) else upgrade.ended_at)
+    entries = AuditEntry.objects.filter(period, Q(cluster=cluster) | Q(action__startswith="fleet.")).defer("detail")
+    decisions = [entry for entry in entries if drawing.tone_of(entry)]
+    in_flight = transitions.filter(phase__in=drawing.IN_FLIGHT)
+    shown = paged(request, in_flight.values("identity").annotate(first=Min("at")).order_by("-first", "identity"), 40)
+    first = in_flight.aggregate(at=Min("at"))["at"]
+    last = now if cluster.moving else transitions.aggregate(at=Max("at"))["at"]
+    moments = [moment for moment in (first, last, *(entry.at for entry in decisions)) if moment] or [now]
+    axis = drawing.Axis(min(moments), (upgrade and upgrade.ended_at) or max(moments))
     order = {row["identity"]: rank for rank, row in enumerate(shown)}
     rows = sorted(transitions.filter(identity__in=order), key=lambda each: (order[each.identity], each.pk))
+    lanes = drawing.lanes(rows, axis)
     context |= {
         "upgrades": upgrades,
         "chosen": upgrade,
         "axis": axis,
         "shown": shown,
-        "lanes": drawing.lanes(rows, axis),
+        "lanes": lanes,
         "marks": drawing.marks(decisions, axis),
-        "phases": [*drawing.IN_FLIGHT, "degraded"],
+        "legend": drawing.legend(lanes),
     }
     return TemplateResponse(request, "cluster/timeline.html", context)
 
@@ -100,8 +99,7 @@ def snapshot(request: Request, pk: int, revision: int) -> HttpResponse:
 def compare(request: Request, pk: int) -> HttpResponse:
     """Two past snapshots or, given one, that and the latest."""
     cluster, context = heading(request, pk)
-    ids = [int(each) for each in request.GET.getlist("snapshot") if each.isdecimal() and len(each) < 19]
-    rows = list(cluster.revisions.filter(pk__in=ids).order_by("id"))
+    rows = list(cluster.revisions.filter(pk__in=ids(request, "snapshot")).order_by("id"))
     if len(rows) == 1:
         rows.append(cluster.revisions.latest("id"))
     if len(rows) != 2:

@@ -10,7 +10,7 @@ from dashboard.actions import crds as actions
 from dashboard.models import Role
 from dashboard.pages.base import Live, Request, page, reporting, text
 from dashboard.pages.clusters import heading, note_viewer
-from dashboard.pages.crds import bundle_field
+from dashboard.pages.fields import bundle_field
 from upgate import registry
 from upgate.extensions.olm.facts import DRIVER, Facts
 from upgate.extensions.olm.objects import KINDS

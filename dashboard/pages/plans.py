@@ -13,6 +13,7 @@ from dashboard.actions import upgrades
 from dashboard.models import Cluster, Role
 from dashboard.pages.base import Live, Request, button, page, paged, reporting, text
 from dashboard.pages.clusters import heading
+from dashboard.pages.fields import WordsField, code_area, via_field
 from upgate import engine
 from upgate.documents import parse_documents
 from upgate.errors import BadInput, NotPossible
@@ -27,14 +28,10 @@ class PlanForm(forms.Form):
         widget=forms.TextInput({"list": "offers", "autocomplete": "off", "autofocus": True}),
         help_text="Leave it empty to gate a configuration change.",
     )
-    via = forms.CharField(
-        required=False, label="By way of", help_text="One release of each minor on the way, oldest first."
-    )
-    pool_order = forms.CharField(required=False, help_text="The worker pools, in the order that they roll.")
+    via = via_field()
+    pool_order = WordsField(required=False, help_text="The worker pools, in the order that they roll.")
     mode = forms.ChoiceField(choices=MODES, required=False, label="Who sets the versions")
-    options = forms.CharField(
-        required=False, widget=forms.Textarea({"rows": 3, "class": "code"}), label="Options, in YAML"
-    )
+    options = forms.CharField(required=False, widget=code_area(3), label="Options, in YAML")
 
     def plan_request(self) -> PlanRequest:
         values = self.cleaned_data
@@ -43,8 +40,8 @@ class PlanForm(forms.Form):
             raise BadInput("Write each option as `name: value`.")
         return PlanRequest(
             target_version=values["target_version"] or None,
-            via=values["via"].replace(",", " ").split(),
-            pool_order=values["pool_order"].replace(",", " ").split(),
+            via=values["via"],
+            pool_order=values["pool_order"],
             mode=Mode(values["mode"]) if values["mode"] else None,
             options=options,
         )
@@ -54,9 +51,11 @@ class PlanForm(forms.Form):
 def new(request: Request, pk: int) -> HttpResponse:
     cluster, context = heading(request, pk)
     snapshot = snapshots.current(cluster)
-    pools = ", ".join(pool.name for pool in snapshot.workers if pool.object and pool.total)
-    initial = {"target_version": text(request, "to") or snapshot.target_version, "pool_order": pools}
-    initial["via"] = text(request, "via")
+    initial = {
+        "target_version": text(request, "to") or snapshot.target_version,
+        "via": text(request, "via"),
+        "pool_order": [pool.name for pool in snapshot.workers if pool.object and pool.total],
+    }
     form = PlanForm(request.POST or None, initial=initial)
     if form.is_valid():
         with reporting(form):
@@ -78,8 +77,8 @@ def amend(request: Request, pk: int) -> HttpResponse:
         raise NotPossible("This plan only lifts one pause, so there is nothing to amend.")
     initial = {
         "target_version": asked.target_version,
-        "via": ", ".join(asked.via),
-        "pool_order": ", ".join(asked.pool_order),
+        "via": asked.via,
+        "pool_order": asked.pool_order,
         "mode": upgrade.mode,
         "options": yaml.safe_dump(asked.options) if asked.options else "",
     }

@@ -12,10 +12,10 @@ from django.shortcuts import redirect, render
 
 from dashboard import access
 from dashboard.actions import policies
-from dashboard.labels import parse_labels
 from dashboard.models import Cluster, PolicyLayer, Role
 from dashboard.pages.base import Request, button, page, paged, reporting, text
 from dashboard.pages.clusters import heading
+from dashboard.pages.fields import code_area, covered_labels_field
 from dashboard.policies import layers_for, policy_for
 from upgate.policy import Policy
 
@@ -35,9 +35,7 @@ checks:
 
 class PolicyForm(forms.Form):
     name = forms.CharField(max_length=100)
-    labels = forms.CharField(
-        required=False, label="For clusters labelled", help_text="Such as env=prod. Empty covers every cluster."
-    )
+    labels = covered_labels_field()
     cluster = forms.ModelChoiceField(
         Cluster.objects.none(), required=False, label="Or for one cluster", empty_label="No"
     )
@@ -45,7 +43,7 @@ class PolicyForm(forms.Form):
         required=False,
         strip=False,
         label="Rules, in YAML",
-        widget=forms.Textarea({"rows": 14, "class": "code", "spellcheck": "false", "placeholder": EXAMPLE}),
+        widget=code_area(14, placeholder=EXAMPLE),
         help_text="State only what differs from wider policies. Anyone signed in can read it, so put no secret here.",
     )
     changed_at = forms.DateTimeField(required=False, widget=forms.HiddenInput())
@@ -78,7 +76,7 @@ def edit(request: Request, pk: int | None = None) -> HttpResponse:
             opened: datetime | None = values.pop("changed_at")
             if layer and opened:
                 layer.changed_at = opened
-            saved = policies.save_policy(request.actor, layer, **values | {"labels": parse_labels(values["labels"])})
+            saved = policies.save_policy(request.actor, layer, **values)
             messages.success(request, "Saved.")
             return redirect(saved)
     return render(request, "policies/form.html", {"form": form, "layer": layer, "defaults": _yaml(Policy())})
@@ -103,7 +101,7 @@ def of_cluster(request: Request, pk: int) -> HttpResponse:
 def _initial(layer: PolicyLayer) -> dict[str, Any]:
     return {
         "name": layer.name,
-        "labels": " ".join(f"{key}={value}" for key, value in layer.labels.items()),
+        "labels": layer.labels,
         "cluster": layer.cluster_id,
         "text": layer.text,
         "changed_at": layer.changed_at.isoformat(),

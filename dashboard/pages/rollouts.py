@@ -1,9 +1,11 @@
 """Planning a rollout, following it, and deciding on its waves."""
 
+import json
 from collections import Counter
 
 from django import forms
 from django.contrib import messages
+from django.db.models import Min
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.template.response import TemplateResponse
@@ -12,14 +14,17 @@ from dashboard import access
 from dashboard.actions import rollouts, waves
 from dashboard.models import Member, Role
 from dashboard.pages.base import Live, Request, button, page, paged, reporting, text
+from dashboard.pages.evidence import explaining_changes
+from dashboard.pages.fields import code_area
 from dashboard.rollouts import progress
 from dashboard.rollouts.preview import preview
-from dashboard.rollouts.review import review
+from dashboard.rollouts.review import WaveReview, review
+from upgate.authority import Concern
 from upgate.errors import BadInput
 from upgate.rollouts import spec
 from upgate.rollouts.steering import Stage
 from upgate.tones import Tone, tone
-from upgate.words import count
+from upgate.words import count, one_line
 
 MEMBERS_SHOWN = 25
 EXAMPLE = """\
@@ -42,7 +47,7 @@ class RolloutForm(forms.Form):
         initial=EXAMPLE,
         strip=False,
         max_length=1_000_000,
-        widget=forms.Textarea({"rows": 13, "class": "code", "spellcheck": "false"}),
+        widget=code_area(13),
         help_text="Each wave takes up to `size` of the clusters that are left, and can have `labels` of its own.",
     )
 
@@ -96,6 +101,10 @@ def review_wave(request: Request, pk: int) -> HttpResponse:
         "wave": view.wave(pk),
         "earlier": view.waves[: row.position],
         "review": seen,
+        "seen": json.dumps(_in_lines(seen)),
+        "oldest_read": row.members.filter(cluster__in=[each.id for each in seen.clusters]).aggregate(
+            at=Min("cluster__observed_at")
+        )["at"],
         "steps": len(steps),
         "writes": sum(len(step.writes) for step in steps),
         "concerns": sorted(Counter(warnings).items(), key=lambda each: each[1]),  # The rare one matters most.
@@ -111,9 +120,10 @@ def approve(request: Request, pk: int) -> HttpResponse:
     row = access.waves(request.user).get(pk=pk)
     if not text(request, "confirm"):
         raise BadInput("Tick the box to confirm that you have read what this covers, and approve again.")
-    names = waves.approve_wave(
-        request.actor, row, text(request, "evidence"), change_number=text(request, "change_number")
-    )
+    with explaining_changes(request, lambda: _in_lines(review(row))):
+        names = waves.approve_wave(
+            request.actor, row, text(request, "evidence"), change_number=text(request, "change_number")
+        )
     messages.success(
         request, f"You have signed for {count(len(names), 'cluster')}. Each step's gates run again before it starts."
     )
@@ -162,6 +172,17 @@ def retry(request: Request, pk: int) -> str:
     member = access.members(request.user).get(pk=pk)
     rollouts.retry_member(request.actor, member)
     return f"{member.cluster} is back before its gates."
+
+
+def _in_lines(seen: WaveReview) -> list[str]:
+    """Short, because the form carries them for every cluster of the wave."""
+    lines = (
+        one_line(f"{cluster.name}: {line}", 200)
+        for cluster in seen.clusters
+        for step in cluster.steps
+        for line in (step.title, *map(Concern.of, step.concerns))
+    )
+    return list(dict.fromkeys(lines))
 
 
 def _by_urgency(wave: progress.WaveView) -> list[Member]:

@@ -1,8 +1,7 @@
 """The decision: what a step changes, what its gates found, and its buttons."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 
 from django.http import HttpResponse
 from django.template.response import TemplateResponse
@@ -11,10 +10,10 @@ from dashboard import access, estimates, standing
 from dashboard.actions import errands, holds, steps
 from dashboard.live.announce import cluster_topic
 from dashboard.models import Hold, Step
-from dashboard.pages.base import Live, Request, button, page, text
+from dashboard.pages.base import Live, Request, button, ids, page, text
 from dashboard.pages.clusters import note_viewer
-from upgate.errors import BadInput, NotPossible
-from upgate.gate import Result
+from dashboard.pages.evidence import explaining_changes, sorted_gates
+from upgate.errors import BadInput
 from upgate.kube.preview import as_diff, as_json
 
 
@@ -25,8 +24,7 @@ def detail(request: Request, pk: int) -> HttpResponse:
     upgrade = standing.view(row.upgrade)
     step = upgrade.step(pk)
     status = step.status
-    gates = sorted(status.gates, key=lambda gate: (not gate.blocks, list(Result).index(gate.result)))
-    context = {
+    context = sorted_gates(status.gates) | {
         "topic": cluster_topic(row.upgrade.cluster_id),
         "cluster": row.upgrade.cluster,
         "upgrade": upgrade,
@@ -34,8 +32,6 @@ def detail(request: Request, pk: int) -> HttpResponse:
         "status": status,
         "spec": status.situation.step,
         "script": status.script,
-        "concerns": [gate for gate in gates if gate.result is not Result.PASS],
-        "passes": [gate for gate in gates if gate.result is Result.PASS],
         "writes": [(write, as_diff(write), as_json(write)) for write in step.writes],
         "seen": json.dumps(status.evidence.lines),
         "misfit": estimates.misfit(step),
@@ -87,8 +83,7 @@ def hold(request: Request, pk: int) -> str:
 def release(request: Request, pk: int) -> str:
     step = _step(request, pk)
     with _explaining_changes(request, step):
-        seen = [int(each) for each in request.POST.getlist("hold") if each.isdecimal() and len(each) < 19]
-        holds.release_step(request.actor, step, text(request, "evidence"), only=seen)
+        holds.release_step(request.actor, step, text(request, "evidence"), only=ids(request, "hold"))
     if step.holds.filter(released_at=None).exists():
         return "Released, but a hold that was set since you read the step still stands."
     return "Released."
@@ -124,19 +119,5 @@ def _step(request: Request, pk: int) -> Step:
     return access.steps(request.user).select_related("upgrade__cluster").get(pk=pk)
 
 
-@contextmanager
-def _explaining_changes(request: Request, step: Step) -> Iterator[None]:
-    """When the evidence has gone stale, say how it differs from what the form showed."""
-    try:
-        yield
-    except NotPossible as error:
-        seen: list[str] = []
-        with suppress(ValueError, TypeError, RecursionError):
-            seen = list(map(str, json.loads(text(request, "seen"))))
-        if error.code != "stale_evidence" or not seen:
-            raise
-        now = standing.view_step(_step(request, step.pk)).status.evidence.lines
-        changes = [f"New: {line}" for line in now if line not in seen] + [
-            f"Gone: {line}" for line in seen if line not in now
-        ]
-        raise NotPossible("\n".join([error.message, *changes[:10]])) from None
+def _explaining_changes(request: Request, step: Step) -> AbstractContextManager[None]:
+    return explaining_changes(request, lambda: standing.view_step(_step(request, step.pk)).status.evidence.lines)

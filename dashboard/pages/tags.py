@@ -11,17 +11,23 @@ from django.utils.safestring import SafeString, mark_safe
 
 from upgate import registry, tones, words
 
+_MARKED = re.compile(r"`(?P<code>[^`\n]+)`|(?P<minute>\d{4}-\d\d-\d\d \d\d:\d\d) UTC")
+
 register = template.Library()
 register.filter("tone", lambda word: tones.tone(str(word)))
 register.filter("one_line", words.one_line)
 register.filter("counted", words.count)
 
 
+@register.filter
+def spaced(word: object) -> str:
+    return str(word).replace("_", " ")
+
+
 @register.simple_tag
 def badge(word: object, tone: str = "") -> SafeString:
     """A state, as a shape and a word as well as a colour."""
-    label = str(word).replace("_", " ")
-    return format_html('<span class="badge {}">{}</span>', tone or tones.tone(str(word)), label)
+    return format_html('<span class="badge {}">{}</span>', tone or tones.tone(str(word)), spaced(word))
 
 
 @register.filter
@@ -54,8 +60,8 @@ def platform(name: str) -> str:
 
 @register.filter
 def prose(text: str) -> SafeString:
-    """Escaped, with what stands between backticks set as code."""
-    return mark_safe(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", conditional_escape(text)))
+    """Escaped, with what stands between backticks set as code, and each time in UTC made a local one."""
+    return mark_safe(_MARKED.sub(_set_off, conditional_escape(text)))
 
 
 @register.filter
@@ -76,27 +82,44 @@ def diff(text: str) -> SafeString:
     return format_html('<pre class="diff">{}</pre>', format_html_join("", '<span class="{}">{}\n</span>', lines))
 
 
-@register.inclusion_tag("parts/ask.html", takes_context=True)
+@register.inclusion_tag("parts/dialog.html", takes_context=True)
 def ask(context: Any, label: str, action: str, explanation: str, style: str = "", **hidden: Any) -> dict[str, Any]:
     """A button that asks for a reason, and then posts it with the `hidden` fields."""
     typed = context.get("typed") or {}
-    identity = f"{action}{hidden.get('gate', '')}"
-    return {
-        "id": f"ask-{blake2b(identity.encode(), digest_size=5).hexdigest()}",
-        "label": label,
-        "action": action,
-        "explanation": explanation,
-        "style": style,
+    return _dialog(f"{action}{hidden.get('gate', '')}", label, action, explanation, style) | {
+        "title": label,
         "hidden": hidden,
+        "asks_reason": True,
         "reason": typed.get("reason", "") if typed.get("action") == action else "",
     }
+
+
+@register.inclusion_tag("parts/dialog.html")
+def confirm(label: str, subject: object, action: str, explanation: str, style: str = "") -> dict[str, Any]:
+    """A button that says what would be lost before it posts."""
+    return _dialog(action, label, action, explanation, style) | {"title": f"{label} {subject}"}
+
+
+def _dialog(identity: str, label: str, action: str, explanation: str, style: str) -> dict[str, Any]:
+    """Its id stays the same from one live update to the next, so that it stays open."""
+    digest = blake2b(identity.encode(), digest_size=5).hexdigest()
+    return {"id": f"ask-{digest}", "label": label, "action": action, "explanation": explanation, "style": style}
+
+
+def _set_off(found: re.Match[str]) -> str:
+    if found["code"]:
+        return f"<code>{found['code']}</code>"
+    try:
+        return _time(datetime.fromisoformat(f"{found['minute']}Z"), "minute")
+    except ValueError:  # A cluster's message can hold anything.
+        return found[0]
 
 
 def _time(moment: datetime | None, style: str) -> SafeString:
     if moment is None or isinstance(moment, str):
         return mark_safe("&ndash;")
     utc = moment.astimezone(UTC)
-    text = f"{utc:%Y-%m-%d %H:%M:%S} UTC"
+    text = words.moment(utc) if style == "minute" else f"{utc:%Y-%m-%d %H:%M:%S} UTC"
     return format_html(
         '<time datetime="{}" title="{}" data-show="{}">{}</time>', f"{utc:%Y-%m-%dT%H:%M:%SZ}", text, style, text
     )

@@ -57,9 +57,18 @@ def lanes(transitions: Iterable[Transition], axis: Axis) -> list[Lane]:
     return [_lane(each, axis) for each in by_node.values()]
 
 
-def marks(entries: Iterable[AuditEntry], axis: Axis) -> list[Mark]:
-    tones = ((entry, MARKS.get(entry.action.rpartition(".")[2])) for entry in entries)
-    return [Mark(entry, f"{axis.at(entry.at):.2f}%", tone) for entry, tone in tones if tone]
+def legend(drawn: list[Lane]) -> list[str]:
+    looks = {span.look for lane in drawn for span in lane.spans}
+    return [look for look in (*IN_FLIGHT, Assessment.DEGRADED) if look in looks]
+
+
+def tone_of(entry: AuditEntry) -> str:
+    """Empty unless it is a decision that the timeline marks."""
+    return MARKS.get(entry.action.rpartition(".")[2], "")
+
+
+def marks(decisions: Iterable[AuditEntry], axis: Axis) -> list[Mark]:
+    return [Mark(entry, f"{axis.at(entry.at):.2f}%", tone_of(entry)) for entry in decisions]
 
 
 def _lane(transitions: list[Transition], axis: Axis) -> Lane:

@@ -13,7 +13,7 @@ def test_an_admin_writes_a_policy_and_a_viewer_reads_it(product, openshift):
     openshift()
     admin, viewer = product.pages_as(), product.pages_as("viewer")
     refused = admin.post("/policies/new/", {"name": "prod", "text": "soak_minute: 5 # <b>"})
-    assert "Did you mean `soak_minutes`?" in refused.text
+    assert "Did you mean <code>soak_minutes</code>?" in refused.text
     assert "soak_minute: 5 # &lt;b&gt;" in refused.text
     address = admin.post("/policies/new/", {"name": "prod", "text": "soak_minutes: 5\r\n"}).url
 

@@ -1,0 +1,59 @@
+"""Form fields that several pages have."""
+
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+
+from dashboard.labels import check_labels, parse_labels, scope_text
+from upgate.errors import BadInput
+
+
+class LabelsField(forms.Field):
+    """Typed as `env=prod region=eu`, and given and cleaned as a dict."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(required=False, **options)
+
+    def prepare_value(self, value: Any) -> Any:
+        return scope_text([value]) if isinstance(value, dict) else value
+
+    def to_python(self, value: Any) -> dict[str, str]:
+        try:
+            check_labels(labels := parse_labels(value or ""))
+        except BadInput as error:
+            raise ValidationError(error.message) from None
+        return labels
+
+
+class WordsField(forms.CharField):
+    """Typed with commas or spaces between, and given and cleaned as a list."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, list | tuple) else value
+
+    def clean(self, value: Any) -> list[str]:
+        return str(super().clean(value)).replace(",", " ").split()
+
+
+class _ManyFiles(forms.FileInput):
+    allow_multiple_selected = True
+
+
+def bundle_field(help_text: str) -> forms.Field:
+    """Its value is a list of files."""
+    widget = _ManyFiles({"accept": ".yaml,.yml,.json"})
+    return forms.Field(label="Bundle files", required=False, widget=widget, help_text=help_text)
+
+
+def covered_labels_field() -> LabelsField:
+    return LabelsField(label="For clusters labelled", help_text="Such as env=prod. Empty covers every cluster.")
+
+
+def via_field() -> WordsField:
+    help_text = "One release of each minor on the way, oldest first."
+    return WordsField(max_length=500, required=False, label="By way of", help_text=help_text)
+
+
+def code_area(rows: int, **attributes: str) -> forms.Textarea:
+    return forms.Textarea({"rows": rows, "class": "code", "spellcheck": "false", **attributes})
