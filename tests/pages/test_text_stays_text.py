@@ -4,6 +4,9 @@ import csv
 import io
 import re
 
+import pytest
+
+from dashboard.pages.tags import prose
 from upgate.lab.kinds import NODE
 from upgate.lab.openshift import SimulatedOpenShift, faults
 
@@ -51,3 +54,15 @@ def test_no_page_or_export_runs_it(product, standin):
     cells = [cell for row in csv.reader(io.StringIO(browser.get("/audit.csv").content.decode())) for cell in row]
     assert f"'{FORMULA}" in cells
     assert not any(cell.startswith(("=", "+", "-", "@")) for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("message", "html"),
+    [
+        ("<b> since 2027-03-01 03:00 UTC", '&lt;b&gt; since <time datetime="2027-03-01T03:00:00Z"'),
+        ("since 2027-13-41 03:00 UTC", "since 2027-13-41 03:00 UTC"),
+        ("run `at 2027-03-01 03:00 UTC <x`", "run <code>at 2027-03-01 03:00 UTC &lt;x</code>"),
+    ],
+)
+def test_only_a_real_time_outside_code_becomes_a_local_one(message, html):
+    assert prose(message).startswith(html)

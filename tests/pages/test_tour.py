@@ -1,102 +1,129 @@
-"""Every kind of page in the demo: wide and light, then narrow and dark."""
+"""Every kind of page in the demo, at both widths and in both themes."""
 
 import re
+from contextlib import ExitStack
+from html import unescape
 from urllib.parse import urlsplit
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from django.urls import get_resolver, resolve
 from playwright.sync_api import expect
 
-from tests.pages.tour import BEHIND_FORMS
-from tests.support.served import DESKTOP, PHONE, Served, chromium, scrolls_sideways, tab
+from tests.pages.browsing import DESKTOP, PHONE, check, faults_of, tab
+from tests.support.served import Served
 
 pytestmark = pytest.mark.slow
 
 # These look different for each platform and state, so several of each are opened.
-SAMPLES = {"cluster": 3, "step": 2}
+SAMPLES = {"fleet": 2, "cluster": 3, "step": 2}
+SEARCH = "/?q=env%3Dprod+prod-&attention=ready"
+DOWNLOADS = {"audit-export", "rbac"}
+BEHIND_FORMS = ["/clusters/1/history/compare/?snapshot=1", "/clusters/1/preflight/?to=4.18.12"]
+OPENED_BY_JOURNEYS = {"hold-detail"}
+
+FETCH = """async ([address, live]) => {
+    const reply = await fetch(address);
+    if (!reply.ok) throw new Error(`${address} answered ${reply.status}`);
+    const served = new DOMParser().parseFromString(await reply.text(), "text/html").getElementById("live").innerHTML;
+    if (!live) return served;
+    const socket = new WebSocket(`ws://${location.host}/live/?page=${encodeURIComponent(address)}`);
+    return new Promise((resolve, reject) => {
+        socket.onmessage = ({data}) => data && resolve(data);
+        socket.onclose = () => reject(new Error(`${address} is not live`));
+    }).finally(() => socket.close());
+}"""
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    with Served(tmp_path_factory.mktemp("demo"), "demo") as served, chromium() as browser:
-        yield served, browser
+def demo(browser, tmp_path_factory):
+    """A tab, and the content of each kind of page by its address.
+
+    The demo's simulators never rest, so it runs only while pages are collected. They are then shown in one document,
+    as a live update would show them, because a new document and a cold axe cost several times what a check does.
+    """
+    with ExitStack() as open_tab:
+        with Served(tmp_path_factory.mktemp("demo"), "demo") as served:
+            page = open_tab.enter_context(tab(browser, served))
+            page.goto(served.link)
+            expect(page.get_by_role("row", name="staging").filter(has_text="running")).to_be_visible()
+            page.goto("/account/")
+            contents = collect(page)
+        yield page, contents
 
 
-def faults_of(page):
-    for viewport, scheme in ((DESKTOP, "light"), (PHONE, "dark")):
-        page.set_viewport_size(viewport)
-        page.emulate_media(color_scheme=scheme)
-        if scrolls_sideways(page):
-            yield f"{page.url} scrolls sideways at {viewport['width']} px"
-        for violation in Axe().run(page).response["violations"]:
-            if violation["impact"] in ("serious", "critical"):
-                yield f"{page.url} ({scheme}): {violation['id']}: {violation['nodes'][0]['html'][:200]}"
+def collect(page):
+    frame = page.evaluate("[...document.querySelectorAll('header a')].map(link => link.pathname)")
+    queue, opened, contents = ["/", SEARCH, *BEHIND_FORMS, *frame], {}, {}
+    while queue:
+        address = queue.pop(0)
+        match = resolve(urlsplit(address).path)
+        if not hasattr(match.func, "role") or match.view_name in DOWNLOADS:
+            continue
+        samples, sample = opened.setdefault(match.view_name, set()), match.kwargs.get("pk", address)
+        if len(samples) < SAMPLES.get(match.view_name, 1) and sample not in samples:
+            samples.add(sample)
+            contents[address] = page.evaluate(FETCH, [address, bool(match.func.live)])
+            queue += map(unescape, re.findall(r'href="(/[^"#]*)', contents[address]))
+    return contents
+
+
+def show(page, content):
+    page.evaluate("content => { document.getElementById('live').innerHTML = content }", content)
 
 
 def test_the_demo_says_that_it_is_simulated_and_puts_problems_first(demo):
-    served, browser = demo
-    with tab(browser, served) as page:
-        page.goto(served.link)
-        expect(page.locator("#banners")).to_contain_text("simulated")
-        for name, state in (("prod-eu", "ready"), ("prod-us", "blocked"), ("staging", "running")):
-            row = page.get_by_role("row").filter(has=page.get_by_role("link", name=name, exact=True))
-            expect(row.locator(".badge")).to_have_text(state)
-        names = page.locator("#clusters a.strong").all_inner_texts()
-        assert names.index("prod-us") < names.index("prod-eu") < names.index("staging")
-
-        page.get_by_role("searchbox").fill("env=prod prod-")
-        page.keyboard.press("Enter")
-        page.get_by_role("link", name="Awaiting approval").click()
-        expect(page).to_have_url(re.compile(r"q=env%3Dprod.*attention=ready"))
-        expect(page.locator("#clusters a.strong")).to_have_text(["prod-data", "prod-eu"])
+    page, contents = demo
+    page.set_viewport_size(DESKTOP)
+    show(page, contents["/"])
+    expect(page.locator("#banners")).to_contain_text("simulated")
+    for name, state in (("prod-eu", "ready"), ("prod-us", "blocked"), ("staging", "running")):
+        row = page.get_by_role("row").filter(has=page.get_by_role("link", name=name, exact=True))
+        expect(row.locator(".badge").first).to_have_text(state)
+    names = page.locator("#clusters a.strong").all_inner_texts()
+    assert names.index("prod-us") < names.index("prod-eu") < names.index("staging")
+    expect(page.locator("#versions")).to_be_in_viewport(ratio=1)
 
 
-def test_the_fleet_is_held_from_any_page_by_keyboard(demo):
-    served, browser = demo
-    with tab(browser, served, PHONE) as page:
-        page.goto(served.link)
-        page.goto("/audit/")
-        page.get_by_role("button", name="Hold fleet").first.focus()
-        page.keyboard.press("Enter")
-        page.keyboard.type("Incident in progress")
-        page.keyboard.press("Enter")
-        expect(page.locator("#banners")).to_contain_text("The fleet is held")
-        expect(page.get_by_role("row", name="staging").first.locator(".badge")).to_have_text("held")
-        assert list(faults_of(page)) == []
-        page.get_by_role("button", name="Release this hold").click()
-        expect(page.locator("#banners")).not_to_contain_text("The fleet is held")
+def test_the_fleets_search_and_filter_are_kept_in_its_address(demo):
+    page, contents = demo
+    show(page, contents[SEARCH])
+    expect(page.locator("#clusters a.strong")).to_have_text(["prod-data", "prod-eu"])
+    sent = page.get_by_role("search").evaluate("form => Object.fromEntries(new FormData(form))")
+    assert sent == {"q": "env=prod prod-", "attention": "ready", "platform": "", "sort": ""}
+    expect(page.get_by_role("link", name="Problems")).to_have_attribute("href", SEARCH[1:].replace("ready", "problem"))
 
 
-def test_no_page_has_a_serious_fault(demo):
-    served, browser = demo
-    with tab(browser, served) as page:
-        page.goto(served.link)
-        queue, opened, faults = ["/", *BEHIND_FORMS], {}, []
-        while queue:
-            address = queue.pop(0)
-            match = resolve(urlsplit(address).path)
-            samples = opened.setdefault(match.view_name, set())
-            if (
-                not hasattr(match.func, "role")
-                or len(samples) >= SAMPLES.get(match.view_name, 1)
-                or match.kwargs.get("pk") in samples
-            ):
-                continue
-            samples.add(match.kwargs.get("pk"))
-            reply = page.request.get(address)
-            assert reply.status == 200, address
-            if reply.headers["content-type"].startswith("text/html"):
-                page.goto(address)
-                faults += faults_of(page)
-                queue += page.eval_on_selector_all(
-                    "a[href^='/']", "links => links.map(link => link.getAttribute('href'))"
-                )
-        assert faults == []
+def test_every_live_page_is_toured(demo):
+    routes = get_resolver().url_patterns
+    live = {route.name for route in routes if getattr(getattr(route, "callback", None), "live", None)}
+    assert live - {resolve(urlsplit(address).path).view_name for address in demo[1]} == OPENED_BY_JOURNEYS
 
-    live = {
-        route.name for route in get_resolver().url_patterns if getattr(getattr(route, "callback", None), "live", None)
-    }
-    assert live - {name for name, samples in opened.items() if samples} <= {
-        "hold-detail"
-    }  # The test above opens that one.
+
+@pytest.mark.parametrize("viewport", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_no_page_has_a_serious_fault(demo, viewport):
+    page, contents = demo
+    page.set_viewport_size(viewport)
+    faults = []
+    for address, content in contents.items():
+        show(page, content)
+        faults += [f"{address}: {fault}" for fault in faults_of(page)]
+    assert faults + page.complaints == []
+
+
+@pytest.mark.parametrize(
+    ("damage", "fault"),
+    [
+        ("h1.style.color = 'light-dark(#000, #222)'", "dark: color-contrast"),
+        ("h1.style.background = 'light-dark(#222, #000)'", "light: color-contrast"),
+        ("h1.after(document.createElement('input'))", "light: label"),
+        ("h1.style.minWidth = '400px'", "scrolls sideways"),
+    ],
+)
+def test_a_fault_is_found_on_a_page_that_had_passed(demo, damage, fault):
+    page, contents = demo
+    page.set_viewport_size(PHONE)
+    show(page, contents["/users/new/"])
+    check(page)
+    page.locator("h1").evaluate(f"h1 => {{ {damage} }}")
+    (found,) = faults_of(page)
+    assert fault in found

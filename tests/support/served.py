@@ -1,24 +1,20 @@
-"""The `upgate` command as a real process, and a real browser pointed at it."""
+"""The `upgate` command as a real process."""
 
 import os
 import re
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import urllib3
-from playwright.sync_api import expect, sync_playwright
 
-from tests.support.browser import launch
-from tests.support.product import Api, Journey
+from tests.support.journey import Calls, Journey
 from upgate.lab.waiting import wait_until
 
 UPGATE = (sys.executable, "-m", "upgate")
-DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 PATIENCE_SECONDS = 60
 
 
-class HttpApi(Api):
+class HttpApi(Calls):
     def __init__(self, url, token):
         self.url, self.headers = url, {"Authorization": f"Bearer {token}"}
 
@@ -85,38 +81,11 @@ class Served(Journey):
         wait_until(lambda: any(each["name"] == name for each in self.clusters()), PATIENCE_SECONDS, interval=0.2)
         return self.cluster(name)
 
+    def sign_in_link(self, name):
+        (user,) = [each for each in self.api.get("users/")["results"] if each["name"] == name]
+        return self.api.post(f"users/{user['id']}/link/")["link"]
+
     def _address(self):
         assert self.process.poll() is None, self.log
         found = re.search(r"(http://127\.0\.0\.1:\d+\S*)\n", self.log)
         return found and found[1]
-
-
-@contextmanager
-def chromium():
-    """Leave this before any test that uses Django in this process: Playwright keeps an event loop running."""
-    with sync_playwright() as playwright:
-        expect.set_options(timeout=1000 * PATIENCE_SECONDS)
-        browser = launch(playwright)
-        yield browser
-        browser.close()
-
-
-@contextmanager
-def tab(browser, served, viewport=DESKTOP, **options):
-    """A page that must end with no console error, and no request to another host."""
-    context = browser.new_context(base_url=served.url, viewport=viewport, **options)
-    context.set_default_timeout(1000 * PATIENCE_SECONDS)
-    page, complaints = context.new_page(), []
-    page.on("console", lambda message: message.type == "error" and complaints.append(f"{page.url}: {message.text}"))
-    page.on("pageerror", lambda error: complaints.append(f"{page.url}: {error}"))
-    page.on("request", lambda sent: sent.url.startswith((served.url, "data:")) or complaints.append(sent.url))
-    page.complaints = complaints
-    try:
-        yield page
-    finally:
-        context.close()
-    assert complaints == []
-
-
-def scrolls_sideways(page):
-    return page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")

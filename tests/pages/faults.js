@@ -1,0 +1,43 @@
+// Axe's serious and critical rules.
+//
+// Contrast takes most of axe's time, and follows from how a text looks: its colour, its size and what lies behind it.
+// So a look that axe has passed once, on any page, is not measured again.
+
+window.findFaults = async ({ passedLooks, onlyColour }) => {
+  const run = (context, runOnly, resultTypes = ["violations"]) =>
+    axe.run(context, { runOnly, resultTypes, elementRef: true, selectors: false, preload: false });
+  const serious = axe._audit.rules
+    .filter((rule) => rule.enabled && !rule.tags.includes("experimental") && /serious|critical/.test(rule.impact))
+    .map((rule) => rule.id);
+  const rules = onlyColour ? ["link-in-text-block"] : serious.filter((id) => id !== "color-contrast");
+  const { violations } = await run(document, rules);
+
+  const looks = new Map(texts().map((element) => [element, lookOf(element)]));
+  const known = new Set(passedLooks.split("\n"));
+  const novel = [...looks.keys()].filter((element) => !known.has(looks.get(element)));
+  const contrast = novel.length ? await run(novel, ["color-contrast"], ["violations", "passes"]) : { violations: [], passes: [] };
+  const looksIn = (results) => results.flatMap(({ nodes }) => nodes.map(({ element }) => looks.get(element)));
+  const failed = looksIn(contrast.violations);
+  return {
+    faults: [...violations, ...contrast.violations].map(({ id, nodes }) => `${id}: ${nodes[0].html.slice(0, 200)}`),
+    passed: looksIn(contrast.passes).filter((look) => look && !failed.includes(look)),
+  };
+
+  function texts() {
+    const hasText = (element) => [...element.childNodes].some((node) => node.nodeType === Node.TEXT_NODE && node.data.trim());
+    return [...document.body.querySelectorAll(":not(:disabled, option, .unseen, .skip)")].filter(
+      (element) => (hasText(element) || element.matches("input:not([type=checkbox]), select, textarea")) && element.checkVisibility(),
+    );
+  }
+
+  function lookOf(element) {
+    const { color, fontSize, fontWeight } = getComputedStyle(element);
+    const look = [color, fontSize, fontWeight];
+    for (let layer = element; layer; layer = layer.parentElement) {
+      const { backgroundColor, backgroundImage, opacity } = getComputedStyle(layer);
+      const paint = `${backgroundColor} ${backgroundImage} ${opacity}`;
+      if (paint !== "rgba(0, 0, 0, 0) none 1") look.push(paint);
+    }
+    return look.join();
+  }
+};
