@@ -101,6 +101,7 @@ def test_a_rollout_is_created_approved_and_held(page, served, prod, name):
     prod.pause("worker")
     prod.settle()
     step = served.upgrade(served.api.get("upgrades/")["results"][0])["steps"][0]
+    page.request.get(f"/steps/{step['id']}/")  # A cluster that someone looks at is read at once.
     wait_until(lambda: served.gates(step)["pools"]["result"] == "warn", PATIENCE_SECONDS, interval=0.2)
     press(page, "Approve 1 cluster")
     expect(page.get_by_role("alert")).to_contain_text("New: prod: Gate pools: warn")
