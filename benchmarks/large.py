@@ -200,7 +200,7 @@ def _page(upgate, nodes):
             page.goto(upgate.url + upgate.path)
             painted = page.evaluate(_PAINTED)
             times.append((page.evaluate(_SERVED), painted))
-            assert page.locator(".node").count() >= nodes
+            assert page.locator(".grid :is(a, i)").count() >= nodes
     served, painted = map(statistics.median, zip(*times, strict=True))
     note = f"HTML after {served / 1000:.2f} s; at worst {max(each for _, each in times) / 1000:.2f} s"
     report("From the fleet page: loaded, scripts run and painted", painted / 1000, " s", at_most=1, note=note)

@@ -6,14 +6,15 @@ from contextlib import contextmanager
 
 import psycopg
 from django.core.management import call_command
-from django.db import DatabaseError, InterfaceError, OperationalError, connection
+from django.db import DatabaseError, InterfaceError, InternalError, OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from dashboard import environment
 from upgate.errors import UpgateError
 from upgate.words import one_line
 
-OUTAGES = (OperationalError, InterfaceError)
+OUTAGES = (OperationalError, InterfaceError, InternalError)
+"""The last is how PostgreSQL ends a frozen process's transaction, and how a demoted primary refuses a write."""
 _MIGRATION_LOCK = int.from_bytes(b"upgate")
 
 

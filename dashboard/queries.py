@@ -48,6 +48,11 @@ class ClusterFilter(django_filters.FilterSet):  # type: ignore[misc]
         model = Cluster
         fields = ["name", "platform", "version", "connection"]
 
+    def filter_queryset(self, clusters: QuerySet[Cluster]) -> QuerySet[Cluster]:
+        """Ties are broken, or a cluster could be on two pages and another on none."""
+        found: QuerySet[Cluster] = super().filter_queryset(clusters)
+        return found.order_by(*found.query.order_by, "id")
+
     def search(self, clusters: QuerySet[Cluster], name: str, text: str) -> QuerySet[Cluster]:
         for word in text.split()[:10]:
             key, equals, value = word.partition("=")

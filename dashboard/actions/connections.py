@@ -1,6 +1,9 @@
 """Registering API servers, and saying which clusters they belong to."""
 
+from datetime import timedelta
+
 from django.db import IntegrityError, transaction
+from django.db.models import Case, F, Q, When
 
 from dashboard import clock, jobs
 from dashboard.actions.advance import changing, update
@@ -12,6 +15,9 @@ from dashboard.models import Cluster, Connection, Upgrade
 from dashboard.policies import policy_for
 from upgate.errors import BadInput, NotPossible
 from upgate.kube.credentials import Credentials
+from upgate.kube.errors import Reason
+
+VIEWING = timedelta(seconds=30)
 
 
 def add_connection(actor: Actor, name: str, credentials: Credentials) -> Connection:
@@ -81,6 +87,16 @@ def link_guest(actor: Actor, cluster: Cluster, guest: Connection | None, *, read
             how = f"through {guest}" if guest else "through its kubeconfig Secret" if read_secret else "no longer"
             audit(actor, "cluster.linked", f"The API server of {cluster} is read {how}", cluster)
             announce(FLEET)
+
+
+def note_viewer(cluster: Cluster) -> None:
+    """A cluster that someone has open is read more often, unless its API server has asked us to wait."""
+    now = clock.now()
+    unnoticed = Q(viewed_until=None) | Q(viewed_until__lt=now + VIEWING / 2)
+    Connection.objects.filter(unnoticed, pk=cluster.connection_id).update(
+        viewed_until=now + VIEWING,
+        next_poll_at=Case(When(error_code=Reason.THROTTLED, then=F("next_poll_at")), default=now),
+    )
 
 
 def _unsettled(connection: Connection) -> bool:

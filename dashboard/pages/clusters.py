@@ -1,16 +1,14 @@
 """One cluster as it is now, and its settings."""
 
-from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.template.response import TemplateResponse
 
-from dashboard import access, clock, queries, snapshots, standing
+from dashboard import access, queries, snapshots, standing
 from dashboard.actions import connections, emergencies
 from dashboard.live.announce import cluster_topic
 from dashboard.models import Cluster, Connection, Hold, Role
@@ -18,8 +16,6 @@ from dashboard.pages import snapshot
 from dashboard.pages.base import Live, Request, button, page, reporting, text
 from dashboard.pages.fields import LabelsField
 from upgate import engine
-
-VIEWING = timedelta(seconds=30)
 
 
 def heading(request: Request, pk: int) -> tuple[Cluster, dict[str, Any]]:
@@ -29,17 +25,10 @@ def heading(request: Request, pk: int) -> tuple[Cluster, dict[str, Any]]:
     return cluster, {"cluster": cluster, "cluster_holds": holds, "topic": cluster_topic(pk)}
 
 
-def note_viewer(cluster: Cluster) -> None:
-    """A cluster that someone has open is read more often."""
-    now = clock.now()
-    unnoticed = Q(viewed_until=None) | Q(viewed_until__lt=now + VIEWING / 2)
-    Connection.objects.filter(unnoticed, pk=cluster.connection_id).update(viewed_until=now + VIEWING, next_poll_at=now)
-
-
 @page(live=Live.SHARED)
 def overview(request: Request, pk: int) -> HttpResponse:
     cluster, context = heading(request, pk)
-    note_viewer(cluster)
+    connections.note_viewer(cluster)
     current = snapshots.current(cluster)
     upgrade = cluster.upgrades.order_by("-id").first()
     context |= snapshot.context(request, cluster, current) | {

@@ -7,9 +7,10 @@ from django.template.response import TemplateResponse
 
 from dashboard import snapshots
 from dashboard.actions import crds as actions
+from dashboard.actions.connections import note_viewer
 from dashboard.models import Role
 from dashboard.pages.base import Live, Request, page, reporting, text
-from dashboard.pages.clusters import heading, note_viewer
+from dashboard.pages.clusters import heading
 from dashboard.pages.fields import bundle_field
 from upgate import registry
 from upgate.extensions.olm.facts import DRIVER, Facts

@@ -15,8 +15,8 @@ from dashboard.pages.base import Live, Request, button, page, paged, reporting, 
 from dashboard.pages.clusters import heading
 from dashboard.pages.fields import WordsField, code_area, via_field
 from upgate import engine
-from upgate.documents import parse_documents
-from upgate.errors import BadInput, NotPossible
+from upgate.documents.options import parse_options
+from upgate.errors import NotPossible
 from upgate.plan import Mode, PlanRequest
 
 MODES = [("", "Detect"), (Mode.DRIVE, "Upgate sets the versions"), (Mode.GATE, "Git or another system sets them")]
@@ -35,15 +35,12 @@ class PlanForm(forms.Form):
 
     def plan_request(self) -> PlanRequest:
         values = self.cleaned_data
-        options: Any = next(iter(parse_documents(values["options"], "Options", numbers_as_text=True)), {})
-        if not isinstance(options, dict):
-            raise BadInput("Write each option as `name: value`.")
         return PlanRequest(
             target_version=values["target_version"] or None,
             via=values["via"],
             pool_order=values["pool_order"],
             mode=Mode(values["mode"]) if values["mode"] else None,
-            options=options,
+            options=parse_options(values["options"], "Options"),
         )
 
 

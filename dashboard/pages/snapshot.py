@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
@@ -13,7 +14,7 @@ from django.utils.safestring import SafeString, mark_safe
 from dashboard.models import Cluster
 from dashboard.pages.base import paged, text
 from upgate import engine
-from upgate.snapshot import Assessment, Node, Pool, Snapshot
+from upgate.snapshot import Assessment, Node, Phase, Pool, Snapshot
 from upgate.tones import node_rank
 
 FINDINGS_OPEN = 6
@@ -57,14 +58,12 @@ class PoolCard:
     @property
     def grid(self) -> SafeString:
         """Built here because a template takes half a second over 5,000 nodes."""
-        few = len(self.pool.nodes) <= EVERY_NODE_LINKED
-        squares = (
-            self._link(node, look)
-            if few or look in _TROUBLE or node.phase.in_flight
-            else f'<i class="node {look}"></i>'  # `look` is one of our own words.
-            for node in self.pool.nodes
-            for look in [look_of(node)]
-        )
+        few, squares = len(self.pool.nodes) <= EVERY_NODE_LINKED, []
+        for look, nodes in groupby(self.pool.nodes, look_of):
+            if few or look in _TROUBLE or Phase(look).in_flight:
+                squares += [self._link(node, look) for node in nodes]
+            else:  # Each byte here is compressed once for every viewer. `look` is one of our own words.
+                squares.append(f'<span class="run {look}">{"<i></i>" * len(list(nodes))}</span>')
         return mark_safe("".join(squares))
 
     def _link(self, node: Node, look: str) -> str:

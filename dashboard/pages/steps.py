@@ -8,10 +8,10 @@ from django.template.response import TemplateResponse
 
 from dashboard import access, estimates, standing
 from dashboard.actions import errands, holds, steps
+from dashboard.actions.connections import note_viewer
 from dashboard.live.announce import cluster_topic
 from dashboard.models import Hold, Step
 from dashboard.pages.base import Live, Request, button, ids, page, text
-from dashboard.pages.clusters import note_viewer
 from dashboard.pages.evidence import explaining_changes, sorted_gates
 from upgate.errors import BadInput
 from upgate.kube.preview import as_diff, as_json

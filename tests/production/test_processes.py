@@ -2,15 +2,19 @@
 
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import psycopg
 import pytest
+from django.db.utils import DatabaseErrorWrapper
 
+from dashboard import database
 from tests.production.conftest import ROOT
 from tests.support.faults.run import run
 from tests.support.fleet import Fleet
@@ -195,6 +199,15 @@ def test_readiness_follows_postgresql_and_liveness_does_not(upgate, postgres):
     with psycopg.connect(postgres.url) as watcher:
         (used,) = watcher.execute("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'upgate'").fetchone()
     assert 0 < used <= 3 * CONNECTIONS + 2
+
+
+def test_a_transaction_that_postgresql_ended_counts_as_an_outage(postgres):
+    with psycopg.connect(postgres.url, options="-c idle_in_transaction_session_timeout=1ms") as frozen:
+        frozen.execute("SELECT 1")
+        select.select([frozen], [], [], 60)
+        as_django = DatabaseErrorWrapper(SimpleNamespace(Database=psycopg))
+        with pytest.raises(database.OUTAGES, match="idle-in-transaction"), as_django:
+            frozen.execute("SELECT 1")
 
 
 def test_a_short_run_of_the_fault_benchmark(upgate, postgres, redis):

@@ -120,9 +120,18 @@ def test_a_worker_with_no_room_polls_instead(connect, settings):
     assert not any(each.target.verb == "watch" for each in server.requests)
 
 
-def test_a_poll_waits_as_long_as_the_server_asks(connect):
+def test_a_poll_waits_as_long_as_the_server_asks(connect, product):
     server, connection_id = connect("prod")
     server.inject(Fault(status=429, retry_after=100))
     began = clock.now()
     poll.poll(connection_id)
+    product.pages_as().get(Cluster.objects.get().get_absolute_url())
+    assert Connection.objects.get().viewed_until
     assert Connection.objects.get().next_poll_at >= began + timedelta(seconds=100)
+
+
+def test_a_viewer_brings_the_next_poll_forward(connect, product):
+    connect("prod")
+    Connection.objects.update(next_poll_at=clock.now() + timedelta(hours=1))
+    product.pages_as().get(Cluster.objects.get().get_absolute_url())
+    assert [lease.busy for lease in Lease.take_due(1)] == [True]

@@ -16,7 +16,12 @@ from upgate.crd.saved import SavedObjects
 
 @click.group()
 def crd() -> None:
-    """Check CustomResourceDefinitions before they are applied."""
+    """Check CustomResourceDefinitions before they are applied.
+
+    \b
+    Example:
+      upgate crd check v1.4/crds v1.5/crds
+    """
 
 
 @crd.command("check")
