@@ -23,7 +23,7 @@ from tests.support.journey import Calls, Journey
 from upgate.lab.processes import free_ports, running
 from upgate.lab.waiting import wait_until
 
-UPGATE = [sys.executable, "-m", "upgate"]
+UPGATE = (sys.executable, "-m", "upgate")
 
 
 def clean_environment(**settings):

@@ -1,28 +1,15 @@
 """The `upgate` command as a real process."""
 
-import os
 import re
 import subprocess
-import sys
 
 import urllib3
 
-from tests.support.journey import Calls, Journey
+from tests.support.installation import UPGATE, HttpApi, clean_environment
+from tests.support.journey import Journey
 from upgate.lab.waiting import wait_until
 
-UPGATE = (sys.executable, "-m", "upgate")
 PATIENCE_SECONDS = 60
-
-
-class HttpApi(Calls):
-    def __init__(self, url, token):
-        self.url, self.headers = url, {"Authorization": f"Bearer {token}"}
-
-    def call(self, method, path, body=None):
-        reply = urllib3.request(
-            method.upper(), f"{self.url}/api/v1/{path}", json=body, headers=self.headers, timeout=60
-        )
-        return reply.status, reply.json() if reply.data else None
 
 
 class Served(Journey):
@@ -30,8 +17,7 @@ class Served(Journey):
 
     def __init__(self, folder, subcommand="serve", command=UPGATE):
         self.folder, self.subcommand, self.command = folder, subcommand, command
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("UPGATE_", "DJANGO_"))}
-        self.environment = inherited | {"UPGATE_DATA_DIR": str(folder / "data")}
+        self.environment = clean_environment(UPGATE_DATA_DIR=folder / "data")
         self.port = 0
 
     def __enter__(self):
