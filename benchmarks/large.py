@@ -127,8 +127,8 @@ def _encodings(server):
 
 def _bytes(upgate, server, relay, cluster, options):
     heading(f"Bytes read in {options.seconds} s, with {AT_ONCE:.0%} of the nodes updating at once")
-    look = _one_look(server, compressed=False)
-    report("One direct look", look / 1e6, " MB", note=f"{_one_look(server, compressed=True) / 1e6:.1f} MB with gzip")
+    look, gzipped = _one_look(server, compressed=False), _one_look(server, compressed=True)
+    report("One direct look", look / 1e6, " MB", note=f"{gzipped / 1e6:.1f} MB with gzip")
     wait_until(lambda: relay.received > 1.99 * look, 120, what="the first poll, and the watcher's first list")
     time.sleep(5)
     before, began, ages = relay.received, time.monotonic(), []
@@ -141,12 +141,13 @@ def _bytes(upgate, server, relay, cluster, options):
         time.sleep(max(0, began + second - time.monotonic()))
     spent, read = time.monotonic() - began, relay.received - before
     worker_cpu += measure.cpu_seconds(upgate.processes["worker-0"].pid)
-    moving = [node for pool in upgate.cluster("large")["snapshot"]["pools"] for node in pool["nodes"]]
-    assert sum(node["phase"] not in ("pending", "updated") for node in moving) > 0.9 * AT_ONCE * options.nodes * min(
-        1, options.seconds / NODE_SECONDS
-    )
     note = f"{read / 1e6:.0f} MB in {spent:.0f} s"
     report("Against relisting every 5 s", 100 * read / (look * spent / 5), "%", at_most=3, note=note)
+    phases = [node["phase"] for pool in upgate.cluster("large")["snapshot"]["pools"] for node in pool["nodes"]]
+    moved = sum(phase != "pending" for phase in phases)
+    report("Against relisting with gzip, which watches cannot use", 100 * read / (gzipped * spent / 5), "%")
+    report("Nodes that Upgate saw move", moved)
+    assert moved > 0.9 * AT_ONCE * options.nodes * options.seconds / NODE_SECONDS
     report("Oldest evidence", max(ages), " s", note=f"median {statistics.median(ages):.1f}")
     report(
         "The worker", worker_cpu / spent, " cores", note=f"{measure.peak_mb(upgate.processes['worker-0'].pid):.0f} MB"

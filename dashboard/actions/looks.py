@@ -1,5 +1,6 @@
 """Recording what a look saw, or that it saw nothing. An older look never replaces a newer one."""
 
+from contextlib import suppress
 from datetime import datetime
 
 from django.db import transaction
@@ -32,9 +33,7 @@ def record_snapshot(
     Give `expected`, the stance of the last direct look, with a snapshot whose kinds were not read in order.
     """
     with transaction.atomic():
-        cluster, _ = Cluster.objects.select_for_update(no_key=True).get_or_create(
-            connection=connection, key=snapshot.key, defaults={"observed_at": read_at}
-        )
+        cluster = _lock_or_add(connection, snapshot.key, read_at)
         if cluster.observed_at > read_at:
             if expected is not None:
                 raise Decisive
@@ -81,6 +80,14 @@ def record_health(connection: Connection, read_at: datetime, error: str = "", co
         announce(FLEET)
     health = {"failures": connection.failures + 1} if error else {"failures": 0, "observed_at": read_at}
     Connection.objects.filter(pk=connection.pk).update(error=error, error_code=code, **health)
+
+
+def _lock_or_add(connection: Connection, key: str, read_at: datetime) -> Cluster:
+    clusters = Cluster.objects.select_for_update(no_key=True)
+    with suppress(Cluster.DoesNotExist):
+        return clusters.get(connection=connection, key=key)
+    Connection.objects.select_for_update(no_key=True).get(pk=connection.pk)  # It may have been removed mid-look.
+    return clusters.get_or_create(connection=connection, key=key, defaults={"observed_at": read_at})[0]
 
 
 def _stance(step: StepView) -> object:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from dashboard import snapshots
 from dashboard.actions import looks
-from dashboard.models import Cluster, Revision
+from dashboard.models import Cluster, Connection, Revision
 from upgate import changes
 from upgate.errors import UpgateError
 from upgate.snapshot import FORMAT, decode, encode
@@ -53,6 +53,15 @@ def test_an_older_look_never_replaces_a_newer_one(product, openshift):
     row = Cluster.objects.get()
     looks.record_snapshot(row.connection, replace(current(), version="4.1.0"), row.observed_at - timedelta(seconds=1))
     assert product.cluster("prod")["snapshot"]["version"] == "4.18.10"
+
+
+def test_a_look_at_a_connection_that_was_removed_meanwhile_records_nothing(product, openshift):
+    openshift()
+    row, snapshot = Cluster.objects.select_related("connection").get(), current()
+    product.api.delete(f"connections/{row.connection_id}/")
+    with pytest.raises(Connection.DoesNotExist):
+        looks.record_snapshot(row.connection, snapshot, row.observed_at)
+    assert not Cluster.objects.exists()
 
 
 def test_a_comparison_names_what_changed(product, openshift):

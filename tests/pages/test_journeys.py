@@ -9,9 +9,10 @@ import yaml
 from playwright.sync_api import expect
 
 from tests.pages.browsing import check, follow, forgive, give_reason, open_section, press
+from tests.support.installation import HttpApi
 from tests.support.olm import CAPPED, FIRST, add_node, add_widget
 from tests.support.openshift import requested
-from tests.support.served import PATIENCE_SECONDS, HttpApi
+from tests.support.served import PATIENCE_SECONDS
 from upgate.lab.openshift import SimulatedOpenShift, load_capture
 from upgate.lab.waiting import wait_until
 

@@ -29,6 +29,7 @@ def test_no_page_or_export_runs_it(product, standin):
     standin.api.create(node)
     product.connect(MARKUP, standin.kubeconfig())
     step = product.plan(MARKUP, "4.18.11")["steps"][0]
+    product.api.patch(f"clusters/{step['cluster']}/", {"labels": {"items": "a"}})
     product.waive(step, "nodes", MARKUP)
     product.hold(step, FORMULA)
     product.api.post("holds/", {"scope": "fleet", "reason": MARKUP})

@@ -16,7 +16,8 @@ def succeeds(*command):
 
 def install_browser():
     if not find_browser() and shutil.which("apt-get") and os.geteuid() == 0 and succeeds("apt-get", "update", "-qq"):
-        succeeds("apt-get", "install", "-qq", "--yes", "--no-install-recommends", "chromium")
+        packages = ("chromium-headless-shell", "chromium")
+        any(succeeds("apt-get", "install", "-qq", "--yes", "--no-install-recommends", each) for each in packages)
     if browser := find_browser():
         return browser
     if succeeds(sys.executable, "-m", "playwright", "install", "chromium"):
