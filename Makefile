@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests start many processes, and each would compile the whole project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench demo docs test test-fast lint
+.PHONY: bench demo docs test test-fast test-postgres lint
 
 demo: .venv/.installed
 	$(BIN)/upgate demo
@@ -15,6 +15,9 @@ test: .venv/.installed-dev
 
 test-fast: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
+test-postgres: .venv/.installed-dev
+	$(BIN)/python -m tests.support.on_postgres -n 2 --dist loadfile -m "not slow"
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.support.install

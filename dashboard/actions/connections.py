@@ -54,7 +54,7 @@ def replace_credentials(actor: Actor, connection: Connection, credentials: Crede
 @transaction.atomic
 def remove_connection(actor: Actor, connection: Connection) -> None:
     """Its clusters go with it. Their audit trail stays, and so does any pause on the cluster itself."""
-    list(connection.clusters.select_for_update().order_by("id"))
+    list(Cluster.objects.filter(connection=connection).select_for_update().order_by("id"))
     if Upgrade.objects.filter(cluster__connection=connection, outcome="").exists():
         raise NotPossible(f"An upgrade is open on {connection.name}. Finish or cancel it first.")
     audit(actor, "connection.removed", f"Removed {connection.name} at {connection.server}")
