@@ -167,5 +167,5 @@ def test_a_reason_of_many_lines_keeps_to_one_in_a_table(reference_data):
     printed = (
         CliRunner().invoke(main, ["status", "--from", str(reference_data / "openshift/captures/ocpbugs-60768")]).stdout
     )
-    table = printed.split("Pool master")[1].split("\n\n")[0].splitlines()[2:]
+    table = printed.split("\nPool master")[1].split("\n\n")[0].splitlines()[2:]
     assert [line.split()[0][-8:] for line in table] == ["master-1", "master-0", "master-2"]
