@@ -201,13 +201,23 @@ def test_readiness_follows_postgresql_and_liveness_does_not(upgate, postgres):
     assert 0 < used <= 3 * CONNECTIONS + 2
 
 
-def test_a_transaction_that_postgresql_ended_counts_as_an_outage(postgres):
-    with psycopg.connect(postgres.url, options="-c idle_in_transaction_session_timeout=1ms") as frozen:
-        frozen.execute("SELECT 1")
-        select.select([frozen], [], [], 60)
-        as_django = DatabaseErrorWrapper(SimpleNamespace(Database=psycopg))
-        with pytest.raises(database.OUTAGES, match="idle-in-transaction"), as_django:
-            frozen.execute("SELECT 1")
+@pytest.mark.parametrize(
+    ("setting", "statement"),
+    [
+        pytest.param("idle_in_transaction_session_timeout=1ms", "SELECT 1", id="a frozen process"),
+        pytest.param("default_transaction_read_only=on", "CREATE TABLE refused ()", id="a demoted primary"),
+    ],
+)
+def test_a_transaction_that_postgresql_ends_counts_as_an_outage(postgres, setting, statement):
+    def work(session):
+        session.execute(statement)
+        select.select([session], [], [], 60)
+        session.execute(statement)
+
+    # Which statement meets the end, and so how it is worded, depends on how busy the machine is.
+    as_django = DatabaseErrorWrapper(SimpleNamespace(Database=psycopg))
+    with psycopg.connect(postgres.url, options=f"-c {setting}") as session, pytest.raises(database.OUTAGES), as_django:
+        work(session)
 
 
 def test_a_short_run_of_the_fault_benchmark(upgate, postgres, redis):
