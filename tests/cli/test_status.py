@@ -1,7 +1,9 @@
 import json
+import os
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 import yaml
@@ -120,33 +122,50 @@ def heed_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # A test run in the background ignores it, and so would its children.
 
 
-def test_watching_survives_an_outage_and_ends_quietly(standin, config):
-    cluster = SimulatedOpenShift(standin.api).install()
-    command = [
-        sys.executable,
-        "-m",
-        "upgate",
-        "status",
-        "--kubeconfig",
-        config,
-        "--watch",
-        "--interval",
-        "0.1",
-        "-o",
-        "json",
-    ]
+@contextmanager
+def watching(*arguments):
+    command = [sys.executable, "-m", "upgate", "status", *arguments, "--watch", "--interval", "0.1", "-o", "json"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
     ) as watcher:
         try:
-            assert json.loads(watcher.stdout.readline())["clusters"][0]["target_version"] is None
-            outage = standin.inject(Fault(status=503))
-            standin.drop_watches()
-            assert "Not updated since" in watcher.stderr.readline()
-            cluster.request_update("4.18.11")
-            outage.lift()
-            assert any(json.loads(line)["clusters"][0]["target_version"] == "4.18.11" for line in watcher.stdout)
+            yield (json.loads(line)["clusters"][0] for line in watcher.stdout), watcher.stderr
         finally:
             watcher.send_signal(signal.SIGINT)
         assert "Traceback" not in watcher.communicate()[1]
     assert watcher.returncode == 0
+
+
+def test_watching_survives_an_outage_and_ends_quietly(standin, config):
+    cluster = SimulatedOpenShift(standin.api).install()
+    with watching("--kubeconfig", config) as (looks, errors):
+        assert next(looks)["target_version"] is None
+        outage = standin.inject(Fault(status=503))
+        standin.drop_watches()
+        assert "Not updated since" in errors.readline()
+        cluster.request_update("4.18.11")
+        outage.lift()
+        assert any(look["target_version"] == "4.18.11" for look in looks)
+
+
+def test_watching_files_follows_each_change_and_survives_one_that_is_half_written(tmp_path):
+    first, second = tmp_path / "a.json", tmp_path / "b.json"
+    first.write_text(json.dumps(node("a", "v1.30.0")))
+    with watching("--from", tmp_path) as (looks, errors):
+        assert next(looks)["version"] == "v1.30.0"
+        first.write_text(json.dumps(node("a", "v1.31.0"))[:-9])
+        assert any("Not updated since" in line and "a.json" in line for line in errors)
+        first.write_text(json.dumps(node("a", "v1.31.0")))
+        assert any(look["version"] == "v1.31.0" for look in looks)
+        second.write_text(json.dumps(node("b", "v1.29.0")))
+        assert any(look["version"] == "v1.29.0" for look in looks)
+        second.unlink()
+        assert any(look["version"] == "v1.31.0" for look in looks)
+
+
+def test_a_pipe_cannot_be_watched(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for pipe in ("-", tmp_path / "pipe"):
+        result = status("--from", pipe, "--watch")
+        assert (result.exit_code, result.stdout) == (2, "")
+        assert "Save it to a file" in result.stderr

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, wraps
@@ -38,10 +41,8 @@ class Sources:
 
     @cached_property
     def saved(self) -> SavedSource:
-        from upgate.kube.saved import SavedSource
-
         with working("Reading the files"):
-            return SavedSource.from_paths(self.paths)
+            return _read(self.paths)
 
     def look(self, brief: Callable[[str], Brief] | None = None, *, ahead: Kind[Any] | None = None) -> Look:
         """With `ahead`, a live look begins to read that kind at once: see `LiveSource.read_ahead`."""
@@ -61,12 +62,55 @@ class Sources:
         look = look or self.look()
         with working("Reading the cluster"):
             snapshots = engine.observe(look)
-        if not snapshots:
-            raise BadInput(
-                f"No cluster was found in {', '.join(map(str, self.paths))}. "
-                "Save its Nodes, ClusterVersion, Cluster or HostedCluster with `kubectl get -o yaml`."
-            )
-        return snapshots
+        return _found(snapshots, self.paths)
+
+
+class Watched:
+    """Looks again and again, and reads files again only once they have changed. Make it before the first look."""
+
+    def __init__(self, sources: Sources) -> None:
+        for path in sources.paths:
+            if str(path) == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
+                raise BadInput(f"--watch cannot read the pipe {path} again. Save it to a file, and watch that.")
+        self.sources, self._stamps = sources, _stamps(sources.paths)
+
+    def observe(self, previous: list[Snapshot]) -> list[Snapshot]:
+        from upgate import engine
+        from upgate.look import Brief
+
+        sources = self.sources
+        if not sources.paths:
+            briefs = defaultdict(Brief, {snapshot.key: Brief(previous=snapshot) for snapshot in previous})
+            return engine.observe(sources.look(briefs.__getitem__))
+        if (stamps := _stamps(sources.paths)) != self._stamps:
+            sources.saved, self._stamps = _read(sources.paths), stamps
+        # With no memory of the last look, or a node in a file that nobody writes would seem to stand still.
+        return _found(engine.observe(sources.look()), sources.paths)
+
+
+def _read(paths: tuple[Path, ...]) -> SavedSource:
+    from upgate.kube.saved import SavedSource
+
+    return SavedSource.from_paths(paths)
+
+
+def _stamps(paths: tuple[Path, ...]) -> dict[Path, tuple[int, ...]]:
+    stamps: dict[Path, tuple[int, ...]] = {}
+    for path in paths:
+        for file in [Path(parent, name) for parent, _, names in os.walk(path) for name in names] or [path]:
+            with suppress(OSError):  # Reading it will say what is wrong.
+                found = file.stat()
+                stamps[file] = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    return stamps
+
+
+def _found(snapshots: list[Snapshot], paths: tuple[Path, ...]) -> list[Snapshot]:
+    if not snapshots:
+        raise BadInput(
+            f"No cluster was found in {', '.join(map(str, paths))}. "
+            "Save its Nodes, ClusterVersion, Cluster or HostedCluster with `kubectl get -o yaml`."
+        )
+    return snapshots
 
 
 def _time(ctx: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -13,9 +12,9 @@ import click
 import msgspec
 
 from upgate.cli.options import output_option
-from upgate.cli.sources import Sources, with_sources
+from upgate.cli.sources import Sources, Watched, with_sources
+from upgate.errors import UpgateError
 from upgate.kube.core import NODES
-from upgate.kube.errors import ClusterError
 
 if TYPE_CHECKING:
     from upgate.snapshot import Snapshot
@@ -25,7 +24,10 @@ if TYPE_CHECKING:
 @with_sources
 @output_option
 @click.option(
-    "-w", "--watch", is_flag=True, help="Keep looking until interrupted. With -o json, one line for each look."
+    "-w",
+    "--watch",
+    is_flag=True,
+    help="Keep looking until interrupted, and read files again when they change. With -o json, one line for each look.",
 )
 @click.option("--interval", type=click.FloatRange(0.1), default=5, show_default=True, help="Seconds between looks.")
 @click.option("--all-nodes", is_flag=True, help="List every node, and not only the ten of each pool that matter most.")
@@ -38,11 +40,12 @@ def status(sources: Sources, output: str, watch: bool, interval: float, all_node
       upgate status --from must-gather/ --now 2026-03-01T03:00:00Z
       upgate status -o json | jq '.clusters[].findings'
     """
+    watched = Watched(sources) if watch else None
     first = sources.look(ahead=NODES)  # They are most of what there is to read, and arrive during the imports.
     if output == "text":
         from upgate.cli import render  # Rich is slow to import, and JSON does without it.
     seen = sources.observe(first)
-    looks = _keep_looking(sources, seen, interval) if watch else iter([(seen, "")])
+    looks = _keep_looking(watched, seen, interval) if watched else iter([(seen, "")])
     with suppress(KeyboardInterrupt):
         if output == "json":
             for snapshots, error in looks:
@@ -52,18 +55,14 @@ def status(sources: Sources, output: str, watch: bool, interval: float, all_node
         render.show(frames, live=watch)
 
 
-def _keep_looking(sources: Sources, snapshots: list[Snapshot], interval: float) -> Iterator[tuple[list[Snapshot], str]]:
+def _keep_looking(watched: Watched, snapshots: list[Snapshot], interval: float) -> Iterator[tuple[list[Snapshot], str]]:
     """Each look's clusters. After the first, a failed look gives the last good ones and the error."""
-    from upgate import engine
-    from upgate.look import Brief
-
     seen_at, error = datetime.now().astimezone(), ""
     while True:
         yield snapshots, error
         time.sleep(interval)
-        briefs = defaultdict(Brief, {snapshot.key: Brief(previous=snapshot) for snapshot in snapshots})
         try:
-            snapshots = engine.observe(sources.look(briefs.__getitem__))
+            snapshots = watched.observe(snapshots)
             seen_at, error = datetime.now().astimezone(), ""
-        except ClusterError as failure:
+        except UpgateError as failure:
             error = f"Not updated since {seen_at:%H:%M:%S}. {failure}"
