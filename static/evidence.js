@@ -1,38 +1,62 @@
-// When a step's evidence changes under a reader, show how, and accept no decision until they have read it.
+// When the evidence changes under a reader, show how, and accept no decision until they have read it.
+// A form marked data-decision arrives with the present evidence, and is given back that which was read.
+import { morph } from "./morph.js";
+
+const UNLISTED = "A detail has changed, such as which objects a gate names, or for which step. Read the gates again.";
 
 export function guardEvidence() {
-  const card = document.querySelector("[data-evidence]");
-  if (!card) return () => {};
   const notice = document.getElementById("evidence-changed");
-  const present = () => JSON.parse(card.dataset.evidence);
-  let read = card.querySelector("[data-decision] button:enabled") ? present() : null;
+  if (!notice) return () => {};
+  const acknowledge = notice.querySelector("button");
+  let form, present, read;
 
-  const check = () => {
-    const now = present();
-    const deciding = card.querySelector("[data-decision]");
+  const arrive = () => {
+    form = document.querySelector("[data-decision]");
+    present = form && { digest: form.elements.evidence.value, seen: form.elements.seen.value };
     // Until there is something to decide, there is nothing to have misread.
-    if (!read && deciding?.querySelector("button:enabled")) read = now;
-    const changes = [
-      ...now.filter((line) => read && !read.includes(line)).map((line) => `New: ${line}`),
-      ...(read ?? []).filter((line) => !now.includes(line)).map((line) => `Gone: ${line}`),
-    ];
-    notice.hidden = !(deciding && changes.length);
-    notice.querySelector("ul").replaceChildren(...changes.map(listItem));
-    deciding?.classList.toggle("unread", !notice.hidden);
+    if (!read && form?.querySelector("button:enabled")) read = present;
+    show();
   };
 
-  notice.querySelector("button").addEventListener("click", () => {
-    read = present();
-    check();
+  const show = () => {
+    const unread = Boolean(form && read && read.digest !== present.digest);
+    notice.hidden = !unread;
+    form?.classList.toggle("unread", unread);
+    if (form && read) {
+      const sent = unread ? read : present;
+      form.elements.evidence.value = sent.digest;
+      form.elements.seen.value = sent.seen;
+    }
+    if (!unread) return;
+    acknowledge.value = present.digest;
+    morph(notice.querySelector("ul"), list(changes(read, present)));
+  };
+
+  acknowledge.addEventListener("click", (event) => {
+    if (event.defaultPrevented) return; // It changed again under the pointer.
+    read = present;
+    show();
   });
-  card.addEventListener("submit", (event) => {
+  document.addEventListener("submit", (event) => {
     if (!event.target.matches(".unread")) return;
     event.preventDefault();
-    notice.querySelector("button").focus();
+    acknowledge.focus();
   });
-  return check;
+  arrive();
+  return arrive;
 }
 
-function listItem(text) {
-  return Object.assign(document.createElement("li"), { textContent: text });
+function changes(...versions) {
+  const [before, after] = versions.map(({ seen }) => new Set(JSON.parse(seen)));
+  const lines = [
+    ...[...after].filter((line) => !before.has(line)).map((line) => `New: ${line}`),
+    ...[...before].filter((line) => !after.has(line)).map((line) => `Gone: ${line}`),
+  ];
+  return lines.length ? lines : [UNLISTED];
+}
+
+function list(lines) {
+  const items = document.createDocumentFragment();
+  for (const textContent of lines) items.append(Object.assign(document.createElement("li"), { textContent }));
+  return items;
 }

@@ -33,5 +33,5 @@ function underPointer() {
 }
 
 function purposeOf(control) {
-  return control && `${control.textContent} ${control.href} ${control.form?.action}`;
+  return control && `${control.textContent} ${control.value} ${control.href} ${control.form?.action}`;
 }

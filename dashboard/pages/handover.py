@@ -14,8 +14,8 @@ def index(request: Request) -> HttpResponse:
     found = handover.gather(request.user)
     context = {
         "sections": [
-            ("Awaits you", found.awaiting_me, "Nothing waits for your approval."),
             ("Problems", found.problems, ""),
+            ("Awaits you", found.awaiting_me, "Nothing waits for your approval."),
             ("Holds", found.holds, "Nothing is held."),
             ("Under way", found.under_way, ""),
             ("Awaits others", found.awaiting_others, ""),

@@ -7,7 +7,7 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import render
 from django.template.response import TemplateResponse
 
-from dashboard import clock, snapshots
+from dashboard import clock, estimates, snapshots
 from dashboard.models import AuditEntry
 from dashboard.pages import snapshot as snapshot_page
 from dashboard.pages import timeline as drawing
@@ -26,9 +26,13 @@ def timeline(request: Request, pk: int) -> HttpResponse:
     chosen = text(request, "upgrade")
     upgrade = next((each for each in upgrades if chosen == str(each.pk) or not chosen), None)
     now = clock.now()
-    period = Q(at__range=(upgrade.created_at, upgrade.ended_at or now) if upgrade else (now - WITHOUT_A_PLAN, now))
+    start, end = (upgrade.created_at, upgrade.ended_at or now) if upgrade else (now - WITHOUT_A_PLAN, now)
+    period = Q(at__range=(start, end))
 
-    transitions = cluster.transitions.filter(period)
+    # A node that was already moving, as when a plan adopts an update, may make no transition in the period at all.
+    last_before = cluster.transitions.filter(at__lt=start).values("identity").annotate(last=Max("id")).values("last")
+    carried = cluster.transitions.filter(pk__in=last_before, phase__in=drawing.IN_FLIGHT).values_list("pk", flat=True)
+    transitions = cluster.transitions.filter(period | Q(pk__in=list(carried)))
     entries = AuditEntry.objects.filter(period, Q(cluster=cluster) | Q(action__startswith="fleet.")).defer("detail")
     decisions = [entry for entry in entries if drawing.tone_of(entry)]
     in_flight = transitions.filter(phase__in=drawing.IN_FLIGHT)
@@ -39,7 +43,7 @@ def timeline(request: Request, pk: int) -> HttpResponse:
     axis = drawing.Axis(min(moments), (upgrade and upgrade.ended_at) or max(moments))
     order = {row["identity"]: rank for rank, row in enumerate(shown)}
     rows = sorted(transitions.filter(identity__in=order), key=lambda each: (order[each.identity], each.pk))
-    lanes = drawing.lanes(rows, axis)
+    lanes = drawing.lanes(rows, axis, estimates.stuck_nodes(snapshots.current(cluster)) if end == now else ())
     context |= {
         "upgrades": upgrades,
         "chosen": upgrade,
@@ -66,6 +70,7 @@ def node(request: Request, pk: int) -> HttpResponse:
         "name": name,
         "pool": pool,
         "node": found,
+        "stuck": name in estimates.stuck_nodes(current),
         "transitions": transitions,
         "findings": [finding for finding in current.findings if f"Node/{name}" in finding.objects],
     }

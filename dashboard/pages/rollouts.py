@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 
 from django import forms
 from django.contrib import messages
@@ -12,21 +13,26 @@ from django.template.response import TemplateResponse
 
 from dashboard import access
 from dashboard.actions import rollouts, waves
+from dashboard.actions.connections import note_viewer
+from dashboard.live.announce import EVERYONE
 from dashboard.models import Member, Role
 from dashboard.pages.base import Live, Request, button, page, paged, reporting, text
 from dashboard.pages.evidence import explaining_changes
 from dashboard.pages.fields import code_area
 from dashboard.rollouts import progress
 from dashboard.rollouts.preview import preview
-from dashboard.rollouts.review import WaveReview, review
+from dashboard.rollouts.review import CoveredCluster, CoveredStep, WaveReview, review
 from upgate.authority import Concern
 from upgate.errors import BadInput
+from upgate.gate import GateResult
 from upgate.rollouts import spec
 from upgate.rollouts.steering import Stage
 from upgate.tones import Tone, tone
 from upgate.words import count, one_line
 
 MEMBERS_SHOWN = 25
+MOST_WATCHED = 10
+"""The clusters of a larger wave are not read more often for its reviewer, which would take up the workers."""
 EXAMPLE = """\
 name: spring
 labels: {env: prod}
@@ -90,17 +96,21 @@ def wave(request: Request, pk: int) -> HttpResponse:
     return TemplateResponse(request, "rollouts/wave.html", context)
 
 
-@page()
+@page(live=Live.SHARED)
 def review_wave(request: Request, pk: int) -> HttpResponse:
-    """Not live: it must stay as its reader sees it, and approving refuses it if it has gone stale."""
     row = access.waves(request.user).get(pk=pk)
     seen, view = review(row), progress.view(row.rollout)
+    if len(members := view.wave(pk).members) <= MOST_WATCHED:
+        for member in members:
+            note_viewer(member.cluster)
     steps = [step for cluster in seen.clusters for step in cluster.steps]
     warnings = [gate.name for step in steps for gate in step.concerns] + ["window" for step in steps if step.misfit]
     context = {
+        "topic": EVERYONE,  # It runs every cluster's gates, so it follows the clock and not each change in the fleet.
         "wave": view.wave(pk),
         "earlier": view.waves[: row.position],
         "review": seen,
+        "clusters": [(cluster, list(_without_repeats(cluster))) for cluster in seen.clusters],
         "seen": json.dumps(_in_lines(seen)),
         "oldest_read": row.members.filter(cluster__in=[each.id for each in seen.clusters]).aggregate(
             at=Min("cluster__observed_at")
@@ -112,7 +122,7 @@ def review_wave(request: Request, pk: int) -> HttpResponse:
         "signed_by": sorted({step.signed_by for step in steps} - {""}),
         "rules": list(dict.fromkeys(rule for cluster in seen.clusters for rule in cluster.rules)),
     }
-    return render(request, "rollouts/review.html", context)
+    return TemplateResponse(request, "rollouts/review.html", context)
 
 
 @button()
@@ -180,9 +190,18 @@ def _in_lines(seen: WaveReview) -> list[str]:
         one_line(f"{cluster.name}: {line}", 200)
         for cluster in seen.clusters
         for step in cluster.steps
-        for line in (step.title, *map(Concern.of, step.concerns))
+        for line in (step.title, *step.writes, *map(Concern.of, step.concerns))
     )
-    return list(dict.fromkeys(lines))
+    return [*(f"{name} is left out" for name in seen.left_out), *dict.fromkeys(lines)]
+
+
+def _without_repeats(cluster: CoveredCluster) -> Iterator[tuple[CoveredStep, list[GateResult], list[str]]]:
+    """Each step, its concerns, and only the names of those that the step before it had word for word."""
+    above: list[GateResult] = []
+    for step in cluster.steps:
+        fresh = [gate for gate in step.concerns if gate not in above]
+        yield step, fresh, [gate.name for gate in step.concerns if gate in above]
+        above = step.concerns
 
 
 def _by_urgency(wave: progress.WaveView) -> list[Member]:

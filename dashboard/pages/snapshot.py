@@ -1,6 +1,7 @@
 """A snapshot laid out for a page, the present one or a past one."""
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -11,6 +12,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
+from dashboard import estimates
 from dashboard.models import Cluster
 from dashboard.pages.base import paged, text
 from upgate import engine
@@ -21,7 +23,9 @@ FINDINGS_OPEN = 6
 FINDINGS_LISTED = 200
 EVERY_NODE_LINKED = 300
 
-_TROUBLE = (Assessment.DEGRADED, Assessment.UNAVAILABLE)
+STUCK = "stuck"
+
+_TROUBLE = (Assessment.DEGRADED, STUCK, Assessment.UNAVAILABLE)
 _ORDER = [
     "updated",
     "draining",
@@ -29,6 +33,7 @@ _ORDER = [
     "rebooting",
     "provisioning",
     "deleting",
+    STUCK,
     "degraded",
     "unavailable",
     "paused",
@@ -36,8 +41,10 @@ _ORDER = [
 ]
 
 
-def look_of(node: Node) -> str:
+def look_of(node: Node, stuck: Container[str]) -> str:
     """Its square in the grid: trouble outranks the phase."""
+    if node.name in stuck:
+        return STUCK
     return node.assessment if node.assessment in _TROUBLE else node.phase
 
 
@@ -45,10 +52,11 @@ def look_of(node: Node) -> str:
 class PoolCard:
     pool: Pool
     node_address: str
+    stuck: Container[str]
 
     @property
     def legend(self) -> list[tuple[str, int]]:
-        counts = Counter(map(look_of, self.pool.nodes))
+        counts = Counter(look_of(node, self.stuck) for node in self.pool.nodes)
         return [(look, counts[look]) for look in _ORDER if counts[look]]
 
     @property
@@ -59,7 +67,7 @@ class PoolCard:
     def grid(self) -> SafeString:
         """Built here because a template takes half a second over 5,000 nodes."""
         few, squares = len(self.pool.nodes) <= EVERY_NODE_LINKED, []
-        for look, nodes in groupby(self.pool.nodes, look_of):
+        for look, nodes in groupby(self.pool.nodes, lambda node: look_of(node, self.stuck)):
             if few or look in _TROUBLE or Phase(look).in_flight:
                 squares += [self._link(node, look) for node in nodes]
             else:  # Each byte here is compressed once for every viewer. `look` is one of our own words.
@@ -75,14 +83,16 @@ class PoolCard:
 
 def context(request: HttpRequest, cluster: Cluster, snapshot: Snapshot) -> dict[str, Any]:
     words, pool_name, look = text(request, "q").lower(), text(request, "pool"), text(request, "state")
+    stuck = estimates.stuck_nodes(snapshot)
     rows = [
-        (pool.name, node)
+        (pool.name, node, stuck.get(node.name, ""))
         for pool in snapshot.pools
         if pool_name in ("", pool.name)
         for node in pool.nodes
-        if look in ("", look_of(node)) and (not words or words in node.name.lower() or words in node.message.lower())
+        if look in ("", look_of(node, stuck))
+        and (not words or words in f"{node.name} {node.message} {stuck.get(node.name, '')}".lower())
     ]
-    rows.sort(key=lambda row: node_rank(row[1]))
+    rows.sort(key=lambda row: (not row[2], node_rank(row[1])))
     return {
         "snapshot": snapshot,
         "findings": snapshot.findings[:FINDINGS_OPEN],
@@ -90,7 +100,7 @@ def context(request: HttpRequest, cluster: Cluster, snapshot: Snapshot) -> dict[
         "notable_components": [
             each for each in snapshot.control_plane.components if each.phase.in_flight or each.assessment in _TROUBLE
         ],
-        "pool_cards": [PoolCard(pool, reverse("node", args=[cluster.pk])) for pool in snapshot.pools],
+        "pool_cards": [PoolCard(pool, reverse("node", args=[cluster.pk]), stuck) for pool in snapshot.pools],
         "node_rows": paged(request, rows, 20),
         "node_states": _ORDER,
         "panels": engine.panels(snapshot),

@@ -34,6 +34,7 @@ def detail(request: Request, pk: int) -> HttpResponse:
         "script": status.script,
         "writes": [(write, as_diff(write), as_json(write)) for write in step.writes],
         "seen": json.dumps(status.evidence.lines),
+        "outlook": estimates.outlook(step),
         "misfit": estimates.misfit(step),
         "releasable": any(hold.scope == Hold.Scope.STEP for hold in step.holds),
         "entries": row.audit.order_by("-id")[:30],

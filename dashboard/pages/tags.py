@@ -9,6 +9,7 @@ from django import template
 from django.utils.html import conditional_escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
+from dashboard import estimates
 from upgate import registry, tones, words
 
 _MARKED = re.compile(r"`(?P<code>[^`\n]+)`|(?P<minute>\d{4}-\d\d-\d\d \d\d:\d\d) UTC")
@@ -17,6 +18,7 @@ register = template.Library()
 register.filter("tone", lambda word: tones.tone(str(word)))
 register.filter("one_line", words.one_line)
 register.filter("counted", words.count)
+register.filter("outlook", estimates.outlook)
 
 
 @register.filter

@@ -1,10 +1,11 @@
 """Node transitions and decisions, placed on one time axis."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from dashboard.models import AuditEntry, Transition
+from dashboard.pages.snapshot import STUCK
 from upgate.snapshot import Assessment, Phase
 
 IN_FLIGHT = [phase.value for phase in Phase if phase.in_flight]
@@ -49,17 +50,17 @@ class Mark:
     tone: str
 
 
-def lanes(transitions: Iterable[Transition], axis: Axis) -> list[Lane]:
+def lanes(transitions: Iterable[Transition], axis: Axis, stuck: Container[str]) -> list[Lane]:
     """One for each node or Machine, from its transitions in order of time."""
     by_node: dict[str, list[Transition]] = {}
     for transition in transitions:
         by_node.setdefault(transition.identity, []).append(transition)
-    return [_lane(each, axis) for each in by_node.values()]
+    return [_lane(each, axis, stuck) for each in by_node.values()]
 
 
 def legend(drawn: list[Lane]) -> list[str]:
     looks = {span.look for lane in drawn for span in lane.spans}
-    return [look for look in (*IN_FLIGHT, Assessment.DEGRADED) if look in looks]
+    return [look for look in (*IN_FLIGHT, STUCK, Assessment.DEGRADED) if look in looks]
 
 
 def tone_of(entry: AuditEntry) -> str:
@@ -71,7 +72,7 @@ def marks(decisions: Iterable[AuditEntry], axis: Axis) -> list[Mark]:
     return [Mark(entry, f"{axis.at(entry.at):.2f}%", tone_of(entry)) for entry in decisions]
 
 
-def _lane(transitions: list[Transition], axis: Axis) -> Lane:
+def _lane(transitions: list[Transition], axis: Axis, stuck: Container[str]) -> Lane:
     last = transitions[-1]
     lane = Lane(last.node, last.pool, last.assessment if last.assessment == Assessment.DEGRADED else last.phase)
     for transition, end in zip(transitions, [*(each.at for each in transitions[1:]), axis.end], strict=True):
@@ -80,4 +81,6 @@ def _lane(transitions: list[Transition], axis: Axis) -> Lane:
             look = transition.assessment if transition.assessment == Assessment.DEGRADED else transition.phase
             width = max(0.3, axis.at(end) - x)
             lane.spans.append(Span(look, f"{x:.2f}%", f"{width:.2f}%", end - transition.at, transition.message))
+    if lane.node in stuck and lane.outcome in IN_FLIGHT:
+        lane.outcome, lane.spans[-1] = STUCK, replace(lane.spans[-1], look=STUCK)
     return lane

@@ -99,16 +99,20 @@ def test_a_rollout_is_created_approved_and_held(page, served, prod, name):
 
     follow(page, "Review and approve")
     page.get_by_label("I have read what this covers").check()
+    page.get_by_label("Change number").fill("CHG-7")
+    button, digest = page.locator("#approve-form button"), page.locator("#approve-form [name=evidence]")
+    place, read = button.bounding_box(), digest.input_value()
     prod.pause("worker")
     prod.settle()
-    step = served.upgrade(served.api.get("upgrades/")["results"][0])["steps"][0]
-    page.request.get(f"/steps/{step['id']}/")  # A cluster that someone looks at is read at once.
-    wait_until(lambda: served.gates(step)["pools"]["result"] == "warn", PATIENCE_SECONDS, interval=0.2)
-    press(page, "Approve 1 cluster")
-    expect(page.get_by_role("alert")).to_contain_text("New: prod: Gate pools: warn")
+    expect(page.locator("#evidence-changed")).to_contain_text("New: prod: Gate pools: warn")
+    expect(page.get_by_label("Change number")).to_be_focused()
+    assert (button.bounding_box(), digest.input_value()) == (place, read)
     check(page)
+    button.click()
+    expect(page.get_by_role("button", name="I have read this")).to_be_focused()
     assert requested(prod) is None
-    page.get_by_label("I have read what this covers").check()
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Change number")).to_have_value("CHG-7")
     press(page, "Approve 1 cluster")
     wait_until(lambda: requested(prod), PATIENCE_SECONDS)
 

@@ -93,6 +93,33 @@ def test_the_fleets_search_and_filter_are_kept_in_its_address(demo):
     expect(page.get_by_role("link", name="Problems")).to_have_attribute("href", SEARCH[1:].replace("ready", "problem"))
 
 
+def test_a_digest_that_changes_with_no_line_to_show_for_it_must_be_acknowledged_too(demo):
+    page, contents = demo
+    show(page, contents["/waves/1/review/"])
+    digest = page.locator("#approve-form [name=evidence]")
+    read = digest.input_value()
+    digest.evaluate("""async input => {
+        const script = document.querySelector("script[type=module]").src;
+        const afterUpdate = (await import(new URL("evidence.js", script))).guardEvidence();
+        input.value = "another";
+        afterUpdate();
+    }""")
+    expect(page.locator("#evidence-changed")).to_contain_text("A detail has changed")
+    assert digest.input_value() == read
+    page.get_by_role("button", name="I have read this").press("Enter")
+    assert digest.input_value() == "another"
+
+
+def test_a_hold_button_stays_where_it_is_when_badges_appear(demo):
+    page, contents = demo
+    show(page, next(each for each in contents.values() if "Hold cluster" in each))
+    for viewport in (DESKTOP, PHONE):
+        page.set_viewport_size(viewport)
+        place = page.locator("#heading > .hold").bounding_box()
+        page.locator("#heading .badge").first.evaluate("one => one.after(...[1, 2, 3].map(() => one.cloneNode(true)))")
+        assert page.locator("#heading > .hold").bounding_box() == place
+
+
 def test_every_live_page_is_toured(demo):
     routes = get_resolver().url_patterns
     live = {route.name for route in routes if getattr(getattr(route, "callback", None), "live", None)}

@@ -242,3 +242,16 @@ def test_a_cluster_asks_for_no_attention_until_its_wave_opens(fleet, product):
     product.work()
     shown = [(each["name"], each["state"], each["attention"]) for each in product.clusters()]
     assert shown == [("a", "ready", "ready"), ("b", "queued", "quiet")]
+
+
+def test_a_review_that_was_not_kept_live_is_refused_with_what_changed(fleet, product):
+    fleet.plain("a", "b")
+    wave, pages = fleet.create({"concurrency": 2})["waves"][0]["id"], product.pages_as()
+    address = f"/waves/{wave}/review/"
+    read = pages.get(address).context
+    cordon(fleet, "b")
+    product.work()
+    form = {"evidence": read["review"].evidence, "seen": read["seen"], "confirm": "on"}
+    refusal = pages.post(f"/waves/{wave}/approve/", form, headers={"Referer": address}, follow=True)
+    assert "New: b is left out" in refusal.text
+    assert fleet.audit("wave.approved") == []
