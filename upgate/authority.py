@@ -11,6 +11,7 @@ from msgspec import Struct
 from upgate.gate import Firmness, GateResult, Result
 from upgate.kube.writes import Write
 from upgate.plan import Step
+from upgate.policy import ApprovalRules
 from upgate.words import some
 
 
@@ -63,6 +64,19 @@ def intent(write: Write) -> str:
     return f"{write.target}: {write.summary}"
 
 
+def for_a_person(gates: Iterable[GateResult], rules: ApprovalRules) -> list[GateResult]:
+    """The results that someone must have seen: all but passes and the routine warnings that the policy accepts."""
+    return [gate for gate in gates if gate.result is not Result.PASS and gate.routine not in rules.accept_warnings]
+
+
+def how_to_accept(gates: list[GateResult]) -> str:
+    """Empty unless every one of them is a routine warning."""
+    if not all(gate.routine for gate in gates):
+        return ""
+    names = ", ".join(dict.fromkeys(f"`{gate.routine}`" for gate in gates))
+    return f"A policy can accept this as routine: list {names} under `approval.accept_warnings`."
+
+
 @dataclass(frozen=True, kw_only=True)
 class Approval:
     evidence: Evidence
@@ -71,7 +85,7 @@ class Approval:
     sent: frozenset[str] = frozenset()
     """Keys of the start writes that landed under it, since the step was last stopped."""
 
-    def objection(self, writes: Iterable[Write], gates: Iterable[GateResult], now: datetime) -> str:
+    def objection(self, writes: Iterable[Write], gates: list[GateResult], rules: ApprovalRules, now: datetime) -> str:
         """Why it no longer covers these outstanding writes, if it does not. An `unknown` only delays them."""
         if now >= self.expires_at:
             return "It expired."
@@ -80,14 +94,20 @@ class Approval:
                 return f"Someone undid this write: {intent(write)}."
             if intent(write) not in self.evidence.writes:
                 return f"The approver did not see this write: {intent(write)}."
-        for gate in gates:
-            if gate.result not in (Result.FAIL, Result.WARN):
+        unseen = []
+        for gate in for_a_person(gates, rules):
+            if gate.result is Result.UNKNOWN:
                 continue
             if gate.blocks:
                 return f"The gate {gate.name} fails: {gate.message}"
             if not any(concern.covers(gate) for concern in self.evidence.concerns):
-                return f"The approver did not see this from the gate {gate.name}: {gate.message}"
-        return ""
+                unseen.append(gate)
+        if not unseen:
+            return ""
+        gate = min(unseen, key=lambda each: each.routine is not None)
+        return (
+            f"The approver did not see this from the gate {gate.name}: {gate.message} {how_to_accept(unseen)}".strip()
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

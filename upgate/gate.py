@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from upgate.errors import UpgateError
+from upgate.policy import Routine
 from upgate.script import Situation
 
 logger = logging.getLogger(__name__)
@@ -40,6 +42,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
     objects: list[str] = []
     causes: list[str] = []
     """Stable names for what is wrong, where the objects alone would let a waiver cover a different fault."""
+    routine: Routine | None = None
+    """The name by which a policy can accept it, where it is a routine warning and nothing more."""
 
 
 class GateResult(Verdict, frozen=True, kw_only=True):
@@ -60,8 +64,15 @@ def passed(message: str) -> Verdict:
     return Verdict(result=Result.PASS, message=message)
 
 
-def warned(message: str, objects: Iterable[str] = (), *, remedy: str = "", causes: Iterable[str] = ()) -> Verdict:
-    return _verdict(Result.WARN, message, objects, remedy, causes)
+def warned(
+    message: str,
+    objects: Iterable[str] = (),
+    *,
+    remedy: str = "",
+    causes: Iterable[str] = (),
+    routine: Routine | None = None,
+) -> Verdict:
+    return replace(_verdict(Result.WARN, message, objects, remedy, causes), routine=routine)
 
 
 def failed(message: str, objects: Iterable[str], *, remedy: str, causes: Iterable[str] = ()) -> Verdict:
@@ -74,7 +85,13 @@ def unknown(message: str, objects: Iterable[str] = (), *, remedy: str = "", caus
 
 def unchecked(subjects: str) -> Verdict:
     """For evidence that only the cluster's own API server has, where nobody has linked that."""
-    return warned(f"{subjects} are not checked. {UNLINKED}", causes=["unlinked"])
+    return warned(f"{subjects} are not checked. {UNLINKED}", causes=["unlinked"], routine=Routine.UNLINKED)
+
+
+def outdated(name: str, controller: str) -> Verdict:
+    """For a status that lags its spec. Once a step has started, its own writes cause that."""
+    message = f"The status of {name} describes an earlier spec."
+    return unknown(message, [name], remedy=f"If this lasts, check that {controller} is running.", causes=["outdated"])
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict | None:
@@ -82,13 +99,14 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict | None:
     ranked = sorted(verdicts, key=lambda verdict: list(Result).index(verdict.result))
     if not ranked:
         return None
-    return _verdict(
+    merged = _verdict(
         ranked[0].result,
         " ".join(verdict.message.rstrip(".") + "." for verdict in ranked),
         (name for verdict in ranked for name in verdict.objects),
         " ".join(dict.fromkeys(verdict.remedy for verdict in ranked if verdict.remedy)),
         (cause for verdict in ranked for cause in verdict.causes),
     )
+    return replace(merged, routine=ranked[0].routine if len({verdict.routine for verdict in ranked}) == 1 else None)
 
 
 def _verdict(result: Result, message: str, objects: Iterable[str], remedy: str, causes: Iterable[str]) -> Verdict:
@@ -131,6 +149,7 @@ class Gate:
             remedy=verdict.remedy,
             objects=verdict.objects,
             causes=verdict.causes,
+            routine=verdict.routine,
         )
 
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from upgate import engine
-from upgate.authority import Approval, Evidence, Hold, Waiver, apply_waivers
+from upgate.authority import Approval, Evidence, Hold, Waiver, apply_waivers, for_a_person, how_to_accept
 from upgate.errors import UpgateError
 from upgate.gate import GateResult
 from upgate.gates.soak import soak
@@ -15,7 +15,7 @@ from upgate.kube.writes import Write
 from upgate.plan import Errand, Plan, StepKind
 from upgate.policy import Policy
 from upgate.script import Script, Situation, Soak
-from upgate.snapshot import Snapshot
+from upgate.snapshot import Snapshot, Unreadable
 from upgate.vigil import Vigil
 from upgate.words import duration, some
 
@@ -181,11 +181,11 @@ class _Step:
             soak=standing.soak(position),
             stale=standing.stale,
         )
-        self.script, self.missing = Script(), ""
+        self.script, self.missing, self.unreadable = Script(), "", False
         try:
             self.script = self.script if record.settled else engine.write_script(self.situation)
         except UpgateError as error:
-            self.missing = error.message
+            self.missing, self.unreadable = error.message, isinstance(error, Unreadable)
             with suppress(UpgateError):  # What extensions left on other objects must go, even once the pool has.
                 self.script = Script(cleanup=engine.wrap_script(Script(), self.situation).cleanup)
         self.started = record.started_at is not None or (self.script.under_way and not record.outcome)
@@ -216,6 +216,11 @@ class _Step:
             if [gate.name for gate in blockers] == [soak.name]:
                 return self._as(State.BLOCKED, blockers[0].message)
             return self._as(State.BLOCKED, f"Gates to pass: {', '.join(gate.name for gate in blockers)}.")
+        rules = self.standing.policy.approval
+        if rules.by_policy and not self.started and (concerns := for_a_person(self.gates, rules)):
+            names = ", ".join(gate.name for gate in concerns)
+            why = f"The policy gives none while these gates do not pass: {names}. {how_to_accept(concerns)}"
+            return self._as(State.READY, f"Approval by a person. {why}".strip())
         return self._as(State.READY, "Approval.")
 
     def _approved(self, approval: Approval) -> Status:
@@ -229,7 +234,7 @@ class _Step:
             return self._as(state, f"Fresh evidence. {standing.stale}")
         if not self.in_view:
             return self._as(state, "The cluster to show the last write.")
-        if objection := approval.objection(outstanding, self.gates, standing.now):
+        if objection := approval.objection(outstanding, self.gates, standing.policy.approval, standing.now):
             lapsed = self._as(State.RUNNING, script.waiting_for) if script.under_way else self._undecided()
             return replace(lapsed, lapses=objection)
         if blockers := [gate.name for gate in self.gates if gate.blocks]:
@@ -255,11 +260,14 @@ class _Step:
         stops = script.stop if stopping else []
         owed = self._owed(Purpose.STOP, stops)
         last_hold = max(hold.since for hold in self.holds)
+        untouched = not self.started and all(write.confirmed for write in stops) and not self.record.unseen
+        # Upgate can keep from starting a step without a look, but only a look shows that a stop is in place.
+        unproven = (stopping and self.unreadable) or (stops and standing.stale)
         if self.record.sending:
             unsure = "A write that is already on its way to land or be fenced off."
         elif owed:
             unsure = _sending([write for _, write in owed])
-        elif not self.started and all(write.confirmed for write in stops) and not self.record.unseen:
+        elif untouched and not (unproven or script.in_flight):
             unsure = ""
         elif standing.stale:
             unsure = f"The cluster to answer, which alone can confirm the hold. {standing.stale}"
@@ -288,9 +296,10 @@ class _Step:
         seen_since_end = self.in_view and record.ended_at is not None and self.standing.observed_at >= record.ended_at
         at_rest = self.in_view if outcome is State.DONE else seen_since_end
         # Even a step that never started can have a pause in doubt, which nobody would settle afterwards.
-        if not owed and (at_rest if self.started else not record.sending):
+        if not owed and (at_rest and not self.unreadable if self.started else not record.sending):
             return self._as(outcome, settles=True)
-        waiting_for = _sending([write for _, write in owed]) if owed else "A fresh look."
+        look = f"A look that shows what is left to stop. {self.missing}" if self.unreadable else "A fresh look."
+        waiting_for = _sending([write for _, write in owed]) if owed else look
         return self._as(outcome, waiting_for, owed=owed)
 
     def _sent(self, write: Write) -> bool:
@@ -321,6 +330,8 @@ class _Step:
         gated = not (self.record.outcome or ends) and (self.started or not self.ahead) and state is not State.PENDING
         if state in (State.RUNNING, State.HOLDING):
             waiting_for = f"{waiting_for} {self.record.vigil.overdue}".strip()
+        elif state in (State.PENDING, State.BLOCKED, State.READY):
+            waiting_for = f"{waiting_for} {self.script.left_paused}".strip()
         return Status(
             situation=self.situation,
             script=self.script,

@@ -10,6 +10,9 @@ NOT_READY = "Ready"
 UNAVAILABLE = {NOT_READY, "DiskPressure", "NetworkUnavailable"}
 """With one of these, a node counts against its pool's `maxUnavailable`."""
 
+GONE = Trouble(NOT_READY, "Its Node is no longer in the cluster")
+"""Its Machine goes on calling it healthy while that controller is paused or down."""
+
 _TROUBLES = {
     NOT_READY: "Not ready",
     "DiskPressure": "Disk pressure",

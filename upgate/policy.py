@@ -3,6 +3,7 @@
 import re
 import ssl
 from collections.abc import Iterable, Mapping
+from enum import StrEnum
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -121,12 +122,24 @@ class AutomaticHoldRules(Settings, frozen=True, kw_only=True):
     after_minutes: Minutes = 15
 
 
+class Routine(StrEnum):
+    """Warnings that follow from how a cluster is set up or upgraded, and not from its health."""
+
+    NO_ALERT_SOURCE = "no-alert-source"
+    NO_API_USAGE = "no-api-usage"
+    UNLINKED = "unlinked"
+    SAME_IMAGE = "same-image"
+    PAUSED_CONTROL_PLANE = "paused-control-plane"
+
+
 class ApprovalRules(Settings, frozen=True, kw_only=True):
     second_person: bool = False
     forbid_own_plan: bool = False
     change_number: Annotated[str, Meta(max_length=200)] = ""
     """A pattern that an approval's change number must match. Empty where none is needed."""
     automatic: bool = False
+    accept_warnings: list[Routine] = []
+    """These need no person to have seen them."""
 
     def __post_init__(self) -> None:
         quiet = re2.Options()
@@ -135,6 +148,10 @@ class ApprovalRules(Settings, frozen=True, kw_only=True):
             re2.compile(self.change_number, quiet)
         except re2.error:
             raise ValueError("`change_number` must be a regular expression, such as CHG[0-9]+") from None
+
+    @property
+    def by_policy(self) -> bool:
+        return self.automatic and not (self.second_person or self.change_number)
 
     @property
     def in_words(self) -> list[str]:

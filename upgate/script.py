@@ -117,3 +117,5 @@ class Script:
     stoppable: bool = True
     hold_effect: str = ""
     """What a hold would stop now, and what it would leave running."""
+    left_paused: str = ""
+    """A pause of ours that only this step's start lifts, and what that costs meanwhile."""

@@ -73,6 +73,10 @@ class MissingEvidence(UpgateError):
     code = "missing_evidence"
 
 
+class Unreadable(MissingEvidence):
+    """It could not be read, which is not the same as being gone: it may still be there, and moving."""
+
+
 class Pause(Struct, kw_only=True):
     kind: PauseKind
     object: str
@@ -242,7 +246,7 @@ class Snapshot(Struct, kw_only=True):
     def require(self, *evidence: str) -> None:
         for name in evidence:
             if name in self.gaps:
-                raise MissingEvidence(self.gaps[name])
+                raise Unreadable(self.gaps[name])
 
     def keep(self, section: Section) -> None:
         kept = self.readings if section.drifts else self.facts
@@ -255,7 +259,8 @@ class Snapshot(Struct, kw_only=True):
     def section(self, section: type[S]) -> S:
         found = self.find(section)
         if found is None:
-            raise MissingEvidence(self.gaps.get(section.key, f"The evidence on {section.key} has not been read yet."))
+            self.require(section.key)
+            raise MissingEvidence(f"The evidence on {section.key} has not been read yet.")
         return found
 
 

@@ -10,9 +10,8 @@ from dashboard.actions.base import Actor, audit
 from dashboard.models import Approval, Upgrade
 from dashboard.policies import layers_for
 from dashboard.standing import StepView, UpgradeView
-from upgate.authority import Evidence
+from upgate.authority import Evidence, for_a_person
 from upgate.errors import BadInput, NotAllowed
-from upgate.gate import Result
 from upgate.lifecycle import State
 from upgate.policy import read_layer
 
@@ -120,13 +119,13 @@ def planners(upgrade: Upgrade) -> set[str]:
 
 
 def approve_by_policy(upgrade: UpgradeView) -> bool:
-    """Only a step that has sent nothing and whose every gate passes. Whether it did."""
+    """Only a step that has sent nothing and whose gates need no person. Whether it did."""
     step, rules = upgrade.current, upgrade.standing.policy.approval
-    if not rules.automatic or rules.second_person or rules.change_number or step is None:
+    if not rules.by_policy or step is None:
         return False
     if step.status.state is not State.READY or step.row.started_at:
         return False
-    if any(gate.result is not Result.PASS for gate in step.status.gates):
+    if for_a_person(step.status.gates, rules):
         return False
     layers = layers_for(upgrade.row.cluster)
     names = [each.name for each in layers if read_layer(each.text).get("approval", {}).get("automatic")]

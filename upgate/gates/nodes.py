@@ -1,9 +1,13 @@
+from datetime import timedelta
+
+from upgate import versions
 from upgate.gate import Verdict, failed, gate, passed, unknown, warned
 from upgate.kube.objects import reference
 from upgate.plan import Errand, StepKind
+from upgate.policy import Routine
 from upgate.script import Situation
 from upgate.snapshot import Assessment, Node, Phase
-from upgate.words import count, one_line, some
+from upgate.words import count, duration, one_line, some
 
 
 @gate("nodes")
@@ -22,29 +26,58 @@ def nodes(situation: Situation) -> Verdict | None:
     # Another tool's roll shows only as a cordon, which covers the node's reboot too.
     theirs = step.rolls if situation.errand is Errand.TAKEN else []
     faults = [
-        (pool, node, fault)
+        (node, fault)
         for pool, node in every
-        if (fault := _fault(node)) and not (pool in theirs and node.cordoned)
+        if (fault := _fault(node, situation)) and not (pool in theirs and node.cordoned)
     ]
     if not faults and snapshot.unlinked:
         machines = f"No fault in {count(len(every), 'machine')}. " if every else ""
         unseen = snapshot.gaps.get("Node", "Its Nodes cannot be seen.")
-        return warned(machines + unseen, remedy="Link the cluster's own API server.", causes=["unlinked"])
+        remedy = "Link the cluster's own API server."
+        return warned(machines + unseen, remedy=remedy, causes=["unlinked"], routine=Routine.UNLINKED)
     if not faults:
         return passed(f"No fault in {count(len(every), 'node')}.")
-    message = some((f"{node.name}: {one_line(fault)}" for _, node, fault in faults), separator="; ")
-    objects = [reference("Node", node.name) for _, node, _ in faults]
-    replaced = step.replaces_nodes and step.kind is StepKind.POOL
-    if replaced and all(pool == step.pool and node.phase is not Phase.UPDATED for pool, node, _ in faults):
+    message = some((f"{node.name}: {one_line(fault)}" for node, fault in faults), separator="; ")
+    objects = [reference("Node", node.name) for node, _ in faults]
+    if _to_replace(situation).issuperset(node.identity for node, _ in faults):
         return warned(f"{message}. This step replaces them.", objects)
     return failed(message, objects, remedy="Repair or uncordon each node, or remove it from the cluster.")
 
 
-def _fault(node: Node) -> str:
+def _fault(node: Node, situation: Situation) -> str:
     if node.assessment is Assessment.DEGRADED:
         return node.message or "Degraded"
     if node.phase.in_flight:
-        return ""
+        return _overdue(node, situation)
     if node.troubles:
         return node.troubles[0].message
-    return "Cordoned, and not by an update" if node.cordoned else ""
+    if node.cordoned:
+        return "Cordoned, and not by an update"
+    return node.message if node.assessment is Assessment.UNAVAILABLE else ""
+
+
+def _overdue(node: Node, situation: Situation) -> str:
+    """An update excuses a node that is down, or has yet to join, only until the deadline."""
+    if node.phase is Phase.DELETING or not (node.troubles or node.phase is Phase.PROVISIONING):
+        return ""
+    deadline = timedelta(minutes=situation.policy.step_deadline_minutes)
+    since = max(filter(None, (node.since, *(each.since for each in node.troubles[:1]))), default=situation.now)
+    if situation.now - since <= deadline:
+        return ""
+    return f"{node.phase.capitalize()}, and not well after {duration(deadline)}"
+
+
+def _to_replace(situation: Situation) -> set[str]:
+    """The nodes that the step has yet to swap for new ones, which leaves out those that it has made."""
+    step = situation.step
+    pool = situation.snapshot.pool(step.pool)
+    if pool is None or not step.replaces_nodes or step.kind is not StepKind.POOL:
+        return set()
+    upgrades = not versions.at_least(step.from_version, step.to_version)
+    return {
+        node.identity
+        for node in [node for node in pool.nodes if node.machine] or pool.nodes
+        if node.phase is not Phase.UPDATED
+        and not (node.phase.in_flight and situation.started_at)
+        and not (upgrades and versions.at_least(node.version, step.to_version))
+    }

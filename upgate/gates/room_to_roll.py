@@ -49,7 +49,13 @@ def _down(pool: Pool) -> list[Node]:
 
 def _why_down(node: Node) -> str:
     troubles = (trouble.message.lower() for trouble in node.troubles if trouble.condition in UNAVAILABLE)
-    return next(troubles, "cordoned" if node.cordoned else "degraded" if node.assessment is Assessment.DEGRADED else "")
+    unwell = node.assessment if node.assessment is Assessment.DEGRADED or _unsettled(node) else ""
+    return next(troubles, "cordoned" if node.cordoned else unwell)
+
+
+def _unsettled(node: Node) -> bool:
+    """Its platform counts it as unavailable, although none of its conditions says why."""
+    return node.assessment is Assessment.UNAVAILABLE and not node.troubles
 
 
 def _full(pool: Pool) -> bool:

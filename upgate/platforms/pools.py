@@ -27,6 +27,13 @@ def summarise_pool(name: str, role: Role, nodes: list[Node]) -> Pool:
     )
 
 
+def unmanaged_pools(nodes: list[Node]) -> list[Pool]:
+    """A pool for the nodes that belong to none, if there are any. No step rolls it, and gates still check it."""
+    pool = summarise_pool("(no pool)", Role.WORKER, nodes)
+    pool.assessment = Assessment.EXCLUDED
+    return [pool] if nodes else []
+
+
 def _assess(nodes: list[Node]) -> Assessment:
     phases = {node.phase for node in nodes}
     if not nodes:

@@ -55,8 +55,9 @@ class Bench:
     def plan(self, target=TARGET, via=(VIA,), **request):
         return engine.make_plan(self.look(), PlanRequest(target_version=target, via=list(via), **request))
 
-    def situation(self, plan, position=0):
-        return Situation(snapshot=self.look(), plan=plan, position=position, now=self.now())
+    def situation(self, plan, position=0, *, started=False):
+        snapshot, now = self.look(), self.now()
+        return Situation(snapshot=snapshot, plan=plan, position=position, now=now, started_at=now if started else None)
 
     def gates(self, plan, position=0):
         return {gate.name: gate for gate in engine.run_gates(self.situation(plan, position))}
@@ -80,7 +81,7 @@ class Bench:
         self.steps = plan.steps[position:]
         self.start(plan, position)
         for _ in range(60):
-            situation = self.situation(plan, position)
+            situation = self.situation(plan, position, started=True)
             assert [gate for gate in engine.run_gates(situation) if gate.blocks] == []
             assert {each.id for each in situation.snapshot.findings} <= ROUTINE
             if (script := engine.write_script(situation)).done:

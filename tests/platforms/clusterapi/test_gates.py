@@ -1,6 +1,7 @@
 import pytest
 
 from tests.platforms.clusterapi.conftest import PLANE, START, TARGET, VIA
+from tests.platforms.deciding import ended, held, status_of
 from upgate.errors import BadInput
 from upgate.kube.writes import prepare
 from upgate.lab import nodes
@@ -8,6 +9,7 @@ from upgate.lab.clusterapi import Fault, Workers
 from upgate.lab.clusterapi.dialect import TEMPLATE
 from upgate.lab.kinds import NODE
 from upgate.lab.objects import condition, name_of, with_conditions
+from upgate.lifecycle import Record, State
 
 OURS = {
     *("control-plane", "etcd", "machines", "remediation"),
@@ -308,3 +310,142 @@ def test_a_version_that_is_no_version_is_unknown_and_crashes_nothing(bench):
     assert b.blockers(plan)["version-skew"] == "unknown"
     with pytest.raises(BadInput, match="which version prod-md-0 runs"):
         b.plan()
+
+
+def test_a_node_with_no_machine_is_checked_like_any_other(bench):
+    b = bench(linked=True)
+    plan, api = b.plan(), b.cluster.blueprint.guest.api
+    node = api.create(nodes.build_node("hand-made", START))
+    assert (b.blockers(plan), b.gates(plan)["nodes"].message) == ({}, "No fault in 5 nodes.")
+    nodes.set_ready(api, node, False, at=b.now())
+    assert (b.blockers(plan), b.gates(plan)["nodes"].objects) == ({"nodes": "fail"}, ["Node/hand-made"])
+    b.later(6)
+    assert b.findings()["node-unavailable"].objects == ["Node/hand-made"]
+    api.set_status(api.get(NODE, "hand-made"), {})
+    assert b.blockers(plan) == {"nodes": "fail", "version-skew": "unknown"}
+
+
+def test_a_node_that_registers_before_its_machine_names_it_is_only_joining(bench):
+    b = bench(linked=True, version=VIA, workers=[Workers(version=START)])
+    plan, api = b.plan(VIA, []), b.cluster.blueprint.guest.api
+    b.cluster.inject(Fault.NEVER_JOINS)
+    b.start(plan)
+    b.lab.settle()
+    nodes.set_ready(api, api.create(nodes.build_node("early", VIA)), False)
+    assert b.blockers(plan) == {}
+    b.later(50)
+    assert "Node/early" in b.gates(plan)["nodes"].objects
+
+
+def test_a_machine_does_not_vouch_for_a_node_that_has_gone(bench):
+    b = bench(linked=True)
+    plan, (worker,) = b.plan(), b.cluster.machines("md-0")
+    b.cluster.blueprint.guest.api.delete(NODE, worker["status"]["nodeRef"]["name"])
+    assert b.blockers(plan) == {"nodes": "fail", "machines": "fail"}
+
+
+def test_a_control_plane_status_of_an_older_spec_is_unknown_until_the_step_itself_changes_that(bench):
+    b = bench()
+    plan = b.plan()
+    b.cluster.edit(PLANE, {"spec": {"kubeadmConfigSpec": {"files": []}}})
+    assert b.blockers(plan) == {"control-plane": "unknown", "etcd": "unknown"}
+    assert status_of(b.situation(plan, started=True), Record()).blockers == []
+    b.lab.settle()
+    assert b.blockers(plan) == {}
+
+
+def test_a_joining_machine_is_no_excuse_for_an_unavailable_control_plane(bench):
+    b = bench()
+    plan = b.plan()
+    b.start(plan)
+    b.lab.tick()
+    assert b.blockers(plan) == {}
+    say(b, b.cluster.get(PLANE), condition("Available", False, "NotAvailable"))
+    assert b.blockers(plan) == {"control-plane": "fail"}
+
+
+def test_a_repair_of_the_control_plane_is_not_taken_for_the_steps_own_churn(bench):
+    b = bench()
+    plan = b.plan()
+    b.server.api.delete(b.lab.dialect.kind("Machine"), name_of(b.cluster.machines(PLANE)[0]), "default")
+    say(b, b.cluster.get(PLANE), condition("EtcdClusterHealthy", False, "NotHealthy"))
+    assert b.blockers(plan) == {"etcd": "fail"}
+
+
+@pytest.mark.parametrize("status", [{}, {"observedGeneration": 0, "expectedMachines": 1, "currentHealthy": 1}])
+def test_a_health_check_that_has_not_reported_is_unknown(bench, status):
+    b = bench()
+    b.server.api.set_status(b.server.api.list(b.lab.dialect.kind("MachineHealthCheck"))[0], status)
+    assert b.blockers(b.plan()) == {"remediation": "unknown"}
+
+
+def test_a_hold_is_not_confirmed_while_machine_sets_cannot_be_read(bench):
+    b = bench(version=VIA, workers=[Workers(version=START)])
+    plan = b.plan(VIA, [])
+    b.start(plan)
+    b.send(b.script(plan).stop)
+    b.lab.settle()
+    assert held(b.situation(plan, started=True)).state == "held"
+    b.server.forbid("machinesets")
+    assert held(b.situation(plan, started=True)).state == "holding"
+
+
+def test_a_pause_that_comes_after_a_hosted_upgrade_began_does_not_pass_for_a_hold(bench):
+    b = bench(provider="eks")
+    plan = b.plan()
+    (late,) = b.script(plan).stop
+    b.start(plan)
+    b.lab.tick()
+    assert prepare(b.client, late) is None
+    b.cluster.annotate(PLANE)
+    assert held(b.situation(plan, started=True)).state == "holding"
+
+
+def test_a_version_that_waits_behind_its_pause_is_held(bench):
+    b = bench(provider="eks", flux=True)
+    plan = b.plan(VIA, [])
+    b.start(plan)
+    b.cluster.set_version(PLANE, VIA)
+    b.lab.settle()
+    assert held(b.situation(plan, 1)).state == "held"
+
+
+@pytest.mark.parametrize(
+    ("position", "resource"), [(0, "kubeadmcontrolplanes"), (0, "machinedeployments"), (1, "machinedeployments")]
+)
+def test_a_cancelled_step_owes_its_pause_until_its_group_can_be_read(bench, position, resource):
+    b = bench()
+    plan = b.plan(VIA, [])
+    b.start(plan, position)
+    forbidden = b.server.forbid(resource)
+    status = ended(b.situation(plan, position, started=True), State.CANCELLED)
+    assert (status.settles, "what is left to stop" in status.waiting_for) == (False, True)
+    assert held(b.situation(plan, position)).state == "holding"
+    forbidden.lift()
+    assert ended(b.situation(plan, position, started=True), State.CANCELLED).owed
+
+
+def test_a_step_whose_group_has_gone_can_be_skipped(bench):
+    b = bench(workers=[Workers(replicas=0)])
+    plan = b.plan(VIA, [])
+    for kind in map(b.lab.dialect.kind, ("MachineDeployment", "MachineSet")):
+        for each in b.server.api.list(kind):
+            b.server.api.delete(kind, name_of(each), "default")
+    assert ended(b.situation(plan, 1, started=True), State.SKIPPED).settles
+
+
+def test_nothing_is_safe_to_merge_while_a_group_is_unread_or_unpaused(bench):
+    b = bench(flux=True, workers=[Workers(), Workers("pool", machine_pool=True)])
+    plan = b.plan(VIA, [])
+    b.start(plan)
+    b.lab.settle()
+    b.steps = plan.steps[1:]
+    assert "safe-to-merge" in b.findings()
+    forbidden = b.server.forbid("machinepools")
+    assert "do-not-merge" in b.findings()
+    assert status_of(b.situation(plan), Record()).state == "blocked"
+    forbidden.lift()
+
+    group = b.cluster.get("md-0")
+    b.server.api.create(b.lab.dialect.kind("MachineDeployment").new("prod-late", "default", spec=group["spec"]))
+    assert b.findings()["do-not-merge"].objects == ["MachineDeployment/default/prod-late"]

@@ -7,7 +7,7 @@ from upgate.errors import BadInput
 from upgate.lab.hypershift import Faults, PoolSpec, names
 from upgate.lab.kinds import NODE
 from upgate.lab.node_health_check import SimulatedNodeHealthCheck
-from upgate.lab.nodes import set_ready
+from upgate.lab.nodes import build_node, set_ready
 from upgate.lab.runner import tick_until
 
 
@@ -32,12 +32,12 @@ def test_no_gate_blocks_at_any_moment_of_a_healthy_upgrade(observer, guest, link
     assert observer.gates(plan)["nodes"].result == ("pass" if linked else "warn")
     for position, step in enumerate(plan.steps):
 
-        def done(position=position):
-            situation = observer.situation(plan, position)
+        def done(started_at=observer.now, position=position):
+            situation = observer.situation(plan, position, started_at=started_at)
             assert [gate for gate in engine.run_gates(situation) if gate.blocks] == []
             return engine.write_script(situation).done
 
-        assert not done()
+        assert not done(None)
         cluster.request_release("4.18.11", step.pool)
         tick_until(done, cluster, limit=15)
 
@@ -187,3 +187,62 @@ def test_drains_are_not_left_out_for_a_pool_whose_nodes_cannot_be_seen(observer,
     assert observer.gates(plan, 1)["drains"].result == "unknown"
     observer.linked = False
     assert observer.gates(plan, 1)["drains"].result == "warn"
+
+
+@pytest.mark.parametrize("labels", [{}, {names.POOL: "workers"}], ids=["no pool", "no machine"])
+def test_a_node_that_nothing_would_replace_is_checked_like_any_other(observer, guest, labels):
+    observer.install(pools={"workers": PoolSpec(1, version="4.18.9")})
+    plan, node = observer.plan("4.18.10"), guest.api.create(build_node("hand-made", "v1.31.9", labels=labels))
+    assert observer.gates(plan)["nodes"].result == "pass"
+    set_ready(guest.api, node, False)
+    gate = observer.gates(plan)["nodes"]
+    assert (gate.result, gate.objects) == ("fail", ["Node/hand-made"])
+
+
+def test_a_machine_does_not_vouch_for_a_node_that_has_gone(observer, guest):
+    observer.install()
+    guest.api.delete(NODE, guest.api.list(NODE)[0]["metadata"]["name"])
+    assert observer.gates(observer.plan("4.18.11"))["nodes"].result == "fail"
+
+
+def test_healthy_nodes_do_not_hide_that_a_pool_is_short_of_one(observer, guest):
+    cluster = observer.install(pools={"workers": PoolSpec(2, "InPlace")})
+    guest.api.delete(NODE, "workers-0")
+    cluster.tick()
+    plan = observer.plan("4.18.11")
+    assert (observer.gates(plan)["node-pools"].result, observer.gates(plan)["node-pools"].causes) == ("fail", ["Ready"])
+    drop_conditions(cluster, cluster.pool(), "Ready")
+    assert observer.gates(plan)["node-pools"].result == "unknown"
+
+
+def test_a_machine_that_never_joins_is_a_fault_after_the_deadline(observer):
+    cluster = observer.install(pools={"workers": PoolSpec(1, version="4.18.9")})
+    plan = observer.plan("4.18.10")
+    cluster.request_release("4.18.10", "workers")
+    tick_until(lambda: len(observer.snapshot().pool("workers").nodes) == 2, cluster)
+    started = observer.now
+    assert observer.gates(plan, started_at=started)["nodes"].result == "pass"
+    observer.later = timedelta(minutes=46)
+    assert observer.gates(plan, started_at=started)["nodes"].result == "fail"
+
+
+def test_a_new_node_that_falls_ill_is_not_one_that_the_step_will_replace(observer, guest):
+    cluster = observer.install(pools={"workers": PoolSpec(1, version="4.17.3")})
+    cluster.request_release("4.18.11")
+    cluster.settle()
+    plan = observer.plan("4.18.10")
+    cluster.request_release("4.18.10", "workers")
+    cluster.settle()
+    set_ready(guest.api, guest.api.list(NODE)[0], False)
+    assert observer.gates(plan, started_at=observer.now)["nodes"].result == "fail"
+
+
+@pytest.mark.parametrize(("pool", "gate"), [(None, "hosted-cluster"), ("workers", "node-pools")])
+def test_a_status_of_an_older_spec_is_unknown_until_the_step_itself_changes_that(observer, pool, gate):
+    cluster = observer.install()
+    plan = observer.plan("4.18.11")
+    cluster.edit(pool, pausedUntil="false")
+    assert observer.gates(plan)[gate].result == "unknown"
+    assert observer.gates(plan, started_at=observer.now)[gate].result == "pass"
+    cluster.tick()
+    assert observer.gates(plan)[gate].result == "pass"

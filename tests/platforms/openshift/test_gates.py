@@ -4,14 +4,17 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.platforms.deciding import held
 from tests.platforms.openshift.looking import gates_of
 from upgate import engine
 from upgate.errors import BadInput
 from upgate.kube.saved import SavedSource
 from upgate.lab.kinds import NODE
+from upgate.lab.nodes import set_ready
 from upgate.lab.openshift import faults, names
 from upgate.lab.runner import tick_until
 from upgate.look import Look
+from upgate.script import Situation
 
 ACK = "ack-4.18-kube-1.32-api-removals-in-4.19"
 OF_A_MINOR = [
@@ -226,3 +229,79 @@ def test_a_node_passes_through_each_phase(lab):
         "rebooting",
         "updated",
     ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "spec", "gate", "result"),
+    [
+        (names.POOL, "worker", {"maxUnavailable": 2}, "pools", "unknown"),
+        (names.CLUSTER_VERSION, "version", {"channel": "fast-4.18"}, "cluster-version", "warn"),
+    ],
+)
+def test_a_status_of_an_older_spec_does_not_pass_until_the_step_itself_changes_that(
+    lab, kind, name, spec, gate, result
+):
+    seen = lab()
+    plan = seen.plan("4.18.11")
+    seen.server.api.merge_patch(kind, name, {"spec": spec})
+    assert seen.gates(plan)[gate].result == result
+    assert seen.gates(plan, started_at=datetime.now(UTC))[gate].result == "pass"
+    seen.cluster.tick()
+    assert seen.gates(plan)[gate].result == "pass"
+
+
+def test_an_operator_that_does_not_say_whether_it_is_degraded_is_unknown(lab):
+    seen = lab()
+    operator = seen.server.api.get(names.CLUSTER_OPERATOR, "etcd")
+    kept = [each for each in operator["status"]["conditions"] if each["type"] != "Degraded"]
+    seen.server.api.set_status(operator, operator["status"] | {"conditions": kept})
+    gate = seen.gates("4.18.11")["operators"]
+    assert (gate.result, gate.objects) == ("unknown", ["ClusterOperator/etcd"])
+
+
+def test_a_node_that_its_daemon_has_not_settled_blocks_and_uses_up_its_pools_room(lab):
+    seen = lab()
+    working = {"machineconfiguration.openshift.io/state": "Working"}
+    seen.server.api.merge_patch(NODE, "worker-1", {"metadata": {"annotations": working}})
+    gates = seen.gates(seen.plan("4.18.11"), 1)
+    assert [(gates[name].result, gates[name].objects) for name in ("nodes", "room-to-roll")] == [
+        ("fail", ["Node/worker-1"])
+    ] * 2
+
+
+def test_an_update_excuses_an_unready_node_only_until_the_deadline(lab):
+    seen = lab()
+    plan = seen.plan(None)
+    seen.cluster.apply_machine_config()
+    tick_until(seen.cluster.in_flight, seen.cluster)
+    now = datetime.now(UTC)
+    set_ready(seen.server.api, seen.server.api.get(NODE, min(seen.cluster.in_flight())), False, at=now)
+    results = [seen.gates(plan, 1, now=now + timedelta(minutes=age))["nodes"].result for age in (44, 50)]
+    assert results == ["pass", "fail"]
+
+
+def test_a_hold_on_a_step_that_never_began_still_needs_its_pool_seen_at_rest(lab):
+    seen = lab(masters=1)
+    seen.cluster.apply_machine_config()
+    tick_until(lambda: seen.snapshot().pool("worker").in_flight, seen.cluster)
+    seen.cluster.pause("worker")
+    seen.cluster.tick()
+    plan = seen.plan(None)
+
+    def states(**standing):
+        situation = Situation(snapshot=seen.snapshot(), plan=plan, position=0, now=datetime.now(UTC))
+        return [held(situation, wide=wide, **standing).state for wide in (False, True)]
+
+    assert states() == ["holding", "holding"]
+    seen.cluster.settle()
+    assert states() == ["held", "held"]
+    assert states(read_error="No answer.") == ["holding", "held"]
+
+
+def test_in_gate_mode_a_hold_does_not_claim_to_withdraw_a_request(lab):
+    seen = lab()
+    plan = seen.plan("4.18.11", mode="gate")
+    seen.cluster.request_update("4.18.11")
+    status = held(Situation(snapshot=seen.snapshot(), plan=plan, position=0, now=datetime.now(UTC)))
+    assert (status.state, status.owed) == ("holding", [])
+    assert "cannot withdraw" in status.waiting_for

@@ -3,6 +3,7 @@ from datetime import datetime
 
 from upgate.extensions.alerts.evidence import BUDGET_ALERTS, Alert, Alerts, upgrade_start
 from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.policy import Routine
 from upgate.script import Situation
 from upgate.words import count, some
 
@@ -22,6 +23,7 @@ def alerts(situation: Situation) -> Verdict | None:
             "This cluster has no alert source, so its alerts are not checked.",
             causes=["no-source"],
             remedy="Name its `prometheus` in a policy. Among saved files, add a `*-alerts.json`.",
+            routine=Routine.NO_ALERT_SOURCE,
         )
     ignored = [alert for alert in section.firing if alert.ignored(rules) and alert.name != rules.watchdog]
     return worst(_verdicts(section, situation)) or passed(

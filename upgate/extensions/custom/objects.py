@@ -33,9 +33,9 @@ def judge(check: ObjectCheck, items: list[Item]) -> Verdict:
     unsure: dict[str, str] = {}
     for item in items:
         name = reference(check.kind, _at(item, "metadata.name"), _at(item, "metadata.namespace"))
-        value, note = _condition(item, check.condition) if check.condition else (_at(item, check.field), "")
+        value, note = _condition(item, check.condition) if check.condition else (_field(item, check.field), "")
         if value is None or isinstance(value, dict | list):
-            unsure[name] = f"{name} has no {'current' if check.condition else 'single value at'} {subject}"
+            unsure[name] = f"{name} has no current {'' if check.condition else 'single value at '}{subject}"
         elif _text(value) != wanted:
             found = unsure if check.condition and value == "Unknown" else wrong
             found[name] = f"{name} has {subject}={one_line(str(value), 80)}, not {check.equals}{note}"
@@ -49,12 +49,20 @@ def _condition(item: Item, type_: str) -> tuple[Any, str]:
     for condition in conditions if isinstance(conditions, list) else ():
         if _at(condition, "type") != type_:
             continue
-        seen = condition.get("observedGeneration", _at(item, "status.observedGeneration"))
-        if isinstance(seen, int) and seen < (_at(item, "metadata.generation") or 0):
+        if _outdated(item, condition.get("observedGeneration", _at(item, "status.observedGeneration"))):
             break
         message = condition.get("message")
         return condition.get("status"), f" ({one_line(str(message))})" if message else ""
     return None, ""
+
+
+def _field(item: Item, path: str) -> Any:
+    stale = path.startswith("status") and _outdated(item, _at(item, "status.observedGeneration"))
+    return None if stale else _at(item, path)
+
+
+def _outdated(item: Item, seen: Any) -> bool:
+    return isinstance(seen, int) and seen < (_at(item, "metadata.generation") or 0)
 
 
 def _at(value: Any, path: str) -> Any:

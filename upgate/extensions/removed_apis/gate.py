@@ -6,6 +6,7 @@ from upgate.extensions.removed_apis.evidence import RemovedApis
 from upgate.extensions.removed_apis.use import Precision, Release, Use, crosses_a_release
 from upgate.gate import Verdict, failed, gate, passed, unchecked, unknown, warned, worst
 from upgate.platforms.ocp.releases import kubernetes_release
+from upgate.policy import Routine
 from upgate.script import Situation
 from upgate.words import moment, some
 
@@ -43,7 +44,7 @@ def removed_apis(situation: Situation) -> Verdict | None:
         return verdict
     if not section.source:
         message = "Removed APIs are not checked: there are neither APIRequestCounts nor API server metrics to read."
-        return warned(message, causes=["no-source"])
+        return warned(message, causes=["no-source"], routine=Routine.NO_API_USAGE)
     since = f" since {moment(section.covers_from)}" if section.covers_from else ""
     return passed(f"No call to an API removed by Kubernetes 1.{target[1]} was observed{since}, in {section.source}.")
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from upgate.kube.writes import Target
 from upgate.platforms.clusterapi.objects import DEFER, HOLD_SEQUENCE
-from upgate.snapshot import MissingEvidence, PauseKind, Section, Snapshot
+from upgate.snapshot import MissingEvidence, PauseKind, Section, Snapshot, Unreadable
 
 DRIVER = "clusterapi"
 CONTROL_PLANE = "control-plane"
@@ -49,6 +49,8 @@ class Report(Struct, frozen=True):
     healthy: bool | None
     message: str
     given: bool = True
+    steady: bool = False
+    """A Machine that joins or leaves does not turn it bad."""
 
 
 class Refusal(Struct, frozen=True):
@@ -97,7 +99,7 @@ class Pausable(Struct, kw_only=True):
     @property
     def address(self) -> Target:
         if self.target is None:
-            raise MissingEvidence("An object that this step writes to could not be read.")
+            raise Unreadable("An object that this step writes to could not be read.")
         return self.target
 
 
@@ -196,6 +198,8 @@ class HealthCheckFacts(Struct, frozen=True):
     healthy: int
     refusal: str
     """Why it has stopped remediating, if it has."""
+    reported: bool = True
+    """It has a status, and of its present spec."""
 
     def complaint(self, snapshot: Snapshot) -> str:
         """Empty too where it only takes Machines that are joining or leaving for unhealthy ones."""
@@ -213,7 +217,7 @@ class Facts(Section, kw_only=True):
 
     cluster: Pausable
     groups: list[Group]
-    """The control plane first."""
+    """In the order of the snapshot's pools, which end with that of the Nodes that have no Machine."""
     topology: TopologyFacts | None = None
     cluster_faults: list[Report] = []
     components: list[Report] = []
@@ -221,8 +225,6 @@ class Facts(Section, kw_only=True):
     health_checks: list[HealthCheckFacts] = []
     templates: dict[str, list[str]] = {}
     """The names of the infrastructure templates at hand, for each kind that could be listed."""
-    strays: dict[str, str] = {}
-    """The kubelet version of each Node that has no Machine."""
 
     @property
     def control_plane(self) -> Group:

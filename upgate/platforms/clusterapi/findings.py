@@ -11,7 +11,7 @@ from upgate.plan import Step, StepKind
 from upgate.platforms import pauses
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Ailment, Facts, Group, Shape
 from upgate.platforms.clusterapi.machines import STRANDED
-from upgate.platforms.clusterapi.objects import MACHINES
+from upgate.platforms.clusterapi.objects import DEPLOYMENTS, MACHINES, POOLS
 from upgate.platforms.clusterapi.releases import behind, reached
 from upgate.snapshot import Assessment, Finding, Level, Node, PauseKind, Phase, Pool, Snapshot
 from upgate.words import some
@@ -26,7 +26,7 @@ def find(snapshot: Snapshot, facts: Facts, brief: Brief, now: datetime) -> Itera
         yield from _of_rollout(pool, group, facts, steps)
         yield from _of_pauses(pool, group, snapshot.owner, steps)
     yield from _of_health(snapshot, facts)
-    yield from _of_merging(facts, [step for step in steps if step.params.get("gated")])
+    yield from _of_merging(snapshot, facts, [step for step in steps if step.params.get("gated")])
 
 
 def _of_node(node: Node, group: Group, snapshot: Snapshot, brief: Brief, now: datetime) -> Finding | None:
@@ -118,16 +118,23 @@ def _of_health(snapshot: Snapshot, facts: Facts) -> Iterator[Finding]:
             yield Finding(id="health-check", level=Level.WARNING, message=message, objects=[check.object])
 
 
-def _of_merging(facts: Facts, steps: list[Step]) -> Iterator[Finding]:
+def _of_merging(snapshot: Snapshot, facts: Facts, steps: list[Step]) -> Iterator[Finding]:
     """While another system sets the versions: whether its next change would be held."""
     moves = [step for step in steps if step.kind is not StepKind.PREPARE]
     if not moves:
         return
     awaited = {step.pool or CONTROL_PLANE for step in moves}
-    groups = [group for group in facts.groups if group.name in awaited]
+    groups = [  # A group that was added after the plan has no step, and the change reaches it all the same.
+        group
+        for group in facts.groups
+        if group.name in awaited or (group.target and behind(group.spec_version, moves[-1].to_version))
+    ]
     loose = [group for group in groups if not (group.annotated and group.pause_seen)]
     if len(moves) < len(steps):
         message = "Do not merge the change yet. First approve the step that pauses the cluster, and let it end."
+        yield Finding(id="do-not-merge", level=Level.WARNING, message=message)
+    elif unread := [snapshot.gaps[kind.title] for kind in (DEPLOYMENTS, POOLS) if kind.title in snapshot.gaps]:
+        message = f"Merge no further change yet: not every group can be read. {unread[0]}"
         yield Finding(id="do-not-merge", level=Level.WARNING, message=message)
     elif loose:
         message = f"Merge no further change yet: nothing would hold it on {some(group.label for group in loose)}."

@@ -26,6 +26,7 @@ class Setting:
     cluster: Cluster
     wanted: str
     guests: Mapping[str, NodeObject]
+    every_guest: bool
     previous: Snapshot | None
     earlier: Facts | None
     now: datetime
@@ -103,6 +104,7 @@ def _members(lineup: Lineup, group: Group, setting: Setting, before: Pool | None
         frozen=group.stale,
         replacing=any(outdated) or lagging or behind(group.status_version, group.spec_version),
         guests=setting.guests,
+        every_guest=setting.every_guest,
         before={node.identity: node for node in before.nodes} if before and before.nodes else None,
     )
     if not lineup.machines:

@@ -48,10 +48,13 @@ def health_checks(family: Family) -> Iterator[HealthCheckFacts]:
         name, status = reference(HEALTH_CHECKS.kind, check.metadata.name, check.metadata.namespace), check.status
         refusal = status.says("RemediationAllowed", "False")
         why = _report(name, refusal).message if refusal else ""
-        yield HealthCheckFacts(name, status.expected_machines, status.current_healthy, why)
+        seen, generation = status.observed_generation, check.metadata.generation
+        reported = bool(status.expected_machines or any(status.located())) if seen is None else seen >= generation
+        yield HealthCheckFacts(name, status.expected_machines, status.current_healthy, why, reported)
 
 
 def _report(name: str, condition: Condition) -> Report:
     healthy = {"True": True, "False": False}.get(condition.status)
     detail = "" if healthy else one_line(condition.message.removeprefix("* ") or condition.reason, 400).rstrip(".")
-    return Report(name, healthy, f"{condition.type} is {condition.status}" + (f": {detail}" if detail else ""))
+    message = f"{condition.type} is {condition.status}" + (f": {detail}" if detail else "")
+    return Report(name, healthy, message, steady=condition.type == "Available")

@@ -51,6 +51,8 @@ class Surroundings:
     """Its owner's controller is paused, so the conditions which that controller writes are stale."""
     replacing: bool
     guests: Mapping[str, NodeObject]
+    every_guest: bool
+    """They are all of the cluster's Nodes, which saved files cannot show."""
     before: Mapping[str, Node] | None
 
 
@@ -76,6 +78,8 @@ def from_machine(machine: Machine, outdated: bool, around: Surroundings) -> Memb
     node.machine, node.uid = metadata.name, metadata.uid or metadata.name
     if not guest and health and health.status != "True":
         node.troubles = (Trouble(node_health.NOT_READY, _told("Not healthy", health), health.last_transition_time),)
+    elif not guest and around.every_guest and status.node_ref.name:
+        node.troubles = (node_health.GONE,)
     member = Member(node, reference(MACHINES.kind, metadata.name, metadata.namespace), outdated)
 
     def fault(ailment: Ailment, message: str) -> None:
@@ -136,6 +140,14 @@ def from_node_name(name: str, asked: str, around: Surroundings) -> Member:
     elif node.troubles:
         member.faults.append(Fault(Ailment.UNHEALTHY, member.object, node.message, node.version))
     return member
+
+
+def stray(guest: NodeObject) -> Node:
+    node = _node(guest.name, guest, "")
+    node.assessment, node.message = Assessment.EXCLUDED, "No Machine is known for this node"
+    if node.troubles:
+        node.assessment, node.message = Assessment.UNAVAILABLE, node.troubles[0].message
+    return node
 
 
 def _node(name: str, guest: NodeObject | None, reported_kubelet: str) -> Node:

@@ -4,20 +4,21 @@ import logging
 from collections.abc import Iterator
 from datetime import timedelta
 
-from upgate import versions
+from upgate import node_health, versions
 from upgate.kube.core import NODES, NodeObject
 from upgate.kube.errors import ClusterError
 from upgate.kube.objects import reference
 from upgate.kube.ownership import gitops_owner
 from upgate.kube.source import Source
 from upgate.look import Brief, Look, Sighting
-from upgate.platforms.clusterapi import findings, groups, health, pausing
+from upgate.platforms.clusterapi import findings, groups, health, machines, pausing
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Facts, Pausable, Shape, TopologyFacts
 from upgate.platforms.clusterapi.inventory import Family, Inventory
 from upgate.platforms.clusterapi.lineup import Lineup, line_up
 from upgate.platforms.clusterapi.objects import CLUSTERS, MACHINES, POOLS
 from upgate.platforms.clusterapi.releases import behind
-from upgate.snapshot import Assessment, ControlPlane, Finding, Level, Offer, PauseKind, SecretKey, Snapshot
+from upgate.platforms.pools import unmanaged_pools
+from upgate.snapshot import Assessment, ControlPlane, Finding, Level, Node, Offer, PauseKind, Phase, SecretKey, Snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -110,6 +111,7 @@ def _fill(
         cluster=cluster,
         wanted=plane.spec.version,
         guests=guests,
+        every_guest=bool(guests) and brief.guest is not None,
         previous=brief.previous,
         earlier=brief.previous.find(Facts) if brief.previous else None,
         now=look.now,
@@ -125,12 +127,26 @@ def _fill(
             names = inventory.templates(lineup.template, cluster)
             facts.templates |= {} if names is None else {group.template_kind: names}
 
-    known = {node.name for node in snapshot.nodes}
-    facts.strays = {name: node.status.node_info.kubelet_version for name, node in guests.items() if name not in known}
     snapshot.owner = gitops_owner(cluster.metadata, *(lineup.item.metadata for lineup in lineups))
     _summarise(snapshot, facts)
     snapshot.findings += findings.find(snapshot, facts, brief, look.now)
+    strays = list(_strays(snapshot, facts, setting))
+    snapshot.pools += unmanaged_pools(strays)
+    snapshot.findings += filter(None, (node_health.lasting_trouble(node, look.now) for node in strays))
     snapshot.keep(facts)
+
+
+def _strays(snapshot: Snapshot, facts: Facts, setting: groups.Setting) -> Iterator[Node]:
+    """The Nodes that have no Machine. One that is joining registers a while before its Machine or pool names it."""
+    known = {node.name for node in snapshot.nodes}
+    expected = any(node.phase is Phase.PROVISIONING for node in snapshot.nodes) or any(
+        group.shape is Shape.POOL and (group.rolling or group.machines < (group.replicas or 0))
+        for group in facts.groups
+    )
+    for name, guest in setting.guests.items():
+        born = guest.metadata.creation_timestamp
+        if name not in known and not (expected and born and setting.now - born <= setting.patience):
+            yield machines.stray(guest)
 
 
 def _note_gaps(snapshot: Snapshot, family: Family, inventory: Inventory, lineups: list[Lineup]) -> None:

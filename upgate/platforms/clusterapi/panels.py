@@ -19,7 +19,7 @@ def panels(snapshot: Snapshot) -> Iterator[Panel]:
         title="Machine groups",
         note=" ".join(notes),
         columns=["Object", "Declares", "Runs", "Machines", "Template", "Status"],
-        rows=[_row(pool, group) for pool, group in zip(snapshot.pools, facts.groups, strict=True)],
+        rows=[_row(pool, group) for pool, group in zip(snapshot.pools, facts.groups, strict=False)],
     )
 
 

@@ -8,8 +8,8 @@ from upgate.kube.objects import reference
 from upgate.kube.writes import Write
 from upgate.plan import StepKind
 from upgate.platforms.clusterapi import writes
-from upgate.platforms.clusterapi.facts import Ailment, Shape
-from upgate.platforms.clusterapi.objects import MACHINES
+from upgate.platforms.clusterapi.facts import CONTROL_PLANE, Ailment, Shape
+from upgate.platforms.clusterapi.objects import DEPLOYMENTS, MACHINES, POOLS
 from upgate.platforms.clusterapi.pausing import ANNOTATION_EFFECTS
 from upgate.platforms.clusterapi.releases import behind, reached
 from upgate.platforms.clusterapi.stage import Stage
@@ -23,6 +23,8 @@ def script(situation: Situation) -> Script:
     if stage.step.kind is StepKind.PREPARE:
         return _prepare(stage)
     group, pool = stage.group, stage.pool
+    if group.leads:
+        stage.snapshot.require(CONTROL_PLANE)
     start, done = list(_start(stage)), _done(stage)
     moving = group.outdated or (stage.step.to_version is not None and not _arrived(stage))
     under_way = stage.requested and moving and not group.stopped and not done
@@ -45,7 +47,7 @@ def script(situation: Situation) -> Script:
 
 
 def _prepare(stage: Stage) -> Script:
-    stage.snapshot.require(MACHINES.title)
+    stage.snapshot.require(CONTROL_PLANE, MACHINES.title, DEPLOYMENTS.title, POOLS.title)
     start = [writes.annotate(group) for group in stage.waiting]
     confirmed = sum(write.confirmed for write in start)
     return Script(
@@ -145,8 +147,11 @@ def _in_flight(stage: Stage) -> list[str]:
         reference(MACHINES.kind, node.machine, namespace) if node.machine else reference("Node", node.name)
         for node in stage.pool.in_flight
     ]
-    provider_rolls = group.shape is Shape.POOL and stage.declared and group.outdated
-    return moving + group.resizing + ([str(group.address)] if provider_rolls else [])
+    resizing = ["MachineSets that cannot be read"] if stage.sets_unread else group.resizing
+    # No pause stops a provider that has the version, and in gate mode it gets that only from the step's start.
+    withheld = stage.gated and group.frozen and not stage.situation.started_at
+    provider_rolls = group.shape in (Shape.POOL, Shape.HOSTED) and stage.declared and group.outdated and not withheld
+    return moving + resizing + ([str(group.address)] if provider_rolls else [])
 
 
 def _waiting_for(stage: Stage) -> str:

@@ -5,10 +5,10 @@ from functools import cached_property
 from upgate.plan import Mode, Step
 from upgate.platforms.clusterapi import images
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Facts, Group, Shape
-from upgate.platforms.clusterapi.objects import MACHINES, SETS
+from upgate.platforms.clusterapi.objects import DEPLOYMENTS, MACHINES, POOLS, SETS
 from upgate.platforms.clusterapi.releases import behind, reached, same
 from upgate.script import Situation
-from upgate.snapshot import Pool
+from upgate.snapshot import Node, Pool
 
 
 class Stage:
@@ -21,6 +21,8 @@ class Stage:
 
     @cached_property
     def group(self) -> Group:
+        if self.step.pool and not any(each.target and each.name == self.step.pool for each in self.facts.groups):
+            self.snapshot.require(DEPLOYMENTS.title, POOLS.title)
         return self.facts.group(self.step.pool)
 
     @property
@@ -29,6 +31,10 @@ class Stage:
 
     def pool_of(self, group: Group) -> Pool:
         return self.snapshot.pools[self.facts.groups.index(group)]
+
+    @property
+    def strays(self) -> list[Node]:
+        return [node for pool in self.snapshot.pools[len(self.facts.groups) :] for node in pool.nodes]
 
     def moves(self, group: Group) -> bool:
         return self.step.driver == DRIVER and group.name in self.step.rolls
@@ -50,12 +56,16 @@ class Stage:
         return MACHINES.title in self.snapshot.gaps and self.group.shape is not Shape.HOSTED
 
     @property
+    def sets_unread(self) -> bool:
+        return self.group.shape is Shape.DEPLOYMENT and SETS.title in self.snapshot.gaps
+
+    @property
     def rolls_nothing(self) -> bool:
         """It only lifts a pause, from a group that is already what it declares."""
         if self.step.driver != DRIVER or self.step.to_version or self.gated:
             return False
         group = self.group
-        if self.blind or (group.shape is Shape.DEPLOYMENT and SETS.title in self.snapshot.gaps):
+        if self.blind or self.sets_unread:
             return False
         return group.acknowledged and not group.outdated and same(group.spec_version, self.version)
 

@@ -26,6 +26,10 @@ def annotate(subject: Pausable) -> Write:
         guard = subject.scale_down_guard
         if subject.deleting:
             awaits = f"{some(subject.deleting)} to go. Pausing the control plane now would strand it half deleted."
+    elif (
+        isinstance(subject, Group) and subject.shape is Shape.HOSTED
+    ):  # After a new version it would only hide the end.
+        guard = {pointer_to(*subject.version_path): subject.spec_version}
     return Write(
         key=f"pause:{subject.address}",
         summary=f"Put the paused annotation on {subject.address.kind} {subject.address.name}",

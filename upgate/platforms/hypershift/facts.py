@@ -10,7 +10,7 @@ from upgate import versions
 from upgate.kube.objects import Condition, condition_status, find_condition, reference
 from upgate.platforms.hypershift.chains import Chain, Link, LinkState
 from upgate.platforms.ocp.updates import Update
-from upgate.snapshot import MissingEvidence, Section
+from upgate.snapshot import MissingEvidence, Section, Unreadable
 
 UPDATING = ("UpdatingVersion", "UpdatingConfig", "UpdatingPlatformMachineTemplate")
 POOL_VALIDITY = ("ValidReleaseImage", "ValidMachineConfig", "ValidTuningConfig")
@@ -50,6 +50,12 @@ class Releasable(Struct, kw_only=True):
         """The condition, if it speaks of the present spec."""
         condition = self.condition(type_)
         return condition if condition and (condition.observed_generation or 0) >= self.generation else None
+
+    @property
+    def acknowledged(self) -> bool:
+        """Its controller has seen its present spec. An error can keep that from reaching every condition."""
+        seen = (each.observed_generation for each in self.conditions if each.observed_generation)
+        return max(seen, default=self.generation) >= self.generation
 
     def having(self, status: str, *types: str) -> list[Condition]:
         return [each for each in self.conditions if each.type in types and each.status == status]
@@ -105,6 +111,8 @@ class PoolFacts(Releasable, kw_only=True):
     """Nodes that do not yet run what the pool's own spec asks for."""
     rolling: bool = False
     """A rollout has reached its machines, and has not finished."""
+    resizing: list[str] = []
+    """MachineSets on their way to another size, which no pause on their MachineDeployment stops."""
     pause_reached: bool = False
     """Nothing stands between a pause and the machines, and it can be seen whether a rollout started first."""
     nodes_done_since: datetime | None = None
@@ -163,7 +171,8 @@ class Facts(Section):
     odd_pools: dict[str, str] = {}
 
     def pool(self, name: str | None) -> PoolFacts:
+        if name in self.odd_pools:
+            raise Unreadable(self.odd_pools[name])
         if name not in self.pools:
-            gone = f"The NodePool {name} is no longer in the cluster. Skip this step."
-            raise MissingEvidence(self.odd_pools.get(name or "", gone))
+            raise MissingEvidence(f"The NodePool {name} is no longer in the cluster. Skip this step.")
         return self.pools[name]

@@ -24,6 +24,11 @@ class Guest:
     nodes: list[NodeObject] = field(default_factory=list)
     gap: str = ""
 
+    @property
+    def every_node(self) -> set[str] | None:
+        """Their names, which only a live guest can show."""
+        return {each.name for each in self.nodes} if self.own and self.own.client else None
+
 
 def prefetch(briefs: list[Brief]) -> None:
     """Side by side, so that one silent guest does not make the others wait their turn."""

@@ -14,6 +14,7 @@ from upgate.platforms.hypershift.chains import mirror_name
 from upgate.platforms.hypershift.objects import (
     CLUSTER_API,
     CONFIGS,
+    DEPLOYMENT_LABEL,
     GUEST_NAMESPACE,
     HOSTED_CLUSTERS,
     MACHINE_DEPLOYMENTS,
@@ -100,7 +101,7 @@ def _add_machines(by_namespace: dict[str, Hosted], read: Reader, scope: str) -> 
             hosted.sets[group.name] = group
     for machine in read.want(MACHINES.where(namespace=scope)):
         if hosted := by_namespace.get(machine.metadata.namespace):
-            hosted.machines[machine.metadata.labels.get(f"{CLUSTER_API}/deployment-name", "")].append(machine)
+            hosted.machines[machine.metadata.labels.get(DEPLOYMENT_LABEL, "")].append(machine)
 
 
 def _share_out_guests(clusters: list[Hosted], source: Source) -> None:

@@ -24,6 +24,7 @@ class Members:
     pool: PoolFacts
     group: MachineGroup | None
     reported: list[NodeVersion]
+    every_node: set[str] | None
     now: datetime
 
     def nodes(self, machines: list[Machine], objects: list[NodeObject]) -> list[Node]:
@@ -40,7 +41,8 @@ class Members:
         metadata, version = machine.metadata, machine.spec.version or None
         node = _node(item, _node_name(machine) or machine.name, version)
         node.machine, node.uid = machine.name, metadata.uid or None
-        node.troubles = node.troubles if item else _troubles(machine)
+        gone = machine.status.node_ref and self.every_node is not None and node.name not in self.every_node
+        node.troubles = node.troubles if item else _troubles(machine) or ((node_health.GONE,) if gone else ())
         new = metadata.creation_timestamp is not None and self.now - metadata.creation_timestamp < JOINING
         unready = any(trouble.condition in (node_health.NOT_READY, "NetworkUnavailable") for trouble in node.troubles)
         joining = new and unready and self.pool.updating and not self.outdated(machine)

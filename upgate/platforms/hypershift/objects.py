@@ -25,6 +25,8 @@ GUEST_NAMESPACE = "openshift-config-managed"
 
 CLUSTER_API = "cluster.x-k8s.io"
 CLUSTER_API_PAUSED = f"{CLUSTER_API}/paused"
+DEPLOYMENT_LABEL = f"{CLUSTER_API}/deployment-name"
+NO_NEW_MACHINES = f"{CLUSTER_API}/disable-machine-create"
 
 
 class Envelope(Model):
@@ -150,11 +152,12 @@ class MachineTemplate(Model):
 
 
 class MachineGroupSpec(Model):
+    replicas: int = 0
     template: MachineTemplate = field(default_factory=MachineTemplate)
 
 
 class MachineGroup(Object):
-    """The MachineDeployment of a Replace pool, or the MachineSet of an InPlace one."""
+    """The MachineDeployment of a Replace pool, or a MachineSet. An InPlace pool has one, under its own name."""
 
     spec: MachineGroupSpec = field(default_factory=MachineGroupSpec)
 

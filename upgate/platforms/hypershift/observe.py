@@ -22,12 +22,11 @@ from upgate.platforms.hypershift.objects import (
 )
 from upgate.platforms.hypershift.tracing import Tracer
 from upgate.platforms.ocp.updates import offers
-from upgate.platforms.pools import summarise_pool
-from upgate.snapshot import Assessment, Finding, Level, Role, SecretKey, Snapshot
+from upgate.platforms.pools import unmanaged_pools
+from upgate.snapshot import Finding, Level, SecretKey, Snapshot
 
 logger = logging.getLogger(__name__)
 
-NO_POOL = "(no pool)"
 GUEST_MIRRORS_SINCE = (4, 18)
 
 
@@ -104,9 +103,8 @@ def _snapshot(hosted: Hosted, guest: Guest, brief: Brief, look: Look) -> Snapsho
         summary = pools.summarise(pool, state, members, cluster.desired_version)
         summary.pauses = own_pauses + cluster_pauses
         snapshot.pools.append(summary)
-    if strays := [nodes.stray(each) for each in guest.nodes if each.metadata.labels.get(POOL_LABEL) not in facts.pools]:
-        snapshot.pools.append(summarise_pool(NO_POOL, Role.WORKER, strays))
-        snapshot.pools[-1].assessment = Assessment.EXCLUDED
+    strays = [nodes.stray(each) for each in guest.nodes if each.metadata.labels.get(POOL_LABEL) not in facts.pools]
+    snapshot.pools += unmanaged_pools(strays)
 
     snapshot.version = versions.lowest([snapshot.control_plane.version, *(pool.version for pool in snapshot.pools)])
     snapshot.target_version = versions.highest(

@@ -77,6 +77,18 @@ def go(item: Releasable, summary: str, *, image: str | None = None, has_image: b
     )
 
 
+def left_paused(item: Releasable) -> str:
+    """Releasing a hold lifts no pause: a Secret or ConfigMap edited under it leaves no trace, and would then roll."""
+    if not item.paused_by_us:
+        return ""
+    cost = "its control plane is not reconciled, and no pool gains or loses a machine"
+    return (
+        f"Upgate's pause stays on {item.kind} {item.name} until this step is approved, because lifting it could start "
+        f"a change that nobody approved. Meanwhile {cost if isinstance(item, ClusterFacts) else 'it does not scale'}. "
+        "To lift it without this step, cancel the plan and choose “Lift the pause” on the cluster's page."
+    )
+
+
 def _kind(item: Releasable) -> PauseKind:
     return PauseKind.CLUSTER if isinstance(item, ClusterFacts) else PauseKind.PAUSED_UNTIL
 

@@ -1,9 +1,11 @@
 """A NodePool's facts and summary: from its nodes where they are in view, and otherwise from its status."""
 
 import re
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from upgate import versions
+from upgate.kube.objects import reference
 from upgate.platforms.hypershift import control_plane, nodes
 from upgate.platforms.hypershift.facts import Facts, PoolFacts
 from upgate.platforms.hypershift.guests import Guest
@@ -11,13 +13,17 @@ from upgate.platforms.hypershift.inventory import Hosted
 from upgate.platforms.hypershift.objects import (
     CLUSTER_API_PAUSED,
     CURRENT_CONFIG,
+    DEPLOYMENT_LABEL,
     MACHINE_DEPLOYMENTS,
     MACHINE_SETS,
     MACHINES,
+    NO_NEW_MACHINES,
     NODE_POOLS,
     POOL_LABEL,
     TARGET_CONFIG,
     HostedCluster,
+    Machine,
+    MachineGroup,
     NodePool,
 )
 from upgate.platforms.pools import nodes_allowed, summarise_pool
@@ -58,7 +64,7 @@ def members_of(pool: NodePool, state: PoolFacts, hosted: Hosted, guest: Guest, n
     group = (hosted.sets if state.in_place else hosted.deployments).get(pool.name)
     notes = group.metadata.annotations if group else {}
     machines = hosted.machines.get(pool.name, [])
-    members = nodes.Members(state, group, pool.status.nodes_info.node_versions, now)
+    members = nodes.Members(state, group, pool.status.nodes_info.node_versions, guest.every_node, now)
     if state.in_place:
         started = state.updating and not state.paused and not state.halted
         state.rolling = notes[TARGET_CONFIG] != notes.get(CURRENT_CONFIG) if TARGET_CONFIG in notes else started
@@ -67,6 +73,9 @@ def members_of(pool: NodePool, state: PoolFacts, hosted: Hosted, guest: Guest, n
         state.rolling = any(map(members.outdated, machines))
         in_view = not {MACHINE_DEPLOYMENTS.title, MACHINES.title} & hosted.gaps.keys()
         state.pause_reached = in_view and (group is None or CLUSTER_API_PAUSED in notes)
+        sets = [each for each in hosted.sets.values() if each.metadata.labels.get(DEPLOYMENT_LABEL) == pool.name]
+        unread = group is not None and {MACHINE_SETS.title, MACHINES.title} & hosted.gaps.keys()
+        state.resizing = ["MachineSets that cannot be read"] if unread else list(_resizing(sets, machines))
     state.pause_reached |= state.unmanaged
 
     found = members.nodes(machines, [each for each in guest.nodes if each.metadata.labels.get(POOL_LABEL) == pool.name])
@@ -76,6 +85,16 @@ def members_of(pool: NodePool, state: PoolFacts, hosted: Hosted, guest: Guest, n
         state.total = pool.status.replicas if pool.spec.replicas is None else pool.spec.replicas
         state.behind = max(0, state.total - _reported_as_updated(pool, state))
     return found
+
+
+def _resizing(sets: list[MachineGroup], machines: list[Machine]) -> Iterator[str]:
+    """Sets are matched to Machines by what they make, and so counted together where several make the same."""
+    for each in sets:
+        makes = each.spec.template.spec
+        wanted = sum(other.spec.replicas for other in sets if other.spec.template.spec == makes)
+        staying = sum(machine.spec == makes and not machine.metadata.deletion_timestamp for machine in machines)
+        if staying > wanted or (staying < wanted and NO_NEW_MACHINES not in each.metadata.annotations):
+            yield reference(MACHINE_SETS.kind, each.name, each.metadata.namespace)
 
 
 def _reported_as_updated(pool: NodePool, state: PoolFacts) -> int:

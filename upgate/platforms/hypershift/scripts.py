@@ -17,6 +17,8 @@ from upgate.words import count, one_line, some
 
 OFFERS_WAIT = timedelta(minutes=5)
 
+_PAUSE_STAYS = "Only an approved step lifts the pause, so releasing the hold may leave it."
+
 
 def script(situation: Situation) -> Script:
     facts, step = situation.snapshot.section(Facts), situation.step
@@ -28,7 +30,7 @@ def script(situation: Situation) -> Script:
         return repair.script(situation, facts.pool(step.pool))
     if "channel" in step.params:
         return _channel(situation, facts.cluster)
-    pools = [facts.pools[name] for name in step.params["pools"] if name in facts.pools]
+    pools = [facts.pool(name) for name in step.params["pools"] if name in facts.pools or name in facts.odd_pools]
     # A pool that an error halts cannot confirm a pause, and cannot start a rollout either.
     unconfirmed: list[Releasable] = [
         pool for pool in pools if not (pausing.pause(pool).confirmed or (pool.paused and pool.halted))
@@ -122,7 +124,8 @@ def _control_plane(situation: Situation, cluster: ClusterFacts) -> Script:
         "from finishing, and keeps every later step from starting."
         if accepted
         else "A hold pauses the HostedCluster, so that a release that it has not accepted stays unapplied. "
-        "While it is paused, no pool can scale.",
+        f"Deployments that have begun to roll finish. While it is paused, no pool can scale. {_PAUSE_STAYS}",
+        left_paused=pausing.left_paused(cluster) if its_turn else "",
     )
 
 
@@ -146,20 +149,27 @@ def _pool(situation: Situation, cluster: ClusterFacts, pool: PoolFacts) -> Scrip
     converged = arrived and not (pool.behind or pool.rolling or pool.unsettled)
     failure = pool.failure if mine and asked and not pool.paused and pool.fresh("UpdatingVersion") else None
 
+    in_flight = [reference("Node", node.name) for node in summary.in_flight] + pool.resizing
+    if pool.in_place and pool.rolling and not in_flight:  # Whoever started it, and also between two nodes.
+        in_flight = [f"the in-place rollout of {pool.object}"]
+
     return Script(
         start=start,
         stop=[pausing.pause(pool)] if mine else [],
         done=converged and not mirrors and lifted and (situation.started_at is not None or not unedited),
         under_way=mine and asked and pool.moving,
-        in_flight=[reference("Node", node.name) for node in summary.in_flight] if mine else [],
+        in_flight=in_flight if mine else [],
         failure=f"The in-place upgrade failed: {one_line(failure.message, 400)}" if failure else "",
         waiting_for=_waiting_for(summary, pool, [link.object for link in mirrors]),
         updated=pool.total - pool.behind if asked and not unedited else 0,
         total=pool.total,
         stoppable=not (pool.in_place and pool.rolling and mine and asked),
-        hold_effect=f"{IN_PLACE_WARNING} A hold only keeps one from starting, and keeps later steps waiting."
+        hold_effect=f"{IN_PLACE_WARNING} A hold only keeps one from starting, and keeps later steps waiting. "
+        f"{_PAUSE_STAYS}"
         if pool.in_place
-        else "A hold pauses the NodePool: no further machine is replaced. Those being created or drained finish.",
+        else "A hold pauses the NodePool: no further machine is replaced. Those being created or drained finish. "
+        f"{_PAUSE_STAYS}",
+        left_paused=pausing.left_paused(pool) if mine else "",
     )
 
 

@@ -21,10 +21,13 @@ _TIME_CURVE = (
 )
 
 
+def of_the_payload(operators: list[ClusterOperator]) -> list[ClusterOperator]:
+    return [each for each in operators if any(key.startswith(_PAYLOAD_MARKS) for key in each.metadata.annotations)]
+
+
 def assess(
     cluster: ClusterVersion, operators: list[ClusterOperator], config_operator_image: str | None, now: datetime
 ) -> ControlPlane:
-    operators = [each for each in operators if any(key.startswith(_PAYLOAD_MARKS) for key in each.metadata.annotations)]
     components = [_component(each, cluster.status.desired.version, config_operator_image) for each in operators]
     history = cluster.status.history or []
     plane = ControlPlane(

@@ -48,6 +48,8 @@ class Facts(Section):
     overrides: list[str] = []
     updates: dict[str, Update] = {}
     missing_acks: dict[str, str] = {}
+    silent_operators: list[str] = []
+    """Those that do not say whether they are degraded."""
     pools: dict[str, PoolFacts] = {}
     mismatch_since: dict[str, datetime] = {}
 

@@ -4,7 +4,7 @@ from msgspec import field
 
 from upgate.kube.core import CONFIG_MAPS
 from upgate.kube.kinds import Kind
-from upgate.kube.objects import Condition, ManagedMetadata, Model, Named, Object
+from upgate.kube.objects import Condition, ManagedMetadata, Model, Named, Object, condition_status
 from upgate.kube.selectors import Selector
 from upgate.platforms.ocp.objects import CONFIG, MACHINE_CONFIG
 
@@ -21,6 +21,10 @@ class ClusterOperatorStatus(Model):
 
 class ClusterOperator(Object):
     status: ClusterOperatorStatus = field(default_factory=ClusterOperatorStatus)
+
+    @property
+    def silent(self) -> bool:
+        return condition_status(self.status.conditions, "Degraded") not in ("True", "False")
 
     def version_of(self, operand: str) -> str | None:
         return next((each.version for each in self.status.versions or () if each.name == operand), None)

@@ -23,10 +23,9 @@ from upgate.platforms.openshift.objects import (
     POOLS,
     MachineConfigPool,
 )
-from upgate.platforms.pools import nodes_allowed, summarise_pool
-from upgate.snapshot import Assessment, Finding, Level, Node, PauseKind, Role, Snapshot
+from upgate.platforms.pools import nodes_allowed, summarise_pool, unmanaged_pools
+from upgate.snapshot import Finding, Level, Node, PauseKind, Role, Snapshot
 
-NO_POOL = "(no pool)"
 PAUSE_EFFECT = (
     "No further node starts to update. A node that has started finishes, and other MachineConfig changes wait too."
 )
@@ -52,7 +51,9 @@ def observe(look: Look) -> Snapshot:
     snapshot.name = snapshot.name or "openshift"
 
     image = None if facts.finished else _config_operator_image(peek)
-    snapshot.control_plane = plane = control_plane.assess(cluster, read.need(OPERATORS), image, look.now)
+    operators = control_plane.of_the_payload(read.need(OPERATORS))
+    snapshot.control_plane = plane = control_plane.assess(cluster, operators, image, look.now)
+    facts.silent_operators = sorted(each.name for each in operators if each.silent)
     _add_pools(snapshot, facts, read, look)
 
     masters = (pool.version for pool in snapshot.pools if pool.role is Role.CONTROL_PLANE)
@@ -128,9 +129,7 @@ def _add_pools(snapshot: Snapshot, facts: Facts, read: Reader, look: Look) -> No
             since=facts.mismatch_since,
             now=look.now,
         )
-    if strays:
-        snapshot.pools.append(summarise_pool(NO_POOL, Role.WORKER, strays))
-        snapshot.pools[-1].assessment = Assessment.EXCLUDED
+    snapshot.pools += unmanaged_pools(strays)
 
 
 def _stray(item: NodeObject, rivals: list[MachineConfigPool], snapshot: Snapshot) -> Node:

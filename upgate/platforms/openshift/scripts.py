@@ -70,6 +70,15 @@ def _control_plane(situation: Situation, facts: Facts) -> Script:
     else:
         waiting_for = f"The cluster to accept {target}." if driving else f"Another system to request {target}."
 
+    if accepted:
+        hold_effect = "An accepted update cannot be stopped. A hold keeps every later step from starting."
+    elif driving:
+        hold_effect = (
+            "Until the cluster accepts the update, a hold withdraws the request. After that it runs to its end."
+        )
+    else:
+        hold_effect = "A hold cannot withdraw another system's request. It keeps every later step from starting."
+
     return Script(
         start=start,
         stop=[_withdraw(target, facts)] if driving and not accepted else [],
@@ -81,9 +90,7 @@ def _control_plane(situation: Situation, facts: Facts) -> Script:
         updated=plane.updated if accepted else 0,
         total=plane.total,
         stoppable=driving and not accepted,
-        hold_effect="An accepted update cannot be stopped. A hold keeps every later step from starting."
-        if accepted
-        else "Until the cluster accepts the update, a hold withdraws the request. After that it runs to its end.",
+        hold_effect=hold_effect,
     )
 
 

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
-from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.gate import Verdict, failed, gate, outdated, passed, unknown, warned, worst
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, Ailment, Report, Shape
 from upgate.platforms.clusterapi.releases import behind
 from upgate.platforms.clusterapi.stage import Stage
+from upgate.policy import Routine
 from upgate.script import Situation
 
 _REMEDY = "Repair the control plane first. `clusterctl describe cluster` shows each Machine's conditions."
@@ -37,14 +38,18 @@ def _judge(stage: Stage, reports: list[Report], ailment: Ailment) -> Iterator[Ve
     plane = stage.facts.control_plane
     for fault in plane.suffering(ailment):
         yield failed(f"{fault.machine}: {fault.message}", [fault.machine], remedy=_REMEDY)
-    for report in [] if _churning(stage) else reports:
+    if _churning(stage):
+        reports = [report for report in reports if report.steady and not plane.stale]
+    for report in reports:
         if report.healthy is None:
             yield unknown(report.message, [report.object], remedy=_REMEDY)
         elif not report.healthy:
             yield failed(report.message, [report.object], remedy=_REMEDY)
     if plane.frozen:
         message = "The control plane is paused, so its controller's word on this dates from before the pause."
-        yield warned(message, [str(plane.target)], causes=["stale"])
+        yield warned(message, [str(plane.target)], causes=["stale"], routine=Routine.PAUSED_CONTROL_PLANE)
+    elif not (plane.acknowledged or stage.situation.started_at):
+        yield outdated(str(plane.target), "its provider's controller")
 
 
 def _churning(stage: Stage) -> bool:
@@ -53,7 +58,8 @@ def _churning(stage: Stage) -> bool:
     if plane.shape is Shape.HOSTED:
         return False
     midway = behind(plane.status_version, plane.newest) or plane.machines != plane.replicas
-    return bool(stage.pool_of(plane).in_flight) or (plane.stale and midway)
+    rollout = plane.outdated or (stage.moves(plane) and stage.requested)  # As opposed to a repair.
+    return (rollout and bool(stage.pool_of(plane).in_flight)) or (plane.stale and midway)
 
 
 def _passed(stage: Stage, subject: str) -> Verdict:

@@ -1,6 +1,7 @@
 from upgate.gate import Verdict, failed, gate, passed, warned
 from upgate.platforms.clusterapi import images
 from upgate.platforms.clusterapi.stage import Stage
+from upgate.policy import Routine
 from upgate.script import Situation
 
 _RISK = "If its image holds the kubelet, new Machines will boot the old version."
@@ -18,7 +19,7 @@ def machine_image(situation: Situation) -> Verdict | None:
         if variables := stage.step.params.get("variables"):
             return passed(f"The version goes with new values for {', '.join(variables)}.")
         message = "This step sets no variable. Unless the ClusterClass picks an image by version, the old one boots."
-        return warned(message, objects, remedy="Name the image with the option `variables`.")
+        return _same_image(message, objects, "Name the image with the option `variables`.")
 
     template = stage.template or group.template
     if why := images.missing(template, group, facts):
@@ -30,6 +31,10 @@ def machine_image(situation: Situation) -> Verdict | None:
         return passed(f"New Machines are made from {group.template_kind} {template}.")
     if stage.gated:
         message = f"Git has named no new infrastructure template in place of {template}. {_RISK}"
-        return warned(message, objects, remedy="Change the template in the same commit as the version.")
+        return _same_image(message, objects, "Change the template in the same commit as the version.")
     remedy = "Name one with the option `templates`."
-    return warned(f"No new infrastructure template is named, so {template} stays. {_RISK}", objects, remedy=remedy)
+    return _same_image(f"No new infrastructure template is named, so {template} stays. {_RISK}", objects, remedy)
+
+
+def _same_image(message: str, objects: list[str], remedy: str) -> Verdict:
+    return warned(message, objects, remedy=remedy, routine=Routine.SAME_IMAGE)

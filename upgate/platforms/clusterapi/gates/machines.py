@@ -5,6 +5,7 @@ from upgate.platforms.clusterapi.facts import Ailment, Fault, Group, Shape
 from upgate.platforms.clusterapi.objects import HEALTH_CHECKS, MACHINES
 from upgate.platforms.clusterapi.releases import behind
 from upgate.platforms.clusterapi.stage import Stage
+from upgate.policy import Routine
 from upgate.script import Situation
 from upgate.words import count, one_line, some
 
@@ -25,7 +26,8 @@ def _check(stage: Stage, group: Group) -> Iterator[Verdict]:
     if silent := group.suffering(Ailment.UNREPORTED):
         remedy = "Link the workload cluster."
         if group.shape is Shape.POOL and stage.snapshot.unlinked:
-            yield warned(f"The health of the nodes of {group.name} cannot be seen.", [str(group.target)], remedy=remedy)
+            message = f"The health of the nodes of {group.name} cannot be seen."
+            yield warned(message, [str(group.target)], remedy=remedy, routine=Routine.UNLINKED)
         else:
             yield unknown(_tell(silent), (fault.machine for fault in silent), remedy=remedy)
 
@@ -45,7 +47,10 @@ def remediation(situation: Situation) -> Verdict | None:
     verdicts = [each for group in groups for each in _judge(stage, group, group.suffering(Ailment.MARKED), remedy)]
 
     for check in checks:
-        if (message := check.complaint(situation.snapshot)) and check.refusal:
+        if not check.reported:
+            message = f"{check.object} has not reported on its present spec."
+            verdicts.append(unknown(message, [check.object], remedy="Check that Cluster API's controller is running."))
+        elif (message := check.complaint(situation.snapshot)) and check.refusal:
             verdicts.append(failed(message, [check.object], remedy="Repair Machines by hand until it resumes."))
         elif message:
             verdicts.append(warned(message, [check.object]))

@@ -35,8 +35,10 @@ def _control_plane(stage: Stage, server: str) -> Iterator[Verdict]:
         yield failed(message, [stage.pool.object], remedy="Upgrade it to the minor between first.", causes=["skip"])
     for group in stage.facts.groups[1:]:
         yield from _lag(stage, group)
-    strays = stage.facts.strays.items()
-    if old := [name for name, kubelet in strays if versions.try_parse(kubelet) and too_old(kubelet, stage.version)]:
+    strays = {node.name: node.kubelet_version for node in stage.strays}
+    if silent := [name for name, kubelet in strays.items() if not versions.try_parse(kubelet)]:
+        yield unknown(f"Nothing shows the version of {some(silent)}.", (reference("Node", name) for name in silent))
+    if old := [name for name, kubelet in strays.items() if name not in silent and too_old(kubelet, stage.version)]:
         message = f"{some(old)} would be too far behind {stage.version}, and have no Machine to replace them by."
         yield failed(message, (reference("Node", name) for name in old), remedy="Upgrade or remove those Nodes.")
 

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from upgate import versions
-from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.gate import Verdict, failed, gate, outdated, passed, unknown, warned, worst
 from upgate.kube.objects import Condition
 from upgate.plan import Step, StepKind
 from upgate.platforms.hypershift.facts import ClusterFacts, Facts
@@ -32,6 +32,8 @@ def hosted_cluster(situation: Situation) -> Verdict:
     else:
         churning = own is not None and has_release(own, step) and (own.moving or situation.started_at is not None)
     verdicts = list(_health(cluster, situation.now, churning=churning))
+    if not (cluster.acknowledged or situation.started_at):
+        verdicts.append(outdated(cluster.object, "HyperShift's operator"))
     if step.kind is StepKind.CONTROL_PLANE and not cluster.accepted(step.to_version):
         verdicts += _readiness(cluster, step)
     elif cluster.paused and cluster.requested_version and step.kind is StepKind.POOL and not step.params.get("release"):

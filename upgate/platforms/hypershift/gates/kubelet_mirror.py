@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
 from upgate.platforms.hypershift.chains import Chain, LinkState, Place
 from upgate.platforms.hypershift.facts import Facts
+from upgate.policy import Routine
 from upgate.script import Situation
 from upgate.words import count
 
@@ -33,6 +34,7 @@ def _check(chain: Chain, *, unlinked: bool) -> Iterator[Verdict]:
         elif link.state is LinkState.LAGGING:
             yield warned(f"{subject} has not caught up yet.", objects, causes=["lagging"])
         elif link.state is LinkState.UNSEEN and link.place is Place.GUEST and unlinked:
-            yield warned(f"{subject} cannot be seen without a guest connection.", objects, causes=["unlinked"])
+            message = f"{subject} cannot be seen without a guest connection."
+            yield warned(message, objects, causes=["unlinked"], routine=Routine.UNLINKED)
         elif link.state is LinkState.UNSEEN:
             yield unknown(f"{subject} cannot be compared. {link.note}", objects)

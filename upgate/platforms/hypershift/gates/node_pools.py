@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.gate import Verdict, failed, gate, outdated, passed, unknown, warned, worst
 from upgate.kube.objects import Condition
 from upgate.plan import StepKind
 from upgate.platforms.hypershift.chains import LinkState
@@ -9,6 +9,7 @@ from upgate.platforms.hypershift.facts import POOL_HEALTH, POOL_VALIDITY, Facts,
 from upgate.platforms.hypershift.findings import describe
 from upgate.platforms.hypershift.scripts import has_release
 from upgate.script import Situation
+from upgate.snapshot import Assessment
 from upgate.words import count
 
 PAYLOAD_WAIT = timedelta(minutes=10)
@@ -60,13 +61,18 @@ def _own(pool: PoolFacts, situation: Situation) -> Iterator[Verdict]:
 
 
 def _health(pool: PoolFacts, situation: Situation) -> Iterator[Verdict]:
-    """From the pool's conditions, where no node is in view. Otherwise the nodes gate says more."""
+    """From the pool's conditions, unless a node in view explains them. Then the nodes gate says more."""
     summary, step = situation.snapshot.pool(pool.name), situation.step
     if not pool.conditions:
         yield unknown(f"NodePool {pool.name} has no status yet.", [pool.object], remedy="Check HyperShift's operator.")
         return
+    if not (pool.acknowledged or situation.started_at):
+        yield outdated(pool.object, "HyperShift's operator")
+    explained = summary and any(
+        node.phase.in_flight or node.troubles or node.assessment is Assessment.DEGRADED for node in summary.nodes
+    )
     begun = step.pool == pool.name and situation.started_at is not None and has_release(pool, step)
-    if not pool.total or pool.unmanaged or pool.rolling or pool.moving or begun or (summary and summary.nodes):
+    if not pool.total or pool.unmanaged or pool.rolling or pool.moving or begun or explained:
         return
     for type_ in POOL_HEALTH:
         condition = pool.condition(type_)

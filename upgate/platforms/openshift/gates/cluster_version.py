@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from upgate import versions
-from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.gate import Verdict, failed, gate, outdated, passed, unknown, warned, worst
 from upgate.plan import StepKind
 from upgate.platforms.openshift.facts import CLUSTER_VERSION_OBJECT, Facts
 from upgate.script import Situation
@@ -14,6 +14,9 @@ _OBJECTS = [CLUSTER_VERSION_OBJECT]
 def cluster_version(situation: Situation) -> Verdict:
     facts, step = situation.snapshot.section(Facts), situation.step
     verdicts = list(_health(facts))
+    if not (facts.acknowledged or situation.started_at):  # It only warns, as clusters in good health show this lag too.
+        lag = outdated(CLUSTER_VERSION_OBJECT, "the cluster-version operator")
+        verdicts.append(warned(lag.message, lag.objects, remedy=lag.remedy, causes=lag.causes))
     if step.kind is StepKind.CONTROL_PLANE and not facts.accepted(step.to_version):
         verdicts += _readiness(facts, step.to_version)
     return worst(verdicts) or passed("ClusterVersion reports no fault.")

@@ -1,10 +1,13 @@
-from upgate.gate import Verdict, failed, gate, passed, unknown, warned
+from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
 from upgate.kube.objects import reference
+from upgate.platforms.openshift.facts import Facts
 from upgate.platforms.openshift.findings import OPERATOR_BLIP
 from upgate.platforms.openshift.objects import OPERATORS
 from upgate.script import Situation
-from upgate.snapshot import Assessment
+from upgate.snapshot import Assessment, Component
 from upgate.words import count, one_line, some
+
+_REMEDY = "Mend each operator: `oc describe clusteroperator NAME` says more."
 
 
 @gate("operators")
@@ -14,12 +17,18 @@ def operators(situation: Situation) -> Verdict:
     if not components:
         return unknown("The cluster shows no ClusterOperators.")
     unwell = [each for each in components if each.assessment in (Assessment.UNAVAILABLE, Assessment.DEGRADED)]
-    if not unwell:
-        return passed(f"{count(len(components), 'operator')} available, and none degraded.")
+    verdicts = [_judge(unwell, situation)] if unwell else []
+    told = {each.name for each in unwell}
+    if silent := [name for name in situation.snapshot.section(Facts).silent_operators if name not in told]:
+        objects = (reference(OPERATORS.kind, name) for name in silent)
+        verdicts.append(unknown(f"Degraded is not reported by {some(silent)}.", objects, remedy=_REMEDY))
+    return worst(verdicts) or passed(f"{count(len(components), 'operator')} available, and none degraded.")
 
+
+def _judge(unwell: list[Component], situation: Situation) -> Verdict:
     message = some((f"{each.name} is {each.assessment}: {one_line(each.message)}" for each in unwell), separator="; ")
     objects = [reference(OPERATORS.kind, each.name) for each in unwell]
     # Operators blink while their pods move. That is this step's own doing only while nodes are moving.
     if situation.churning and all(each.since and situation.now - each.since < OPERATOR_BLIP for each in unwell):
         return warned(f"{message} (for less than five minutes, which is usual during an update)", objects)
-    return failed(message, objects, remedy="Mend each operator: `oc describe clusteroperator NAME` says more.")
+    return failed(message, objects, remedy=_REMEDY)

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.gate import Verdict, failed, gate, outdated, passed, unknown, warned, worst
 from upgate.plan import StepKind
 from upgate.platforms.openshift.facts import Facts
 from upgate.platforms.openshift.objects import POOLS
@@ -31,6 +31,8 @@ def _check(pool: Pool, facts: Facts, situation: Situation) -> Iterator[Verdict]:
     if pool.total and not facts.pool(pool.name).reported:
         remedy = "Check the machine-config controller."
         yield unknown(f"Pool {pool.name} has no status yet.", objects, remedy=remedy, causes=["unreported"])
+    elif pool.total and not (facts.pool(pool.name).acknowledged or situation.started_at):
+        yield outdated(pool.object, "the machine-config controller")
     if degraded := facts.pool(pool.name).degraded:
         message = f"Pool {pool.name} is degraded: {one_line(degraded, 400)}"
         yield failed(message, objects, remedy="Mend the nodes or the MachineConfig that it names.", causes=["degraded"])
