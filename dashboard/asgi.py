@@ -1,17 +1,19 @@
 import os
 from typing import Any
 
+import django
 from channels.auth import AuthMiddlewareStack
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.conf import settings
-from django.core.asgi import get_asgi_application
 from django.urls import re_path
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
+from dashboard.handler import Handler
 from dashboard.security.limits import limit_size
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
-django_app: Any = get_asgi_application()  # Django and uvicorn spell the types of ASGI differently.
+django.setup(set_prefix=False)
+django_app: Any = Handler()  # Django and uvicorn spell the types of ASGI differently.
 limited: Any = limit_size(django_app)
 http = ProxyHeadersMiddleware(limited, trusted_hosts=settings.TRUSTED_PROXIES)
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Self
 
-from django.db.models import Case, Q, QuerySet, When
+from django.db.models import Case, Exists, OuterRef, Q, QuerySet, When
 
 from dashboard import clock
 from dashboard.models import Cluster, Connection
+from dashboard.prepared import Update, prepared_update
 from upgate.lifecycle import AWAITS_TAKER
 
 FIRST = timedelta(seconds=30)
@@ -17,7 +18,8 @@ _BUSY_CLUSTERS = Cluster.objects.filter(
     Q(moving=True)
     | Q(owes_work=True)
     | Q(step__started_at__isnull=False, step__settled=False)
-    | Q(step__waiting_for=AWAITS_TAKER)  # Whoever takes a manual step needs a look that is only seconds old.
+    | Q(step__waiting_for=AWAITS_TAKER),  # Whoever takes a manual step needs a look that is only seconds old.
+    connection=OuterRef("pk"),
 )
 
 
@@ -52,24 +54,18 @@ class Lease:
         return [cls(each, each.busy, until, now, taken) for each in ours.order_by("-busy", "next_poll_at")]
 
     def is_busy(self) -> bool:
-        return self._held.filter(_busy(self._after(0))).exists()
+        return _held(self.connection.pk, self._until).filter(_busy(self._after(0))).exists()
 
     def renew(self, seconds: float) -> bool:
         """False once it is lost, or the connection has gone idle or has other credentials."""
-        same = self._held.filter(_busy(self._after(0)), sealed_credentials=self.connection.sealed_credentials)
-        if renewed := bool(same.update(polling_until=(until := self._after(seconds)))):
+        row, until = self.connection, self._after(seconds)
+        if renewed := bool(_renew(row.pk, self._until, row.sealed_credentials, self._after(0), until)):
             self._until = until
         return renewed
 
     def release(self, next_poll_in: float) -> None:
         """Where someone has asked for a poll since it was taken, their time stands."""
-        unasked = self._held.filter(next_poll_at=self.connection.next_poll_at)
-        if not unasked.update(polling_until=None, next_poll_at=self._after(next_poll_in)):
-            self._held.update(polling_until=None)
-
-    @property
-    def _held(self) -> QuerySet[Connection]:
-        return Connection.objects.filter(pk=self.connection.pk, polling_until=self._until)
+        _release(self.connection.pk, self._until, self.connection.next_poll_at, self._after(next_poll_in))
 
     def _after(self, seconds: float) -> datetime:
         return self._taken_at + timedelta(seconds=time.monotonic() - self._taken + seconds)
@@ -79,10 +75,25 @@ def due(now: datetime) -> QuerySet[Connection]:
     return Connection.objects.filter(_free(now), next_poll_at__lte=now, guest_of=None)
 
 
+@prepared_update
+def _renew(connection_id: int, token: datetime, credentials: str, now: datetime, until: datetime) -> Update:
+    return _held(connection_id, token).filter(_busy(now), sealed_credentials=credentials), {"polling_until": until}
+
+
+@prepared_update
+def _release(connection_id: int, token: datetime, was_due_at: datetime, due_at: datetime) -> Update:
+    unless_asked = Case(When(next_poll_at=was_due_at, then=due_at), default="next_poll_at")
+    return _held(connection_id, token), {"polling_until": None, "next_poll_at": unless_asked}
+
+
+def _held(connection_id: int, token: datetime) -> QuerySet[Connection]:
+    return Connection.objects.filter(pk=connection_id, polling_until=token)
+
+
 def _free(now: datetime) -> Q:
     return Q(polling_until=None) | Q(polling_until__lt=now)
 
 
 def _busy(now: datetime) -> Case:
     """Someone is looking at one of its clusters, or something on one is moving or being held."""
-    return Case(When(Q(viewed_until__gt=now) | Q(pk__in=_BUSY_CLUSTERS.values("connection")), then=True), default=False)
+    return Case(When(Q(viewed_until__gt=now) | Exists(_BUSY_CLUSTERS), then=True), default=False)

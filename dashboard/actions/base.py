@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from dashboard import clock, ledger
 from dashboard.live.announce import announce, cluster_topic
 from dashboard.models import AuditEntry, Cluster, Fleet, Rollout, Step, Upgrade, User
+from dashboard.prepared import prepared
 from upgate.authority import Evidence
 from upgate.errors import BadInput
 from upgate.lifecycle import Status
@@ -51,7 +53,14 @@ def locked(cluster_id: int, *, fleet: bool = False) -> Iterator[Cluster]:
     with transaction.atomic():
         if fleet:
             lock_fleet()
-        yield Cluster.objects.select_for_update(no_key=True).get(pk=cluster_id)
+        if not (found := _lock(cluster_id)):
+            raise Cluster.DoesNotExist
+        yield found[0]
+
+
+@prepared
+def _lock(cluster_id: int) -> QuerySet[Cluster]:
+    return Cluster.objects.select_for_update(no_key=True).filter(pk=cluster_id)
 
 
 def stated(reason: str) -> str:

@@ -1,21 +1,19 @@
 """Recording what a look saw, or that it saw nothing. An older look never replaces a newer one."""
 
-from contextlib import suppress
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from dashboard import snapshots
 from dashboard.actions.advance import advance, update
 from dashboard.actions.base import locked
 from dashboard.live.announce import FLEET, announce, cluster_topic
 from dashboard.models import Cluster, Connection, Upgrade
+from dashboard.prepared import Update, prepared, prepared_update
 from dashboard.standing import StepView
 from upgate.lifecycle import State
 from upgate.snapshot import Snapshot
-
-_UNPLANNED = ~Exists(Upgrade.objects.filter(cluster=OuterRef("pk"), settled=False))
 
 Stance = tuple[object, ...]
 """All that a snapshot decides about a cluster's steps."""
@@ -55,15 +53,8 @@ def record_no_change(cluster: Cluster, read_at: datetime, *, even_if_running: bo
     running = even_if_running and cluster.state == State.RUNNING
     if cluster.step_id and not running:
         return False
-    same = Cluster.objects.filter(
-        Q(state=State.RUNNING) if running else _UNPLANNED,
-        pk=cluster.pk,
-        snapshot_digest=cluster.snapshot_digest,
-        read_error="",
-        owes_work=False,
-        observed_at__lte=read_at,
-    )
-    return bool(same.update(observed_at=read_at))
+    note_time = _note_time_if_running if running else _note_time_if_unplanned
+    return bool(note_time(cluster.pk, cluster.snapshot_digest, read_at))
 
 
 def record_failure(clusters: Q, error: str, read_at: datetime) -> None:
@@ -78,14 +69,46 @@ def record_failure(clusters: Q, error: str, read_at: datetime) -> None:
 def record_health(connection: Connection, read_at: datetime, error: str = "", code: str = "") -> None:
     if error != connection.error or connection.observed_at is None:
         announce(FLEET)
-    health = {"failures": connection.failures + 1} if error else {"failures": 0, "observed_at": read_at}
-    Connection.objects.filter(pk=connection.pk).update(error=error, error_code=code, **health)
+    if error:
+        Connection.objects.filter(pk=connection.pk).update(
+            error=error, error_code=code, failures=connection.failures + 1
+        )
+    else:
+        _note_answer(connection.pk, read_at)
+
+
+@prepared_update
+def _note_answer(connection_id: int, read_at: datetime) -> Update:
+    healthy = {"error": "", "error_code": "", "failures": 0, "observed_at": read_at}
+    return Connection.objects.filter(pk=connection_id), healthy
+
+
+@prepared_update
+def _note_time_if_running(cluster_id: int, digest: str, read_at: datetime) -> Update:
+    return _unchanged(cluster_id, digest, read_at).filter(state=State.RUNNING), {"observed_at": read_at}
+
+
+@prepared_update
+def _note_time_if_unplanned(cluster_id: int, digest: str, read_at: datetime) -> Update:
+    planned = Exists(Upgrade.objects.filter(cluster=OuterRef("pk"), settled=False))
+    return _unchanged(cluster_id, digest, read_at).filter(~planned), {"observed_at": read_at}
+
+
+def _unchanged(cluster_id: int, digest: str, read_at: datetime) -> QuerySet[Cluster]:
+    return Cluster.objects.filter(
+        pk=cluster_id, snapshot_digest=digest, read_error="", owes_work=False, observed_at__lte=read_at
+    )
+
+
+@prepared
+def _lock(connection_id: int, key: str) -> QuerySet[Cluster]:
+    return Cluster.objects.select_for_update(no_key=True).filter(connection=connection_id, key=key)
 
 
 def _lock_or_add(connection: Connection, key: str, read_at: datetime) -> Cluster:
+    for cluster in _lock(connection.pk, key):
+        return cluster
     clusters = Cluster.objects.select_for_update(no_key=True)
-    with suppress(Cluster.DoesNotExist):
-        return clusters.get(connection=connection, key=key)
     Connection.objects.select_for_update(no_key=True).get(pk=connection.pk)  # It may have been removed mid-look.
     return clusters.get_or_create(connection=connection, key=key, defaults={"observed_at": read_at})[0]
 

@@ -10,6 +10,7 @@ from django.utils.html import conditional_escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
 from dashboard import estimates
+from dashboard.pages.rows import cluster_row
 from upgate import registry, tones, words
 
 _MARKED = re.compile(r"`(?P<code>[^`\n]+)`|(?P<minute>\d{4}-\d\d-\d\d \d\d:\d\d) UTC")
@@ -19,6 +20,7 @@ register.filter("tone", lambda word: tones.tone(str(word)))
 register.filter("one_line", words.one_line)
 register.filter("counted", words.count)
 register.filter("outlook", estimates.outlook)
+register.simple_tag(cluster_row)
 
 
 @register.filter
