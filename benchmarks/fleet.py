@@ -1,18 +1,20 @@
 """A whole fleet on PostgreSQL and Redis: pages, the age of evidence, decisions, memory and CPU.
 
-python -m benchmarks.fleet [--clusters 1000] [--seconds 60] [--readers 2]
+python -m benchmarks.fleet [--clusters 1000] [--rounds 5] [--seconds 60] [--readers 2]
 """
 
 import argparse
 import os
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 
 import psycopg
 
 from benchmarks import measure, scenes, viewers
 from benchmarks.lab import separate_lab
-from benchmarks.measure import heading, report, report_latency
+from benchmarks.measure import heading, report
 from tests.support.installation import Installation
 from upgate.lab.services import Postgres, Redis
 from upgate.lab.waiting import wait_until
@@ -26,6 +28,7 @@ AGES = "SELECT name, extract(epoch FROM clock_timestamp() - observed_at)::float,
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clusters", type=int, default=1000)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--readers", type=int, default=2)
     options = parser.parse_args()
@@ -46,17 +49,16 @@ def main():
         for number in range(options.readers):
             upgate.start(f"reader-{number}", "worker", "--queue", "polls")
         upgate.start_all(workers=0)
-        steps = _set_up(upgate, lab, sql, groups)
+        _set_up(upgate, lab, sql, groups)
         pids = {name: child.pid for name, child in upgate.processes.items()}
         others = {"PostgreSQL": _postmaster(postgres), "Redis": redis.child.pid, "lab": lab.pid}
-        _measure(upgate, lab, sql, groups, steps, options.seconds, pids, others)
+        _measure(upgate, lab, sql, groups, options, pids, others)
         for name in pids:
             assert "Traceback" not in upgate.log(name), upgate.log(name)
     measure.finish()
 
 
 def _set_up(upgate, lab, sql, groups):
-    """The steps that are left to decide, by cluster."""
     kubeconfigs = lab.add(groups["hanging"] + groups["idle"], NODES)
     kubeconfigs |= lab.add(groups["upgrading"], NODES, upgrading=True)
     kubeconfigs |= lab.add(groups["decided"], 100, upgrading=True)
@@ -65,27 +67,49 @@ def _set_up(upgate, lab, sql, groups):
     wait_until(lambda: len(sql.execute(AGES).fetchall()) == len(kubeconfigs), 600, interval=1, what="first looks")
     heading("All are connected")
     lab.hang(groups["hanging"])
-    ids, steps = dict(sql.execute("SELECT name, id FROM dashboard_cluster")), {}
-    for name in groups["upgrading"] + groups["decided"]:
-        (steps[name],) = upgate.api.post("upgrades/", {"cluster": ids[name], "target_version": scenes.TARGET})["steps"]
-        if name in groups["upgrading"]:
-            upgate.wait_for(steps[name], "ready")
-            upgate.approve(steps[name])
-            wait_until(lambda name=name: lab.first_write(name, 0), 60, interval=0.1)
+    for name, step in _plan(upgate, sql, groups["upgrading"]).items():
+        upgate.wait_for(step, "ready")
+        upgate.approve(step)
+        wait_until(lambda name=name: lab.first_write(name, 0), 60, interval=0.1)
     lab.roll(groups["upgrading"], STEP_SECONDS)
 
     def all_hang():
         return sum(bool(error) for *_, error in sql.execute(AGES)) >= len(groups["hanging"])
 
     wait_until(all_hang, 600, interval=1, what="the hanging clusters to time out")
-    return {name: steps[name] for name in groups["decided"]}
 
 
-def _measure(upgate, lab, sql, groups, steps, seconds, pids, others):
-    cookie = viewers.sign_in(upgate)
+def _plan(upgate, sql, names):
+    """The one step of a new plan, by cluster."""
+    ids, steps = dict(sql.execute("SELECT name, id FROM dashboard_cluster")), {}
+    for name in names:
+        (steps[name],) = upgate.api.post("upgrades/", {"cluster": ids[name], "target_version": scenes.TARGET})["steps"]
+    return steps
+
+
+def _measure(upgate, lab, sql, groups, options, pids, others):
+    cookie, rounds = viewers.sign_in(upgate), defaultdict(list)
     everyone = pids | others | {"this benchmark": os.getpid()}
-    with viewers.sockets(upgate, cookie, "/", 5), ThreadPoolExecutor() as threads:
-        heading(f"Under load for {seconds} s, with {lab.in_flight(groups['upgrading'])} nodes in flight")
+    with viewers.sockets(upgate, cookie, "/", 5):
+        for _ in range(options.rounds):
+            lab.tick(groups["decided"])  # Their controllers see the last round's pause.
+            steps = _plan(upgate, sql, groups["decided"])
+            heading(f"Under load for {options.seconds} s, with {lab.in_flight(groups['upgrading'])} nodes in flight")
+            for figure, value in _round(upgate, cookie, lab, sql, groups, steps, options.seconds, everyone):
+                rounds[figure].append(value)
+
+    heading(f"The median of {options.rounds} rounds")
+    for (what, unit, limit), values in rounds.items():
+        value = max(values) if limit == 0 else median(values)  # Once is too often.
+        report(what, value, unit, at_most=limit, note=f"from {min(values):,.4g} to {max(values):,.4g}")
+    peaks = {name: measure.peak_mb(pid) for name, pid in pids.items()}
+    note = ", ".join(f"{name} {peak:.0f}" for name, peak in peaks.items())
+    report("Peak memory of Upgate's processes", sum(peaks.values()), " MB", at_most=2000, note=note)
+
+
+def _round(upgate, cookie, lab, sql, groups, steps, seconds, everyone):
+    """Each figure's name, unit and target, with its value."""
+    with ThreadPoolExecutor() as threads:
         began, before = time.monotonic(), {name: _cpu(pid) for name, pid in everyone.items()}
         pages = threads.submit(_browse, upgate, cookie, began + seconds)
         decisions = threads.submit(_decide, upgate, cookie, lab, steps, seconds)
@@ -98,21 +122,19 @@ def _measure(upgate, lab, sql, groups, steps, seconds, pids, others):
         spent = time.monotonic() - began
         cores = {name: (_cpu(pid) - before[name]) / spent for name, pid in everyone.items()}
 
-    for what, samples in pages.result().items():
-        report_latency(what, samples, at_most_ms=None if "floor" in what else 200)
-    for what, samples in decisions.result().items():
-        report_latency(f"{what} to the first patch", samples, at_most_ms=500)
+    timings = [(what, samples, None if "floor" in what else 200) for what, samples in pages.result().items()]
+    timings += [(f"{what} to the first patch", samples, 500) for what, samples in decisions.result().items()]
+    for what, samples, limit in timings:
+        yield (f"{what}, p95", " ms", limit), 1000 * measure.percentile(samples, 95)
+        yield (f"{what}, median", " ms", None), 1000 * median(samples)
     for group, limit in (("upgrading", 5), ("idle", 60)):
-        note = f"p99 {measure.percentile(ages[group], 99):.1f}, median {measure.percentile(ages[group], 50):.1f}"
-        report(f"Oldest evidence, {group}", max(ages[group]), " s", at_most=limit, note=note)
+        yield (f"Oldest evidence, {group}", " s", limit), max(ages[group])
+        yield (f"Median evidence, {group}", " s", None), median(ages[group])
         rate = lab.requests(groups[group], began) / len(groups[group]) / (time.monotonic() - began)
-        report(f"Requests to one {group} cluster", rate, "/s")
-    report("Clusters that answer, and were called unreachable", len(failed - set(groups["hanging"])), at_most=0)
-    peaks = {name: measure.peak_mb(pid) for name, pid in pids.items()}
-    note = ", ".join(f"{name} {peak:.0f}" for name, peak in peaks.items())
-    report("Peak memory of Upgate's processes", sum(peaks.values()), " MB", at_most=2000, note=note)
+        yield (f"Requests to one {group} cluster", "/s", None), rate
+    yield ("Clusters that answer, and were called unreachable", "", 0), len(failed - set(groups["hanging"]))
     for name, used in cores.items():
-        report(f"CPU: {name}", used, " cores")
+        yield (f"CPU: {name}", " cores", None), used
 
 
 def _browse(upgate, cookie, until):

@@ -1,5 +1,6 @@
 """A fleet of simulated clusters in a process of its own, so that its CPU can be told from Upgate's."""
 
+import gc
 import multiprocessing
 import resource
 import threading
@@ -46,7 +47,12 @@ class Lab:
                 due += seconds / len(simulators)
                 time.sleep(max(0, due - time.monotonic()))
 
+        gc.freeze()  # Or a collection, walking every cluster, would stall them all at once.
         threading.Thread(target=tick, daemon=True).start()
+
+    def tick(self, names):
+        for name in names:
+            SimulatedOpenShift(self.clusters[name].api).tick()
 
     def change_a_node(self, name):
         change = notes({"desiredConfig": f"rendered-{time.monotonic_ns()}"})
