@@ -100,6 +100,7 @@ def separate_lab():
 def _serve(pipe):
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    gc.set_threshold(50_000)  # As in Upgate's own processes.
     with StandIn() as server:
         lab = Lab(server)
         while True:

@@ -1,3 +1,4 @@
+import select
 import time
 from typing import Any
 
@@ -22,9 +23,17 @@ class DatabaseWrapper(base.DatabaseWrapper):
                     raise PoolTimeout(f"No connection to PostgreSQL was to be had in {PATIENCE_SECONDS} s.") from None
                 continue
             try:
-                ConnectionPool.check_connection(connection)
+                if _has_news(connection):
+                    ConnectionPool.check_connection(connection)
             except psycopg.Error:
                 connection.close()
                 self.pool.putconn(connection)
             else:
                 return connection
+
+
+def _has_news(connection: psycopg.Connection[Any]) -> bool:
+    """An idle connection has nothing to read until the server ends it, or its keepalives fail."""
+    poll = select.poll()
+    poll.register(connection, select.POLLIN)
+    return bool(poll.poll(0))
