@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 PATIENCE_SECONDS = 1
 """A poll whose API server is silent for this long gives up its place among the `POLL_THREADS`."""
 LONGEST_WAIT_SECONDS = 15
+BATCH = 6
 SHORTEST_IDLE_SECONDS = 3
 SECONDS_PER_CONNECTION = 0.2
 KEEP_ALIVE_SECONDS = 10
@@ -70,11 +71,11 @@ def attend() -> None:
         return
     try:
         while True:
-            leases = Lease.take_due(settings.POLL_THREADS)
+            leases = Lease.take_due(BATCH)
             database.release()
             for lease in leases:
                 _begin(lease)
-            if len(leases) < settings.POLL_THREADS:
+            if len(leases) < BATCH:
                 return
     finally:
         _attending.release()

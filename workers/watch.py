@@ -26,7 +26,7 @@ DERIVE_SECONDS = 10
 LEASE_SECONDS = 10
 GATHER_SECONDS = 0.02
 REST_SECONDS = 0.25
-"""Between looks, or as long as the last one took if that is longer."""
+"""Between looks, or as much CPU time as the last one took if that is longer."""
 
 _watchers: set["Watcher"] = set()
 
@@ -82,7 +82,7 @@ class Watcher:
     def run(self, lease: Lease) -> None:
         depth, next_round = Depth.DIRECT, 0.0
         while not self._stopping.is_set():
-            began = time.monotonic()
+            began, began_cpu = time.monotonic(), time.thread_time()
             if depth is not Depth.GLANCE:
                 next_round = began + ROUND_SECONDS
             self.look(depth)
@@ -90,7 +90,7 @@ class Watcher:
             if depth is not Depth.GLANCE and not lease.renew(LEASE_SECONDS + 4 * cost):
                 return
             database.release()
-            rest = REST_SECONDS if depth is Depth.DIRECT else max(REST_SECONDS, cost)
+            rest = max(REST_SECONDS, time.thread_time() - began_cpu)
             if self._stopping.wait(min(rest, next_round - time.monotonic()) if depth is Depth.GLANCE else rest):
                 return
             if self.watches.news.wait(next_round - time.monotonic()):

@@ -1,6 +1,6 @@
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import mixins, serializers
@@ -27,7 +27,7 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
     attention = serializers.SerializerMethodField()
     version = serializers.SerializerMethodField()
     target_version = serializers.SerializerMethodField()
-    upgrade = serializers.IntegerField(source="step.upgrade_id", allow_null=True, read_only=True)
+    upgrade = serializers.IntegerField(source="upgrade_id", allow_null=True, read_only=True)
     error = serializers.CharField(source="read_error", read_only=True, help_text="Why the latest look failed.")
 
     class Meta:
@@ -118,7 +118,7 @@ class Clusters(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Cluste
     roles = {"emergency": Role.ADMIN}
 
     def visible(self, user: User) -> QuerySet[Cluster]:
-        return queries.fleet(user).select_related("step")
+        return queries.fleet(user).annotate(upgrade_id=F("step__upgrade"))
 
     def get_serializer_class(self) -> type[ClusterSerializer]:
         return ClusterSerializer if self.action == "list" else ClusterDetail
