@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dashboard.estimates import Outlook, outlook
 from dashboard.models import Attention, Cluster
 from dashboard.standing import StepView, UpgradeView
 from upgate.gates.soak import soak
@@ -21,7 +22,8 @@ _ATTENTION = {
 def summarise(cluster: Cluster, snapshot: Snapshot, upgrade: UpgradeView | None) -> dict[str, Any]:
     step = upgrade.current if upgrade else None
     levels = [finding.level for finding in snapshot.findings]
-    attention, state, headline = _verdict(cluster, snapshot, step)
+    ahead = outlook(step) if step else Outlook(snapshot.control_plane.remaining_seconds)
+    attention, state, headline = _verdict(cluster, snapshot, step, ahead.stuck)
     target = (upgrade.row.target_version if upgrade and step else "") or snapshot.target_version or ""
     return {
         "version": snapshot.version or "",
@@ -32,7 +34,7 @@ def summarise(cluster: Cluster, snapshot: Snapshot, upgrade: UpgradeView | None)
         "step_id": step.row.pk if step else None,
         "moving": snapshot.moving,
         "percent": _percent(snapshot, upgrade if step else None),
-        "remaining_seconds": _remaining(snapshot, step, upgrade),
+        "remaining_seconds": ahead.seconds,
         "nodes": sum(len(pool.nodes) or pool.total for pool in snapshot.pools),
         "errors": levels.count(Level.ERROR),
         "warnings": levels.count(Level.WARNING),
@@ -40,7 +42,7 @@ def summarise(cluster: Cluster, snapshot: Snapshot, upgrade: UpgradeView | None)
     }
 
 
-def _verdict(cluster: Cluster, snapshot: Snapshot, step: StepView | None) -> tuple[Attention, str, str]:
+def _verdict(cluster: Cluster, snapshot: Snapshot, step: StepView | None, stuck: str) -> tuple[Attention, str, str]:
     if cluster.read_error:
         return Attention.PROBLEM, "unreachable", cluster.read_error
     worst = snapshot.findings[0] if snapshot.findings else None
@@ -51,6 +53,8 @@ def _verdict(cluster: Cluster, snapshot: Snapshot, step: StepView | None) -> tup
             return Attention.MOVING, "soaking", f"{step.row}: {blockers[0].message}"
         if state is State.BLOCKED and blockers:
             return Attention.PROBLEM, state, f"{step.row}: {blockers[0].message}"
+        if state is State.RUNNING and stuck:
+            return Attention.PROBLEM, "stuck", stuck
         member = step.row.upgrade.member
         if state is State.READY and member and not member.wave.opened_at and not error:
             return Attention.QUIET, "queued", f"Its wave, {member.wave}, has not opened"
@@ -91,15 +95,3 @@ def _percent(snapshot: Snapshot, upgrade: UpgradeView | None) -> int | None:
 def _share(step: StepView) -> float:
     script = step.status.script
     return min(1, script.updated / script.total) if script.total and step.row.started_at else 0
-
-
-def _remaining(snapshot: Snapshot, step: StepView | None, upgrade: UpgradeView | None) -> int | None:
-    """Of the step in hand: the platform's own estimate, or else the pace so far."""
-    if snapshot.control_plane.remaining_seconds is not None:
-        return snapshot.control_plane.remaining_seconds
-    if not (upgrade and step and step.row.started_at and step.status.state is State.RUNNING and _share(step)):
-        return None
-    if step.unapproved or any(finding.level is Level.ERROR for finding in snapshot.findings):
-        return None  # Its start was not seen, or its pace no longer holds.
-    elapsed = (upgrade.standing.now - step.row.started_at).total_seconds()
-    return int(elapsed / _share(step) - elapsed)

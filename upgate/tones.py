@@ -17,7 +17,7 @@ class Tone(StrEnum):
 
 
 _WORDS = {
-    Tone.BAD: "stopped error fail failed blocked degraded stalled unreachable rejected breaks_stored",
+    Tone.BAD: "stopped error fail failed blocked degraded stalled stuck unreachable rejected breaks_stored",
     Tone.WARN: "warning warn unknown slow unavailable holding held stale undecidable breaks_clients",
     Tone.ASK: "ready",
     Tone.ACTIVE: "progressing running soaking approved provisioning draining updating rebooting deleting sending",

@@ -63,6 +63,7 @@ def test_an_adopted_step_is_timed_by_whole_rounds_and_not_by_a_hold(pool, produc
     assert pool.progress == "4/12 updated"
     pool.finish_round(minutes=10)
     assert pool.progress == "6/12 updated · about 30m left"
+    assert product.cluster("prod")["remaining_seconds"] == 1800
     pool.wait(minutes=4)
     assert "about 26m left" in pool.page()
 
@@ -86,6 +87,7 @@ def test_a_drain_that_stays_blocked_is_stuck_on_every_page(pool):
 
     pool.wait(minutes=16)
     assert pool.progress == "11/12 updated · stuck"
+    assert pool.product.cluster("prod")["state"] == "stuck"
     overview = pool.page()
     assert 'title="worker-1: stuck"' in overview
     assert "</i>1 stuck</a>" in overview
