@@ -1,6 +1,6 @@
 """A whole fleet on PostgreSQL and Redis: pages, the age of evidence, decisions, memory and CPU.
 
-python -m benchmarks.fleet [--clusters 1000] [--rounds 5] [--seconds 60] [--readers 2]
+python -m benchmarks.fleet [--clusters 1000] [--rounds 5] [--seconds 60] [--readers 2] [--poll-threads 1]
 """
 
 import argparse
@@ -31,6 +31,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--readers", type=int, default=2)
+    parser.add_argument("--poll-threads", type=int, default=1, help="One is enough, as the clusters answer at once.")
     options = parser.parse_args()
     shares = {"upgrading": 0.05, "hanging": 0.1, "decided": 0.02, "idle": 0.83}
     groups = {
@@ -42,7 +43,7 @@ def main():
         separate_lab() as lab,
         Postgres() as postgres,
         Redis() as redis,
-        Installation(postgres.url, redis.url) as upgate,
+        Installation(postgres.url, redis.url, UPGATE_POLL_THREADS=options.poll_threads) as upgate,
         psycopg.connect(postgres.url, autocommit=True) as sql,
     ):
         upgate.start("writer", "worker", "--queue", "writes", "--queue", "notifications")

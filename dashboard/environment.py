@@ -105,6 +105,9 @@ class Env(environ.Env):  # type: ignore[misc]
             "keepalives_idle": 10,
             # A process that freezes with a cluster's row locked must not keep a hold out for ever.
             "options": "-c idle_in_transaction_session_timeout=15s",
+            # Planning a small query costs PostgreSQL more than running it.
+            "server_side_binding": True,
+            "prepare_threshold": 5,
             **config.get("OPTIONS", {}),
             "pool": {"min_size": 1, "max_size": connections, "timeout": 2, "reconnect_timeout": 2},
         }

@@ -23,10 +23,11 @@ from workers.look import see
 
 logger = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 1
+PATIENCE_SECONDS = 0.25
 """A poll whose API server is silent for this long gives up its place among the `POLL_THREADS`."""
 LONGEST_WAIT_SECONDS = 15
 BATCH = 6
+"""Leases that are taken at once."""
 SHORTEST_IDLE_SECONDS = 3
 SECONDS_PER_CONNECTION = 0.2
 KEEP_ALIVE_SECONDS = 10

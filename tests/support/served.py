@@ -25,7 +25,7 @@ class Served(Journey):
             command = [*self.command, self.subcommand, "--port", str(self.port)]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.environment, cwd=self.folder)
         try:
-            self.link = wait_until(self._address, 2 * PATIENCE_SECONDS, what="the server's address")
+            self.link = wait_until(self._address, 5 * PATIENCE_SECONDS, what="the server's address")
             self.url = self.environment["UPGATE_PUBLIC_URL"] = re.match(r"http://[^/]+", self.link)[0]
             self.port = int(self.url.rpartition(":")[2])
             assert urllib3.request("GET", f"{self.url}/healthz", timeout=PATIENCE_SECONDS).status == 200

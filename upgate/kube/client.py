@@ -42,6 +42,27 @@ class _Status(msgspec.Struct):
     message: str = ""
 
 
+class _Session:
+    """The sockets to one server, with the credentials that they were made for."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials, self._manager = credentials, _manager(credentials)
+        self._pool: urllib3.HTTPConnectionPool | None = None
+        self._prefix = urlsplit(credentials.server).path
+
+    def open(self, method: str, target: str, **options: Any) -> urllib3.BaseHTTPResponse:
+        options |= {"retries": False, "redirect": False, "preload_content": False}
+        if self.credentials.proxy_url:
+            return self._manager.urlopen(method, self.credentials.server + target, **options)
+        # The manager would parse the address and look the pool up each time, for a fifth of a request's cost.
+        pool = self._pool = self._pool or self._manager.connection_from_url(self.credentials.server)
+        return pool.urlopen(method, self._prefix + target, assert_same_host=False, **options)
+
+    def close(self) -> None:
+        self._manager.clear()
+        self._pool = None
+
+
 class Client:
     """Safe to share between threads."""
 
@@ -49,7 +70,7 @@ class Client:
         self.credentials = credentials
         self.timeout = timeout
         self._lock = threading.Lock()
-        self._session: tuple[Credentials, urllib3.PoolManager] | None = None
+        self._session: _Session | None = None
         self._renew_at: datetime | None = None
         self._asked_at: list[float] = []
 
@@ -109,7 +130,8 @@ class Client:
         compressed: bool = False,
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         """A successful response, unread. `timeout` is the longest silence that it may keep."""
-        credentials, pool = self._connect()
+        session = self._connect()
+        credentials = session.credentials
         headers = {"Accept": accept, "User-Agent": "upgate"}
         if authorization := credentials.authorization():
             headers["Authorization"] = authorization
@@ -122,15 +144,12 @@ class Client:
         self._asked_at.append(asked_at := time.monotonic())
         try:
             try:
-                response = pool.request(
+                response = session.open(
                     method,
-                    credentials.server + path + (f"?{parameters}" if parameters else ""),
+                    path + (f"?{parameters}" if parameters else ""),
                     body=None if body is None else msgspec.json.encode(body),
                     headers=headers,
                     timeout=urllib3.Timeout(connect=min(CONNECT_SECONDS, timeout), read=timeout),
-                    retries=False,
-                    redirect=False,
-                    preload_content=False,
                 )
             finally:
                 self._asked_at.remove(asked_at)
@@ -147,20 +166,20 @@ class Client:
 
     def bearer_token(self) -> str:
         """For the cluster's other endpoints. Empty where it signs in some other way."""
-        scheme, _, token = (self._connect()[0].authorization() or "").partition(" ")
+        scheme, _, token = (self._connect().credentials.authorization() or "").partition(" ")
         return token if scheme == "Bearer" else ""
 
     def close(self) -> None:
         if self._session:
-            self._session[1].clear()
+            self._session.close()
 
-    def _connect(self) -> tuple[Credentials, urllib3.PoolManager]:
+    def _connect(self) -> _Session:
         with self._lock:
             if self._session is None or (self._renew_at and self._renew_at < datetime.now(UTC)):
                 credentials = self.credentials
                 if credentials.plugin:
                     credentials, self._renew_at = run_plugin(credentials, credentials.plugin)
-                self._session = credentials, _pool(credentials)
+                self._session = _Session(credentials)
             return self._session
 
     def _refusal(self, response: urllib3.BaseHTTPResponse, method: str, path: str) -> ClusterError:
@@ -171,7 +190,7 @@ class Client:
             detail = one_line(reply.message, 600).rstrip(".") if reply.kind == "Status" else ""
         except msgspec.DecodeError:
             detail = ""
-        if token := self._connect()[0].token:
+        if token := self._connect().credentials.token:
             detail = detail.replace(token, "[token]") if len(token) >= 8 else detail
         if reason is Reason.UNAUTHORIZED and self.credentials.plugin:
             self._renew_at = datetime.now(UTC)
@@ -215,7 +234,7 @@ class Client:
         )
 
 
-def _pool(credentials: Credentials) -> urllib3.PoolManager:
+def _manager(credentials: Credentials) -> urllib3.PoolManager:
     options: dict[str, Any] = {"maxsize": 48}
     if credentials.server.startswith("https:"):
         options["ssl_context"] = credentials.ssl_context()
