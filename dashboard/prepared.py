@@ -71,8 +71,8 @@ class _Placeholder(models.Expression):
         super().__init__(output_field=_FIELDS[kind]())
         self.position = position
 
-    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
-        return "%s", [self]
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
+        return "%s", (self,)
 
 
 def _with_placeholders(build: Callable[..., Any]) -> Any:
