@@ -4,10 +4,10 @@ python -m benchmarks.fleet [--clusters 1000] [--rounds 5] [--seconds 60] [--read
 """
 
 import argparse
-import os
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from statistics import median
 
 import psycopg
@@ -90,13 +90,14 @@ def _plan(upgate, sql, names):
 
 def _measure(upgate, lab, sql, groups, options, pids, others):
     cookie, rounds = viewers.sign_in(upgate), defaultdict(list)
-    everyone = pids | others | {"this benchmark": os.getpid()}
+    meters = {name: partial(measure.cpu_seconds, pid) for name, pid in (pids | others).items()}
+    meters |= {"this benchmark": time.process_time, "withheld by the host": measure.stolen_seconds}
     with viewers.sockets(upgate, cookie, "/", 5):
         for _ in range(options.rounds):
             lab.tick(groups["decided"])  # Their controllers see the last round's pause.
             steps = _plan(upgate, sql, groups["decided"])
             heading(f"Under load for {options.seconds} s, with {lab.in_flight(groups['upgrading'])} nodes in flight")
-            for figure, value in _round(upgate, cookie, lab, sql, groups, steps, options.seconds, everyone):
+            for figure, value in _round(upgate, cookie, lab, sql, groups, steps, options.seconds, meters):
                 rounds[figure].append(value)
 
     heading(f"The median of {options.rounds} rounds")
@@ -108,10 +109,10 @@ def _measure(upgate, lab, sql, groups, options, pids, others):
     report("Peak memory of Upgate's processes", sum(peaks.values()), " MB", at_most=2000, note=note)
 
 
-def _round(upgate, cookie, lab, sql, groups, steps, seconds, everyone):
+def _round(upgate, cookie, lab, sql, groups, steps, seconds, meters):
     """Each figure's name, unit and target, with its value."""
     with ThreadPoolExecutor() as threads:
-        began, before = time.monotonic(), {name: _cpu(pid) for name, pid in everyone.items()}
+        began, before = time.monotonic(), {name: meter() for name, meter in meters.items()}
         pages = threads.submit(_browse, upgate, cookie, began + seconds)
         decisions = threads.submit(_decide, upgate, cookie, lab, steps, seconds)
         ages, failed = {group: [] for group in groups}, set()
@@ -121,7 +122,7 @@ def _round(upgate, cookie, lab, sql, groups, steps, seconds, everyone):
                 failed |= {name} if error else set()
             time.sleep(0.5)
         spent = time.monotonic() - began
-        cores = {name: (_cpu(pid) - before[name]) / spent for name, pid in everyone.items()}
+        cores = {name: (meter() - before[name]) / spent for name, meter in meters.items()}
 
     timings = [(what, samples, None if "floor" in what else 200) for what, samples in pages.result().items()]
     timings += [(f"{what} to the first patch", samples, 500) for what, samples in decisions.result().items()]
@@ -174,10 +175,6 @@ def _decide(upgate, cookie, lab, steps, seconds):
         decide("Hold", name, {"reason": "Measuring"})
         upgate.api.post(f"upgrades/{step['upgrade']}/cancel/", {"reason": "Measured"})
     return samples
-
-
-def _cpu(pid):
-    return time.process_time() if pid == os.getpid() else measure.cpu_seconds(pid)
 
 
 def _postmaster(postgres):
