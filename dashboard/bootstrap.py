@@ -3,13 +3,16 @@
 import os
 
 
-def start(*, migrate: bool = True) -> None:
+def start(*, migrate: bool = True, patience: float = 0) -> None:
+    """`patience` is how many seconds to wait for a database that is down."""
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     import django
 
     django.setup()
     from dashboard import database
 
+    if patience:
+        database.await_server(patience)
     database.check()
     if migrate:
         database.migrate()

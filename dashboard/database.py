@@ -1,6 +1,8 @@
 """Reaching the database, and letting go of it."""
 
 import fcntl
+import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,10 +10,14 @@ import psycopg
 from django.core.management import call_command
 from django.db import DatabaseError, InterfaceError, InternalError, OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
+from psycopg import pq
+from psycopg.conninfo import make_conninfo
 
 from dashboard import environment
 from upgate.errors import UpgateError
 from upgate.words import one_line
+
+logger = logging.getLogger(__name__)
 
 OUTAGES = (OperationalError, InterfaceError, InternalError)
 """The last is how PostgreSQL ends a frozen process's transaction, and how a demoted primary refuses a write."""
@@ -22,6 +28,16 @@ def release() -> None:
     """Hand this thread's connection back before waiting on a cluster, or hanging clusters would drain the pool."""
     if connection.vendor == "postgresql" and not connection.in_atomic_block:
         connection.close()
+
+
+def await_server(seconds: float) -> None:
+    """Only while it is down or starting. One that answers and refuses us is for `check` to report at once."""
+    if connection.vendor != "postgresql" or not _is_away():
+        return
+    logger.warning("UPGATE_DATABASE_URL: PostgreSQL does not answer. Waiting up to %g s for it.", seconds)
+    deadline = time.monotonic() + seconds
+    while _is_away() and time.monotonic() < deadline:
+        time.sleep(0.5)
 
 
 def check() -> None:
@@ -49,6 +65,12 @@ def migrate() -> None:
 def is_behind() -> bool:
     executor = MigrationExecutor(connection)
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def _is_away() -> bool:
+    known = {option.keyword.decode() for option in pq.Conninfo.get_defaults()}
+    address = make_conninfo(**{key: value for key, value in connection.get_connection_params().items() if key in known})
+    return pq.PGconn.ping(address.encode()) in (pq.Ping.NO_RESPONSE, pq.Ping.REJECT)
 
 
 @contextmanager

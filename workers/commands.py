@@ -19,6 +19,8 @@ _ALONE = {"without_gossip": True, "without_mingle": True, "without_heartbeat": T
 
 ALIVE_SECONDS = 5
 READER_NICENESS = 15
+DATABASE_PATIENCE_SECONDS = 30
+"""A supervisor waits ever longer to restart a process that exits, and holds would wait with it."""
 
 alive_option = click.option(
     "--alive-file",
@@ -108,7 +110,7 @@ def scheduler(alive_file: Path | None) -> None:
 
 def _start() -> None:
     stopping.unwind_on_sigterm()
-    bootstrap.start()
+    bootstrap.start(patience=DATABASE_PATIENCE_SECONDS)
     from django.conf import settings
 
     if not settings.REDIS_URL:

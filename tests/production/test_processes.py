@@ -201,6 +201,23 @@ def test_readiness_follows_postgresql_and_liveness_does_not(upgate, postgres):
     assert 0 < used <= 3 * CONNECTIONS + 2
 
 
+def test_a_worker_that_starts_while_postgresql_is_down_waits_for_it(upgate, postgres):
+    upgate.kill("worker-1")
+    postgres.stop()
+    try:
+        upgate.start("worker-1", "worker")
+        wait_until(lambda: "PostgreSQL does not answer. Waiting" in upgate.log("worker-1"), 120)
+    finally:
+        postgres.start()
+    upgate.wait_for_start("worker-1")
+
+
+def test_a_worker_with_a_wrong_password_does_not_wait(upgate, postgres):
+    said = upgate.run("worker", status=1, UPGATE_DATABASE_URL=postgres.url.replace(postgres.password, "wrong")).stderr
+    assert said.startswith("Error: UPGATE_DATABASE_URL: PostgreSQL cannot be used")
+    assert "password authentication failed" in said
+
+
 @pytest.mark.parametrize(
     ("setting", "statement"),
     [

@@ -95,10 +95,12 @@ class Installation(Journey):
             self.wait_for_start(name)
         return self
 
+    def has_started(self, name):
+        return "Upgate" in self.log(name)[self._log_starts[name] :]
+
     def wait_for_start(self, name):
         child = self.processes[name]
-        since = self._log_starts[name]
-        wait_until(lambda: child.poll() is not None or "Upgate" in self.log(name)[since:], 120, what=f"{name} to start")
+        wait_until(lambda: child.poll() is not None or self.has_started(name), 120, what=f"{name} to start")
         assert child.poll() is None, self.log(name)
 
     def kill(self, name):

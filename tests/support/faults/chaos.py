@@ -101,6 +101,16 @@ class Chaos:
         with self._lock:
             self.upgate.kill(name)
             self.upgate.start(name, "worker")
+            self._aside(self._supervise, name, self.upgate.processes[name])
+
+    def _supervise(self, name, child):
+        """PostgreSQL may crash under a worker that is starting. One that ends later is left dead, to fail the run."""
+        while child.poll() is None and self.upgate.processes.get(name) is child and not self.upgate.has_started(name):
+            time.sleep(0.2)
+        with self._lock:
+            if self.on and self.upgate.processes[name] is child and not self.upgate.has_started(name):
+                self.dealt["worker could not start"] += 1
+                self._kill(name)
 
     def _freeze(self, name):
         with self._lock:
