@@ -51,7 +51,8 @@ def start_check(actor: Actor, digest: str, clusters: QuerySet[Cluster], name: st
         check = CrdCheck.objects.create(
             name=name or some(crds, 2), bundle=digest, crds=crds, created_by=actor.name, created_at=clock.now()
         )
-        CrdResult.objects.bulk_create(CrdResult(crd_check=check, cluster_id=each) for each in cluster_ids)
+        results = (CrdResult(crd_check=check, cluster_id=each) for each in cluster_ids)
+        CrdResult.objects.bulk_create(results, batch_size=1000)  # PostgreSQL binds at most 65,535 values at once.
         audit(actor, "crds.checked", f"Checking {check} on {count(len(cluster_ids), 'cluster')}", check=check.pk)
         announce(TOPIC)
     dispatch()
