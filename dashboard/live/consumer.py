@@ -54,7 +54,8 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         finally:
             for part in parts:
                 part.cancel()
-        await self.close(code)
+        with suppress(OSError):
+            await self.close(code)
 
     async def _guard(self, key: feeds.Key) -> int:
         while True:
@@ -67,12 +68,16 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         async with feeds.follow(key, user) as feed:
             while True:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(feed.newer_than(sent), RECHECK_SECONDS)
+                    async with asyncio.timeout(RECHECK_SECONDS):  # `wait_for` can swallow a cancellation.
+                        await feed.newer_than(sent)
                 if feed.ended:
                     return RELOAD
                 # An empty message says that all is well, and that nothing has changed.
                 text, sent = ("" if feed.html is sent else feed.html or ""), feed.html
-                await self.send(text_data=text)
+                try:
+                    await self.send(text_data=text)
+                except OSError:  # The browser has left, and nobody may be waiting for this task any more.
+                    return TRY_AGAIN
 
     async def _lost_right(self, key: feeds.Key) -> int | None:
         session = import_module(settings.SESSION_ENGINE).SessionStore(self.scope["session"].session_key)
