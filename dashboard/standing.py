@@ -191,7 +191,7 @@ def _record(step: Ledger, holds: Iterable[Hold], cluster: Cluster) -> Record:
             authority.Waiver(concern=msgspec.convert(each.concern, authority.Concern), expires_at=each.expires_at)
             for each in step.waivers
         ],
-        sending=any(each.state == Operation.State.SENDING for each in operations),
+        sending=frozenset(Purpose(each.purpose) for each in operations if each.state == Operation.State.SENDING),
         unseen=unseen,
         vigil=row.vigil,
         errand=Errand(row.errand),
@@ -200,11 +200,13 @@ def _record(step: Ledger, holds: Iterable[Hold], cluster: Cluster) -> Record:
 
 def _approval(row: Approval, landed: list[Operation]) -> authority.Approval:
     last_stop = max((each.pk for each in landed if each.purpose != Purpose.START), default=0)
+    under_it = [each for each in landed if each.approval_id == row.pk]
     return authority.Approval(
         evidence=msgspec.convert(row.evidence, authority.Evidence),
         expires_at=row.expires_at,
         not_before=row.not_before,
-        sent=frozenset(each.key for each in landed if each.approval_id == row.pk and each.pk > last_stop),
+        sent=frozenset(each.key for each in under_it if each.pk > last_stop),
+        binds_sent={each.key: each.body.get("binds", {}) for each in under_it},
     )
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import msgspec
@@ -12,6 +12,7 @@ from upgate.gate import Firmness, GateResult, Result
 from upgate.kube.writes import Write
 from upgate.plan import Step
 from upgate.policy import ApprovalRules
+from upgate.script import Situation
 from upgate.words import some
 
 
@@ -44,11 +45,20 @@ class Evidence(Struct, frozen=True):
     step: Step
     writes: tuple[str, ...]
     concerns: tuple[Concern, ...]
+    step_id: str = ""
+    """Ties it to one step of one cluster, however alike another is."""
+    binds: dict[str, dict[str, str]] = {}
+    """The `binds` of each write, by the write's key."""
 
     @classmethod
-    def of(cls, step: Step, writes: Iterable[Write], gates: Iterable[GateResult]) -> "Evidence":
-        concerns = tuple(Concern.of(gate) for gate in gates if gate.result is not Result.PASS)
-        return cls(step, tuple(map(intent, writes)), concerns)
+    def of(cls, situation: Situation, writes: list[Write], gates: Iterable[GateResult]) -> "Evidence":
+        return cls(
+            step=situation.step,
+            writes=tuple(map(intent, writes)),
+            concerns=tuple(Concern.of(gate) for gate in gates if gate.result is not Result.PASS),
+            step_id=situation.step_id,
+            binds={write.key: write.binds for write in writes if write.binds},
+        )
 
     @property
     def digest(self) -> str:
@@ -57,7 +67,8 @@ class Evidence(Struct, frozen=True):
     @property
     def lines(self) -> list[str]:
         """In words, so that two can be compared."""
-        return [self.step.title, *self.writes, *map(str, self.concerns)]
+        targets = dict.fromkeys(f"Its {name}: {value}" for each in self.binds.values() for name, value in each.items())
+        return [self.step.title, *self.writes, *targets, *map(str, self.concerns)]
 
 
 def intent(write: Write) -> str:
@@ -84,6 +95,17 @@ class Approval:
     not_before: datetime | None = None
     sent: frozenset[str] = frozenset()
     """Keys of the start writes that landed under it, since the step was last stopped."""
+    binds_sent: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The `binds` of the start writes that landed under it. They fix what an approval given ahead left open."""
+
+    def changed_target(self, writes: Iterable[Write]) -> str:
+        """Say which value that it was given for has since become another, if one has."""
+        for write in writes:
+            covered = self.binds_sent.get(write.key, {}) | self.evidence.binds.get(write.key, {})
+            for name, value in write.binds.items():
+                if covered.get(name, value) != value:
+                    return f"The {name} of {write.target} changed from {covered[name]} to {value} after the approval."
+        return ""
 
     def objection(self, writes: Iterable[Write], gates: list[GateResult], rules: ApprovalRules, now: datetime) -> str:
         """Why it no longer covers these outstanding writes, if it does not. An `unknown` only delays them."""

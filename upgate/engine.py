@@ -3,6 +3,7 @@
 import logging
 
 from upgate import policy, registry
+from upgate.activity import Activity
 from upgate.documents.settings import nearest
 from upgate.errors import BadInput, UpgateError
 from upgate.extension import Driver
@@ -54,6 +55,22 @@ def make_plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
     for extension in registry.EXTENSIONS:
         plan = extension.amend(plan, snapshot, request)
     return plan
+
+
+def activity(snapshot: Snapshot) -> list[Activity]:
+    """List all that is rolling on the cluster or about to roll. What cannot be read counts as moving."""
+    found: list[Activity] = []
+    for driver in drivers(snapshot):
+        try:
+            found.extend(driver.activity(snapshot))  # Those listed before an error stay, with their stops.
+        except UpgateError as error:
+            found.append(Activity(object=driver.name, message=f"What is moving cannot be told. {error.message}"))
+        except Exception:
+            logger.exception("Listing the activity of %s on %s crashed", driver.name, snapshot.name)
+            found.append(
+                Activity(object=driver.name, message="Listing what moves crashed, which is a fault in Upgate.")
+            )
+    return found
 
 
 def panels(snapshot: Snapshot) -> list[Panel]:

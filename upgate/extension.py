@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar
 
+from upgate.activity import Activity
 from upgate.gate import Gate
 from upgate.kube.kinds import Kind
 from upgate.kube.source import Source
@@ -67,6 +68,10 @@ class Driver:
     def script(self, situation: Situation) -> Script:
         """For the steps that name this as their driver."""
         raise NotImplementedError
+
+    def activity(self, snapshot: Snapshot) -> Iterable[Activity]:
+        """List what is rolling or about to roll. Raises `Unreadable` where the snapshot cannot tell."""
+        return ()
 
     def panels(self, snapshot: Snapshot) -> Iterable[Panel]:
         return ()

@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from upgate import engine
+from upgate.activity import Activity
 from upgate.authority import Approval, Evidence, Hold, Waiver, apply_waivers, for_a_person, how_to_accept
 from upgate.errors import UpgateError
 from upgate.gate import GateResult
@@ -55,8 +56,8 @@ class Record:
     approval: Approval | None = None
     holds: list[Hold] = field(default_factory=list)
     waivers: list[Waiver] = field(default_factory=list)
-    sending: bool = False
-    """One of its writes has been claimed, and may still land."""
+    sending: frozenset[Purpose] = frozenset()
+    """The purposes of its writes that have been claimed, and may still land."""
     unseen: dict[str, Purpose] = field(default_factory=dict)
     """Its writes that have landed since the snapshot was read, by key, oldest first."""
     vigil: Vigil = field(default_factory=Vigil)
@@ -89,6 +90,11 @@ class Standing:
         if age > timedelta(seconds=self.policy.max_evidence_age_seconds):
             return f"The cluster was last read {duration(age)} ago. Check that Upgate's workers are running."
         return ""
+
+    @cached_property
+    def activity(self) -> list[Activity]:
+        """All that still moves under a hold wider than a step, whose scope is the whole cluster."""
+        return engine.activity(self.snapshot) if self.holds else []
 
     def soaking(self, position: int) -> int | None:
         """The last step before this one to have changed the cluster."""
@@ -132,10 +138,12 @@ class Status:
     """Record that it owes nothing more."""
     lapses: str = ""
     """End its approval, for this reason."""
+    needs_hold: bool = False
+    """Hold it too, since the cluster is carrying on towards something that nobody approved."""
 
     @cached_property
     def evidence(self) -> Evidence:
-        return Evidence.of(self.situation.step, self.script.start, self.gates)
+        return Evidence.of(self.situation, self.script.start, self.gates)
 
     @property
     def blockers(self) -> list[GateResult]:
@@ -209,9 +217,14 @@ class _Step:
             return self._as(State.BLOCKED, self.missing)
         if record.approval:
             return self._approved(record.approval)
-        return self._as(State.RUNNING, script.waiting_for) if script.under_way else self._undecided()
+        return self._unapproved()
 
-    def _undecided(self) -> Status:
+    def _lapsed(self, reason: str, *, needs_hold: bool = False) -> Status:
+        return replace(self._unapproved(), lapses=reason, needs_hold=needs_hold)
+
+    def _unapproved(self) -> Status:
+        if self.script.under_way:
+            return self._as(State.RUNNING, self.script.waiting_for)
         if blockers := [gate for gate in self.gates if gate.blocks]:
             if [gate.name for gate in blockers] == [soak.name]:
                 return self._as(State.BLOCKED, blockers[0].message)
@@ -227,6 +240,8 @@ class _Step:
         standing, record, script = self.standing, self.record, self.script
         outstanding = [write for write in script.start if not self._sent(write)]
         launched = not outstanding and self.started and not script.awaits_taker
+        if self.in_view and (changed := approval.changed_target(script.start)):
+            return self._lapsed(changed, needs_hold=launched or script.under_way)
         if launched and Purpose.STOP not in record.unseen.values():
             return self._as(State.RUNNING, script.waiting_for)
         state = State.RUNNING if script.under_way else State.APPROVED
@@ -235,8 +250,7 @@ class _Step:
         if not self.in_view:
             return self._as(state, "The cluster to show the last write.")
         if objection := approval.objection(outstanding, self.gates, standing.policy.approval, standing.now):
-            lapsed = self._as(State.RUNNING, script.waiting_for) if script.under_way else self._undecided()
-            return replace(lapsed, lapses=objection)
+            return self._lapsed(objection)
         if blockers := [gate.name for gate in self.gates if gate.blocks]:
             return self._as(state, f"Evidence for: {', '.join(blockers)}.")
         if approval.not_before and standing.now < approval.not_before:
@@ -256,43 +270,64 @@ class _Step:
         return self._as(state, _sending([write]), owed=[(Purpose.START, write)])
 
     def _held(self, *, stopping: bool) -> Status:
-        standing, script = self.standing, self.script
-        stops = script.stop if stopping else []
+        stops = self.script.stop if stopping else []
         owed = self._owed(Purpose.STOP, stops)
-        last_hold = max(hold.since for hold in self.holds)
-        untouched = not self.started and all(write.confirmed for write in stops) and not self.record.unseen
+        if doubt := self._doubt_about_step(stops, stopping=stopping) or self._doubt_about_cluster():
+            return self._as(State.HOLDING, doubt, owed=owed)
+        reasons = some((hold.reason for hold in self.holds), separator="; ")
+        return self._as(State.HELD, f"Release of the hold: {reasons}", owed=self._cleanup())
+
+    def _doubt_about_step(self, stops: list[Write], *, stopping: bool) -> str:
+        """Say why the step itself may still be moving under its hold, if it may."""
+        standing, record, script = self.standing, self.record, self.script
+        # A cleanup moves nothing, so one that is on its way casts no doubt.
+        sending = record.sending - {Purpose.CLEANUP}
+        unseen = set(record.unseen.values()) - {Purpose.CLEANUP}
+        confirmed = all(write.confirmed for write in stops)
+        if sending:
+            return "A write that is already on its way to land or be fenced off."
+        if owed := self._owed(Purpose.STOP, stops):
+            return _sending([write for _, write in owed])
+
         # Upgate can keep from starting a step without a look, but only a look shows that a stop is in place.
-        unproven = (stopping and self.unreadable) or (stops and standing.stale)
-        if self.record.sending:
-            unsure = "A write that is already on its way to land or be fenced off."
-        elif owed:
-            unsure = _sending([write for _, write in owed])
-        elif untouched and not (unproven or script.in_flight):
-            unsure = ""
-        elif standing.stale:
-            unsure = f"The cluster to answer, which alone can confirm the hold. {standing.stale}"
-        elif self.missing:
-            unsure = self.missing
-        elif not self.in_view or standing.observed_at < last_hold or not all(write.confirmed for write in stops):
-            unsure = "The cluster to confirm the hold."
-        elif script.under_way:
-            unsure = f"This step to end. {script.hold_effect}"
-        else:
-            unsure = f"What had already started: {some(script.in_flight)}." if script.in_flight else ""
-        if unsure:
-            return self._as(State.HOLDING, unsure, owed=owed)
-        return self._as(
-            State.HELD,
-            f"Release of the hold: {some((hold.reason for hold in self.holds), separator='; ')}",
-            owed=self._owed(Purpose.CLEANUP, script.cleanup if self.started else []),
-        )
+        untouched = not (self.started or unseen or script.in_flight) and confirmed
+        needs_a_look = (stopping and self.unreadable) or (stops and standing.stale)
+        if untouched and not needs_a_look:
+            return ""
+        if standing.stale:
+            return f"The cluster to answer, which alone can confirm the hold. {standing.stale}"
+        if self.missing:
+            return self.missing
+        if unseen or not confirmed or standing.observed_at < max(hold.since for hold in self.holds):
+            return "The cluster to confirm the hold."
+        if script.under_way:
+            return f"This step to end. {script.hold_effect}"
+        if script.in_flight:
+            return f"What had already started: {some(script.in_flight)}."
+        return ""
+
+    def _doubt_about_cluster(self) -> str:
+        """Say why the rest of the cluster may still be moving under a hold that is wider than a step, if it may."""
+        standing = self.standing
+        if not standing.holds:
+            return ""
+        if standing.stale:
+            return f"The cluster to answer, which alone can confirm the hold. {standing.stale}"
+        if standing.activity:
+            return f"The rest of the cluster to stop. {some((each.message for each in standing.activity), 3, ' ')}"
+        if standing.observed_at < min(hold.since for hold in standing.holds):
+            return "The cluster to confirm the hold."
+        return ""
+
+    def _cleanup(self) -> list[tuple[Purpose, Write]]:
+        return self._owed(Purpose.CLEANUP, self.script.cleanup if self.started else [])
 
     def _ended(self, outcome: State) -> Status:
         record, script = self.record, self.script
         if record.settled:
             return self._as(outcome)
         stops = script.stop if self.started and outcome is not State.DONE and not script.done else []
-        owed = self._owed(Purpose.STOP, stops) + self._owed(Purpose.CLEANUP, script.cleanup if self.started else [])
+        owed = self._owed(Purpose.STOP, stops) + self._cleanup()
         seen_since_end = self.in_view and record.ended_at is not None and self.standing.observed_at >= record.ended_at
         at_rest = self.in_view if outcome is State.DONE else seen_since_end
         # Even a step that never started can have a pause in doubt, which nobody would settle afterwards.
@@ -328,6 +363,9 @@ class _Step:
         settles: bool = False,
     ) -> Status:
         gated = not (self.record.outcome or ends) and (self.started or not self.ahead) and state is not State.PENDING
+        owed = owed or []
+        if self.script.cleanup_due:
+            owed = owed + [each for each in self._cleanup() if each not in owed]
         if state in (State.RUNNING, State.HOLDING):
             waiting_for = f"{waiting_for} {self.record.vigil.overdue}".strip()
         elif state in (State.PENDING, State.BLOCKED, State.READY):
@@ -340,7 +378,7 @@ class _Step:
             has_turn=not self.ahead,
             state=state,
             waiting_for=waiting_for,
-            owed=[(purpose, write) for purpose, write in owed or () if not write.awaits],
+            owed=[(purpose, write) for purpose, write in owed if not write.awaits],
             begins=self.started and self.record.started_at is None and not self.standing.stale,
             ends=ends,
             settles=settles,

@@ -73,7 +73,15 @@ def judge(snapshot: Snapshot, plan: Plan, policy: Policy, now: datetime, stale: 
     """
     gates: dict[str, GateResult] = {}
     for position, step in enumerate(plan.steps):
-        situation = Situation(snapshot=snapshot, plan=plan, position=position, now=now, policy=policy, stale=stale)
+        situation = Situation(
+            snapshot=snapshot,
+            plan=plan,
+            position=position,
+            now=now,
+            policy=policy,
+            assumed_done=plan.steps[:position],
+            stale=stale,
+        )
         for gate in engine.run_gates(situation):
             gates[gate.name] = min(gate, gates.get(gate.name, gate), key=lambda each: list(Result).index(each.result))
         if step.kind not in (StepKind.PREPARE, StepKind.OPERATOR):

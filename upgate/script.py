@@ -43,6 +43,8 @@ class Situation:
     errand: Errand = Errand.OPEN
     soak: Soak | None = None
     """How the cluster has fared since the last step that changed it, if there was one."""
+    assumed_done: list[Step] = field(default_factory=list)
+    """In pre-flight, the earlier steps that have yet to run. A gate does not fail on what one of them cures."""
     stale: str = ""
     """Why the snapshot cannot be trusted, if it cannot."""
 
@@ -98,6 +100,8 @@ class Script:
     """Sent when the step is held or given up. Each must be safe on an old snapshot, so give it an `expect`."""
     cleanup: list[Write] = field(default_factory=list)
     """Sent once a started step has ended or reads `held`."""
+    cleanup_due: bool = False
+    """The cleanup cannot wait for that, and is sent although the step is still running or holding."""
 
     done: bool = False
     """Its own nodes have converged."""

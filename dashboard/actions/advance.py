@@ -14,7 +14,7 @@ from dashboard.actions.approvals import approve_by_policy
 from dashboard.actions.base import UPGATE, Actor, audit, locked
 from dashboard.actions.members import note_members
 from dashboard.actions.notify import tell_of_upgrade
-from dashboard.actions.vigil import keep_vigil
+from dashboard.actions.vigil import hold_automatically, keep_vigil
 from dashboard.actions.windows import keep_to_calendar
 from dashboard.live.announce import FLEET, announce, cluster_topic
 from dashboard.models import Approval, Cluster, Hold, Step, Upgrade
@@ -122,6 +122,8 @@ def _conclude(step: StepView) -> bool:
         audit(UPGATE, "step.started", f"{how}: {row}", row)
     if status.lapses and step.approval:
         lapse(UPGATE, step.approval, status.lapses)
+    if status.needs_hold:
+        hold_automatically(step, status.lapses)
     if status.ends:
         update(row, size=status.script.total)
         end_step(row, status.ends, status.waiting_for)

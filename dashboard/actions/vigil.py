@@ -3,7 +3,7 @@
 from dashboard import jobs
 from dashboard.actions.base import UPGATE, audit
 from dashboard.models import Hold
-from dashboard.standing import UpgradeView
+from dashboard.standing import StepView, UpgradeView
 from upgate import vigilance
 
 
@@ -16,12 +16,14 @@ def keep_vigil(view: UpgradeView) -> bool:
             row.remembered, recorded = update.vigil, True
             row.save(update_fields=["remembered"])
         if update.hold:
-            step, cluster = view.steps[update.hold_position], view.row.cluster
-            step.row.holds.create(
-                scope=Hold.Scope.STEP, cluster=cluster, reason=update.hold, automatic=True, **UPGATE.signature()
-            )
-            summary = f"Held automatically: {step.row}"
-            audit(UPGATE, "step.held", summary, step.row, reason=update.hold, seeing=step.status, automatic=True)
-            jobs.enqueue("drive", cluster.pk)
+            hold_automatically(view.steps[update.hold_position], update.hold)
             recorded = True
     return recorded
+
+
+def hold_automatically(step: StepView, reason: str) -> None:
+    """Set a hold in Upgate's own name, which only a person releases."""
+    row, cluster = step.row, step.row.upgrade.cluster
+    row.holds.create(scope=Hold.Scope.STEP, cluster=cluster, reason=reason, automatic=True, **UPGATE.signature())
+    audit(UPGATE, "step.held", f"Held automatically: {row}", row, reason=reason, seeing=step.status, automatic=True)
+    jobs.enqueue("drive", cluster.pk)

@@ -90,7 +90,7 @@ def approvable(view: UpgradeView) -> Iterator[tuple[StepView, Evidence, list[Gat
         elif status.state is State.PENDING:
             own = [gate for gate in engine.run_gates(status.situation) if gate.result is Result.WARN]
             foreseen = own + [gate for gate in warnings if gate.name not in {each.name for each in own}]
-            yield step, Evidence.of(status.situation.step, status.script.start, foreseen), foreseen
+            yield step, Evidence.of(status.situation, status.script.start, foreseen), foreseen
 
 
 def _why_not(step: StepView) -> str:

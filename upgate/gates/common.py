@@ -4,6 +4,7 @@ from upgate.extension import Extension
 from upgate.gate import Gate
 from upgate.gates.foreign_pause import foreign_pause
 from upgate.gates.fresh_evidence import fresh_evidence
+from upgate.gates.guest_linked import guest_linked
 from upgate.gates.nodes import nodes
 from upgate.gates.room_to_roll import room_to_roll, stalled_pools
 from upgate.gates.soak import soak
@@ -21,4 +22,4 @@ class CommonGates(Extension):
         sighting.snapshot.findings += look.brief(sighting.snapshot.key).findings
 
     def gates(self, situation: Situation) -> Iterable[Gate]:
-        return fresh_evidence, nodes, room_to_roll, foreign_pause, soak
+        return fresh_evidence, guest_linked, nodes, room_to_roll, foreign_pause, soak

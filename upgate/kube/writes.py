@@ -49,6 +49,8 @@ class Write(msgspec.Struct, frozen=True, kw_only=True):
     """In place of a patch: delete the object, and at once create this one."""
     expect: Json = {}
     """JSON pointers, and the values that they must still hold when it is sent. Empty and absent are alike."""
+    binds: dict[str, str] = {}
+    """What it brings about, such as the version, image or config. An approval covers only these values."""
     applied: bool = False
     """The object already says so."""
     confirmed: bool = False

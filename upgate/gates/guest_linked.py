@@ -1,0 +1,25 @@
+from upgate import versions
+from upgate.gate import UNLINKED, Verdict, gate, passed, unknown, warned
+from upgate.plan import Step
+from upgate.policy import Routine
+from upgate.script import Situation
+
+
+@gate("guest-linked")
+def guest_linked(situation: Situation) -> Verdict | None:
+    """Block a minor upgrade of a managed cluster whose own API server, with most of the evidence, is not read."""
+    snapshot = situation.snapshot
+    if not (snapshot.key and _crosses_a_minor(situation.step)):
+        return None
+    if not snapshot.unlinked:
+        return passed("The cluster's own API server is linked.")
+    message = f"{UNLINKED} Its nodes, disruption budgets, removed APIs and operators' limits have not been read."
+    remedy = "Link it in the cluster's settings or, for a command, give `--read-guest-secret`."
+    if Routine.UNLINKED in situation.policy.approval.accept_warnings:
+        return warned(message, remedy=remedy, causes=["unlinked"], routine=Routine.UNLINKED)
+    return unknown(message, remedy=remedy, causes=["unlinked"])
+
+
+def _crosses_a_minor(step: Step) -> bool:
+    start, target = versions.try_parse(step.from_version), versions.try_parse(step.to_version)
+    return target is not None and (start is None or start.series != target.series)
