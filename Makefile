@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests start many processes, and each would compile the whole project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench demo docs test test-fast test-postgres lint
+.PHONY: bench demo docs test test-fast test-live test-postgres lint
 
 demo: .venv/.installed
 	$(BIN)/upgate demo
@@ -18,6 +18,10 @@ test-fast: .venv/.installed-dev
 
 test-postgres: .venv/.installed-dev
 	$(BIN)/python -m tests.support.on_postgres -n 2 --dist loadfile -m "not slow"
+
+# Only a KUBECONFIG on make's own command line counts. One that the shell exports is probably a cluster that matters.
+test-live: .venv/.installed-dev
+	@$(BIN)/python -m tests.live $(if $(filter command line,$(origin KUBECONFIG)),--kubeconfig "$(KUBECONFIG)") $(ARGS)
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.support.install
