@@ -104,17 +104,19 @@ class Postgres(_Service):
         command = [*self._command("initdb"), "data", "--no-sync", *options]
         made = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
         if made.returncode:
-            raise NotPossible(
-                f"initdb failed: {made.stderr.strip()}\n"
-                "Under root it runs as `nobody`, who must be able to read UPGATE_TOOLS_DIR."
-            )
+            raise NotPossible(f"initdb failed: {made.stderr.strip()}")
 
     def _command(self, name: str) -> list[str | Path]:
-        """PostgreSQL does not run as root."""
+        """Return the command for a program. PostgreSQL refuses to run as root, so root runs it as `nobody`.
+
+        It keeps root's right to open any file, since the programs can lie in a private folder such as root's home.
+        """
         if os.geteuid() != 0:
             return [program(name)]
         nobody = pwd.getpwnam("nobody")
-        return ["setpriv", f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups", program(name)]
+        identity = [f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups"]
+        file_access = ["--securebits=+no_setuid_fixup", "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
+        return ["setpriv", *identity, *file_access, program(name)]
 
     def _url(self, database: str) -> str:
         return f"postgresql://upgate:{self.password}@{HOST}:{self.port}/{database}"
