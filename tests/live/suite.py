@@ -5,13 +5,14 @@ from contextlib import ExitStack
 
 from tests.live.access import Refusal
 from tests.live.judge import Rule
+from tests.live.openshift import OpenShift
 from tests.live.run import Run, Stuck
 from tests.live.summary import Summary
 from tests.live.watch import Watch
 from tests.support.served import Served
 from upgate.lab.waiting import wait_until
 
-PLATFORMS = []
+PLATFORMS = [OpenShift]
 """The first that is found is used. OpenShift comes before Cluster API, whose kinds it can serve too."""
 
 
