@@ -19,8 +19,9 @@ def test_planning_writes_nothing_and_follows_the_chosen_order(product, openshift
         ("control_plane", None, "4.18.11"),
         ("pool", "infra", "4.18.11"),
         ("pool", "worker", "4.18.11"),
+        ("pool", "empty", "4.18.11"),
     ]
-    assert [step["state"] for step in upgrade["steps"]] == ["ready", "pending", "pending"]
+    assert [step["state"] for step in upgrade["steps"]] == ["ready", "pending", "pending", "pending"]
     assert standin.writes() == []
 
 

@@ -11,7 +11,7 @@ from upgate.errors import BadInput
 from upgate.kube.saved import SavedSource
 from upgate.lab.kinds import NODE
 from upgate.lab.nodes import set_ready
-from upgate.lab.openshift import faults, names
+from upgate.lab.openshift import blueprint, faults, names
 from upgate.lab.runner import tick_until
 from upgate.look import Look
 from upgate.script import Situation
@@ -179,15 +179,16 @@ def test_a_pool_that_has_reported_nothing_is_unknown(lab):
 
 def test_an_image_must_be_for_a_version_that_the_request_names(lab):
     seen = lab()
-    images = {"4.18.10": "a.example/release:4.18.10"}
+    images = {"4.18.10": "a.example/release@sha256:" + "a" * 64}
     assert seen.plan("4.18.11", via=["4.18.10"], options={"images": images}).steps[0].to_version == "4.18.11"
     with pytest.raises(BadInput, match="not on the way"):
         seen.plan("4.18.11", options={"images": images})
 
 
 def test_a_pool_that_joins_after_planning_blocks_the_control_plane(lab):
-    seen = lab(pools={"worker": 2, "gpu": 0})
+    seen = lab(pools={"worker": 2})
     plan = seen.plan("4.18.11")
+    seen.server.api.create(blueprint.pool("gpu"))
     seen.server.api.merge_patch(NODE, "worker-1", {"metadata": {"labels": {"node-role.kubernetes.io/gpu": ""}}})
     seen.cluster.settle()
     assert seen.gates(plan)["pools"].causes == ["unplanned"]
@@ -295,7 +296,7 @@ def test_a_hold_on_a_step_that_never_began_still_needs_its_pool_seen_at_rest(lab
     assert states() == ["holding", "holding"]
     seen.cluster.settle()
     assert states() == ["held", "held"]
-    assert states(read_error="No answer.") == ["holding", "held"]
+    assert states(read_error="No answer.") == ["holding", "holding"]
 
 
 def test_in_gate_mode_a_hold_does_not_claim_to_withdraw_a_request(lab):

@@ -1,11 +1,12 @@
 """The ClusterVersion kind. A HostedCluster holds a copy of its status."""
 
 from datetime import datetime
+from typing import Any
 
 from msgspec import field
 
 from upgate.kube.kinds import Kind
-from upgate.kube.objects import Condition, Model, Object
+from upgate.kube.objects import Condition, ManagedMetadata, Model, Object
 
 CONFIG = "config.openshift.io"
 MACHINE_CONFIG = "machineconfiguration.openshift.io"
@@ -14,6 +15,7 @@ MACHINE_CONFIG = "machineconfiguration.openshift.io"
 class Release(Model):
     version: str = ""
     image: str = ""
+    architecture: str = ""
     channels: list[str] | None = None
 
 
@@ -51,7 +53,8 @@ def last_completed(history: list[HistoryEntry] | None) -> str | None:
 class ClusterVersionSpec(Model):
     cluster_id: str = field(default="", name="clusterID")
     channel: str = ""
-    desired_update: Release | None = None
+    desired_update: dict[str, Any] | None = None
+    """Kept whole, because a write must leave alone the keys that Upgate does not know."""
     overrides: list[Override] | None = None
 
 
@@ -74,6 +77,7 @@ class ClusterVersionStatus(Model):
 
 
 class ClusterVersion(Object):
+    metadata: ManagedMetadata
     spec: ClusterVersionSpec = field(default_factory=ClusterVersionSpec)
     status: ClusterVersionStatus = field(default_factory=ClusterVersionStatus)
 

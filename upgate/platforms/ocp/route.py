@@ -11,6 +11,11 @@ from upgate.words import one_line, some
 
 _IMAGE = re.compile(r"[A-Za-z0-9][\w.-]*(:[0-9]+)?(/[a-z0-9][\w.-]*)+(:\w[\w.-]{0,127}|@sha256:[0-9a-f]{64})", re.ASCII)
 
+NEEDS_DIGEST = (
+    "The cluster verifies a release by its digest, and refuses a tag. Give the image as registry/name@sha256:…, "
+    "which `oc adm release info IMAGE` prints after `Pull From`."
+)
+
 
 def named_versions(request: PlanRequest) -> list[str]:
     return [versions.normalise(each) for each in (*request.via, request.target_version or "")]
@@ -32,16 +37,18 @@ def checked_hops(start: str, hops: list[str], *, finished: bool) -> list[str]:
     return hops
 
 
-def given_images(request: PlanRequest) -> dict[str, str]:
+def given_images(request: PlanRequest, *, tags: bool = True) -> dict[str, str]:
+    """Return the release images that a request gives, by version. Without `tags`, each needs a digest."""
     images = {versions.normalise(key): image for key, image in (request.option("images", dict[str, str]) or {}).items()}
     for version, image in images.items():
         if version not in (named := named_versions(request)):
             raise BadInput(f"`images` names {version}, which is not on the way. The plan goes to {some(named)}.")
         # The API admits any text, and the mistake would only show later, in a condition.
         if len(image) > 1000 or not _IMAGE.fullmatch(image):
-            raise BadInput(
-                f"{one_line(image, 80)!r} is not a release image. Write it like registry/name@sha256:…, or with a tag."
-            )
+            forms = "registry/name@sha256:…, or with a tag" if tags else "registry/name@sha256:…"
+            raise BadInput(f"{one_line(image, 80)!r} is not a release image. Write it like {forms}.")
+        if not tags and "@" not in image:
+            raise BadInput(f"The image for {version} is given by tag. {NEEDS_DIGEST}")
         if version_in_tag(image) not in (None, version):
             raise BadInput(f"The image given for {version} is tagged {version_in_tag(image)}. Correct one of the two.")
     return images

@@ -13,17 +13,22 @@ class Update(Struct, kw_only=True):
     recommended: bool = True
     risks: list[Risk] = []
     reason: str = ""
+    channels: list[str] = []
 
 
 def updates_in(status: ClusterVersionStatus) -> dict[str, Update]:
-    updates = {release.version: Update(image=release.image) for release in status.available_updates or ()}
+    updates = {
+        release.version: Update(image=release.image, channels=release.channels or [])
+        for release in status.available_updates or ()
+    }
     for conditional in status.conditional_updates or ():
-        verdict = find_condition(conditional.conditions, "Recommended")
+        release, verdict = conditional.release, find_condition(conditional.conditions, "Recommended")
         if verdict and verdict.status == "True":
-            updates.setdefault(conditional.release.version, Update(image=conditional.release.image))
+            updates.setdefault(release.version, Update(image=release.image, channels=release.channels or []))
         else:
-            updates[conditional.release.version] = Update(
-                image=conditional.release.image,
+            updates[release.version] = Update(
+                image=release.image,
+                channels=release.channels or [],
                 recommended=False,
                 risks=conditional.risks or [],
                 reason=verdict.message if verdict else "The cluster has not yet judged these risks.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from upgate.activity import Activity
 from upgate.extension import Platform, Right
 from upgate.gate import Gate
 from upgate.kube.core import NODES
@@ -9,7 +10,7 @@ from upgate.kube.source import Source
 from upgate.look import Look, Sighting
 from upgate.plan import Plan, PlanRequest
 from upgate.platforms.ocp.objects import CLUSTER_VERSION
-from upgate.platforms.openshift import gates, objects, planning, scripts
+from upgate.platforms.openshift import activity, gates, objects, planning, scripts
 from upgate.platforms.openshift.observe import observe
 from upgate.script import Script, Situation
 from upgate.snapshot import Snapshot
@@ -30,6 +31,8 @@ class OpenShift(Platform):
         objects.POOLS,
         objects.MACHINE_CONFIGS,
         objects.CONFIG_NODES,
+        objects.OS_CONFIGS,
+        objects.OS_BUILDS,
         objects.CONFIG_OPERATOR,
         objects.ADMIN_GATES,
         objects.ADMIN_ACKS,
@@ -51,3 +54,6 @@ class OpenShift(Platform):
 
     def script(self, situation: Situation) -> Script:
         return scripts.script(situation)
+
+    def activity(self, snapshot: Snapshot) -> Iterable[Activity]:
+        return activity.find(snapshot)

@@ -8,6 +8,8 @@ from upgate.platforms.ocp.objects import ClusterVersion, HistoryEntry
 from upgate.platforms.openshift.objects import ClusterOperator
 from upgate.snapshot import Assessment, Component, ControlPlane, Phase
 
+UNWELL = (Assessment.UNAVAILABLE, Assessment.DEGRADED)
+
 _PAYLOAD_MARKS = ("include.release.openshift.io/", "exclude.release.openshift.io/")
 _USUAL_DURATION = timedelta(hours=1)
 _STALLED_AFTER = timedelta(minutes=10)
@@ -22,7 +24,18 @@ _TIME_CURVE = (
 
 
 def of_the_payload(operators: list[ClusterOperator]) -> list[ClusterOperator]:
-    return [each for each in operators if any(key.startswith(_PAYLOAD_MARKS) for key in each.metadata.annotations)]
+    return [each for each in operators if _in_payload(each)]
+
+
+def unwell_add_ons(operators: list[ClusterOperator]) -> list[Component]:
+    """Return the operators from outside the release that report a fault. They have versions of their own."""
+    reporting = (each for each in operators if not _in_payload(each) and each.status.conditions)
+    components = (_component(each, each.version_of("operator"), None) for each in reporting)
+    return sorted((each for each in components if each.assessment in UNWELL), key=lambda each: each.name)
+
+
+def _in_payload(operator: ClusterOperator) -> bool:
+    return any(key.startswith(_PAYLOAD_MARKS) for key in operator.metadata.annotations)
 
 
 def assess(
@@ -57,7 +70,7 @@ def assess(
     return plane
 
 
-def _component(operator: ClusterOperator, target: str, config_operator_image: str | None) -> Component:
+def _component(operator: ClusterOperator, target: str | None, config_operator_image: str | None) -> Component:
     conditions = operator.status.conditions
     version = operator.version_of("operator")
     image = operator.version_of("operator-image") if operator.name == "machine-config" else None

@@ -2,21 +2,29 @@
 
 import re
 from datetime import datetime
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
 from upgate import versions
 from upgate.kube.core import ConfigMap
-from upgate.kube.objects import Condition, condition_status, find_condition, reference
-from upgate.platforms.ocp.objects import ClusterVersion
-from upgate.platforms.ocp.updates import Update, updates_in
+from upgate.kube.objects import Condition, condition_status, find_condition
+from upgate.platforms.ocp.updates import Update
 from upgate.platforms.openshift.objects import MachineConfigPool
-from upgate.snapshot import MissingEvidence, Section
+from upgate.snapshot import Component, MissingEvidence, Section
 
 CLUSTER_VERSION_OBJECT = "ClusterVersion/version"
 
 _ADMIN_GATE = re.compile(r"ack-([4-5]\.[0-9]+)-[^-]")
+
+
+class Layer(Struct, kw_only=True):
+    """The OS image that on-cluster layering builds for a pool."""
+
+    image: str = ""
+    """Empty until the build for the pool's present config has succeeded."""
+    build: str = ""
+    failure: str = ""
 
 
 class PoolFacts(Struct, kw_only=True):
@@ -27,6 +35,11 @@ class PoolFacts(Struct, kw_only=True):
     degraded: str | None
     reported: bool = True
     """Its status has conditions, so that the lack of a bad one means something."""
+    layer: Layer | None = None
+    layer_unknown: bool = False
+    """Its nodes run layered images, and its MachineOSConfig cannot be read."""
+    counts_outdated: bool = False
+    """No MachineOSConfig can be read, and the pool's own status counts nodes that have yet to update."""
 
 
 class Facts(Section):
@@ -38,19 +51,39 @@ class Facts(Section):
     completed_version: str | None = None
     desired_version: str = ""
     """The newest version that the cluster has accepted."""
+    desired_image: str = ""
     finished: bool = False
     spec_version: str = ""
     spec_image: str = ""
+    spec_update: dict[str, Any] = {}
+    """The whole of `spec.desiredUpdate`."""
+    replaced_update: dict[str, Any] | None = None
+    """What Upgate's last request overwrote there, as its annotation records it."""
     requested_version: str | None = None
     """Asked for, and not accepted. It starts by itself once the cluster has no objection."""
+    requested_by_upgate: bool = False
+    withdrawing: str | None = None
+    """A request that has gone from the spec, and that the operator may still be downloading."""
+    generation: int = 0
     acknowledged: bool = False
+    written_at: datetime | None = None
+    """When Upgate last wrote to the ClusterVersion, if nobody has changed its spec since."""
+    release_accepted_generation: int = 0
+    """The generation at which ReleaseAccepted was first seen with its present status."""
+    request_dropped: bool = False
+    """The operator has shown, since the last change of the spec, that it is back on the running release."""
     conditions: list[Condition] = []
     overrides: list[str] = []
     updates: dict[str, Update] = {}
     missing_acks: dict[str, str] = {}
     silent_operators: list[str] = []
     """Those that do not say whether they are degraded."""
+    not_upgradeable: dict[str, Condition] = {}
+    """The operators that have Upgradeable=False, which ClusterVersion copies up to two minutes late."""
+    unwell_add_ons: list[Component] = []
     pools: dict[str, PoolFacts] = {}
+    working: list[str] = []
+    """The nodes whose daemon is at work, although nothing else shows an update."""
     mismatch_since: dict[str, datetime] = {}
 
     def condition(self, type_: str) -> Condition | None:
@@ -71,37 +104,25 @@ class Facts(Section):
         return self.pools[name]
 
     @property
+    def lacks_channel(self) -> bool:
+        """Whether the cluster has no updates only because it has no channel, or one that lacks its version."""
+        retrieved = self.condition("RetrievedUpdates")
+        return not self.channel or (retrieved is not None and retrieved.reason in ("NoChannel", "VersionNotFound"))
+
+    @property
+    def migrating(self) -> bool:
+        """Whether another image of the running version is requested or on its way, as for multi-architecture."""
+        if self.requested_version == self.desired_version:
+            return True
+        return not self.finished and self.completed_version == self.desired_version
+
+    @property
     def refusal(self) -> Condition | None:
         accepted = self.condition("ReleaseAccepted")
         return accepted if self.requested_version and accepted and accepted.status == "False" else None
 
 
-def version_facts(cluster: ClusterVersion) -> Facts:
-    spec, status = cluster.spec, cluster.status
-    updates = updates_in(status)
-    asked = spec.desired_update
-    requested = None
-    if asked and asked.version:
-        requested = asked.version if asked.version != status.desired.version else None
-    elif asked and asked.image and asked.image != status.desired.image:
-        requested = next((version for version, each in updates.items() if each.image == asked.image), asked.image)
-    return Facts(
-        channel=spec.channel,
-        channels=status.desired.channels or [],
-        completed_version=status.completed_version,
-        desired_version=status.desired.version,
-        finished=status.finished,
-        spec_version=asked.version if asked else "",
-        spec_image=asked.image if asked else "",
-        requested_version=requested,
-        acknowledged=status.observed_generation >= cluster.metadata.generation,
-        conditions=status.conditions or [],
-        overrides=[reference(each.kind, each.name, each.namespace) for each in spec.overrides or () if each.unmanaged],
-        updates=updates,
-    )
-
-
-def pool_facts(pool: MachineConfigPool, target_version: str | None) -> PoolFacts:
+def pool_facts(pool: MachineConfigPool, target_version: str | None, layer: Layer | None) -> PoolFacts:
     bad = [each for each in pool.status.conditions or () if each.type.endswith("Degraded") and each.status == "True"]
     return PoolFacts(
         paused=pool.spec.paused,
@@ -109,6 +130,7 @@ def pool_facts(pool: MachineConfigPool, target_version: str | None) -> PoolFacts
         target_version=target_version,
         degraded=max((each.message or each.reason or each.type for each in bad), key=len, default=None),
         reported=bool(pool.status.conditions),
+        layer=layer,
     )
 
 

@@ -17,7 +17,7 @@ _OPERATOR_ERROR_AFTER = {Assessment.UNAVAILABLE: timedelta(minutes=20), Assessme
 
 def find(snapshot: Snapshot, facts: Facts, history: list[HistoryEntry], now: datetime) -> Iterator[Finding]:
     yield from _of_the_request(facts, history)
-    yield from _of_the_control_plane(snapshot, now)
+    yield from _of_the_control_plane(snapshot, facts, now)
     for pool in snapshot.pools:
         if pool.object:
             yield from _of_a_pool(pool, facts)
@@ -57,9 +57,9 @@ def _of_the_request(facts: Facts, history: list[HistoryEntry]) -> Iterator[Findi
         )
 
 
-def _of_the_control_plane(snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
+def _of_the_control_plane(snapshot: Snapshot, facts: Facts, now: datetime) -> Iterator[Finding]:
     plane = snapshot.control_plane
-    for component in plane.components:
+    for component in plane.components + facts.unwell_add_ons:
         if component.assessment not in _OPERATOR_ERROR_AFTER:
             continue
         age = now - component.since if component.since else OPERATOR_BLIP
@@ -110,6 +110,9 @@ def _of_a_pool(pool: Pool, facts: Facts) -> Iterator[Finding]:
     elif any(node.current_config not in (None, pool.target_config) for node in pool.nodes):
         message = f"Pool {pool.name} has {behind} to move to {pool.target_config}, with no change of version."
         yield finding("config-rollout", Level.INFO, message)
+    elif layer := facts.pools[pool.name].layer:
+        image = layer.image or "an OS image that has yet to be built"
+        yield finding("config-rollout", Level.INFO, f"Pool {pool.name} has {behind} to move to {image}.")
 
 
 def _of_nodes(pool: Pool, now: datetime) -> Iterator[Finding]:

@@ -1,19 +1,19 @@
 """Which pool a node is in, and how far its update has come. The node's annotations are the authority."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
 
 from upgate import node_health
 from upgate.kube.core import NodeObject
 from upgate.platforms.ocp.objects import MACHINE_CONFIG
+from upgate.platforms.openshift.facts import Layer
 from upgate.platforms.openshift.objects import MachineConfigPool
 from upgate.platforms.pools import assess_phase
 from upgate.snapshot import Assessment, Node, Phase
 
-_PREFIX = f"{MACHINE_CONFIG}/"
-
 
 def pools_of(node: NodeObject, pools: Sequence[MachineConfigPool]) -> list[MachineConfigPool]:
-    """Its pool. None means that it is not managed, and several that it cannot be."""
+    """Return the node's pool. None means that it is not managed, and several that it cannot be."""
     labels = node.metadata.labels
     if labels.get("kubernetes.io/os") == "windows":
         return []
@@ -22,62 +22,114 @@ def pools_of(node: NodeObject, pools: Sequence[MachineConfigPool]) -> list[Machi
         for pool in pools
         if (selector := pool.spec.node_selector) and not selector.empty and selector.matches(labels)
     ]
-    if len(matching) < 2:
-        return matching
-    masters = [pool for pool in matching if pool.name == "master"]
-    return masters or [pool for pool in matching if pool.name != "worker"] or matching
+    custom = [pool for pool in matching if pool.name not in ("master", "worker")]
+    if len(custom) > 1:  # The controller gives up on such a node, even if it is a master.
+        return custom
+    return [pool for pool in matching if pool.name == "master"] or custom or matching
 
 
-def managed_node(item: NodeObject, pool: MachineConfigPool, config_versions: Mapping[str, str], target: str) -> Node:
-    notes = item.metadata.annotations
-    current, desired = notes.get(_PREFIX + "currentConfig"), notes.get(_PREFIX + "desiredConfig")
-    state = notes.get(_PREFIX + "state")
-    version = config_versions.get(current or "")
-    rendered = pool.spec.configuration.name
-
-    new_image = notes.get(_PREFIX + "desiredImage", "") != notes.get(_PREFIX + "currentImage", "")
-    if current and desired and (desired != current or new_image):
-        phase = _phase_in_flight(notes)
-    elif version == target and (current == rendered or config_versions.get(rendered, target) != target):
-        phase = Phase.UPDATED
-    else:
-        phase = Phase.PAUSED if pool.spec.paused else Phase.PENDING
-
-    node = _node(item, phase, assess_phase(phase))
-    node.version, node.current_config, node.desired_config = version, current, desired
-    if desired and state in ("Degraded", "Unreconcilable"):
-        node.assessment, node.message = Assessment.DEGRADED, notes.get(_PREFIX + "reason") or state
-    elif not phase.in_flight and (why := _unavailable(node, settled=bool(current) and state == "Done")):
-        node.assessment, node.message = Assessment.UNAVAILABLE, why
-    return node
+def image_of(item: NodeObject) -> str:
+    """Return the layered OS image that the node runs, if any."""
+    return _note(item, "currentImage")
 
 
-def unmanaged_node(item: NodeObject, message: str) -> Node:
-    node = _node(item, Phase.PENDING, Assessment.EXCLUDED)
-    node.message = message
-    if why := _unavailable(node, settled=True):
-        node.assessment, node.message = Assessment.UNAVAILABLE, why
-    return node
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """Turns the Node objects of one look into a snapshot's nodes."""
+
+    config_versions: Mapping[str, str]
+    target: str
+    """The version that the cluster has accepted."""
+    layers: Mapping[str, Layer] | None
+    were_in_flight: Set[str]
+
+    def managed_node(self, item: NodeObject, pool: MachineConfigPool) -> Node:
+        if self._in_flight(item):
+            phase = _phase_in_flight(item)
+        elif self._up_to_date(item, pool):
+            phase = Phase.UPDATED
+        else:
+            phase = Phase.PAUSED if pool.spec.paused else Phase.PENDING
+
+        node, state = self._node(item, phase), _note(item, "state")
+        node.version = self.config_versions.get(node.current_config or "")
+        if node.desired_config and state in ("Degraded", "Unreconcilable"):
+            node.assessment, node.message = Assessment.DEGRADED, _note(item, "reason") or state
+        elif not phase.in_flight and (why := _unavailable(node, settled=bool(node.current_config) and state == "Done")):
+            node.assessment, node.message = Assessment.UNAVAILABLE, why
+        return node
+
+    def unmanaged_node(self, item: NodeObject, message: str) -> Node:
+        """Return a node that is in no pool. Its daemon still finishes an update that it has begun."""
+        node = self._node(item, _phase_in_flight(item) if self._in_flight(item) else Phase.PENDING)
+        node.version, node.message = self.config_versions.get(node.current_config or ""), message
+        if node.phase.in_flight:
+            return node
+        node.assessment = Assessment.EXCLUDED
+        if why := _unavailable(node, settled=True):
+            node.assessment, node.message = Assessment.UNAVAILABLE, why
+        return node
+
+    def only_working(self, item: NodeObject) -> bool:
+        """Whether only the daemon's state speaks of an update. The node may be about to drain, or be stuck."""
+        return _note(item, "state") == "Working" and not self._in_flight(item)
+
+    def _in_flight(self, item: NodeObject) -> bool:
+        current, desired = _note(item, "currentConfig"), _note(item, "desiredConfig")
+        if not (current and desired):
+            return False
+        if desired != current or _note(item, "desiredImage") != image_of(item):
+            return True
+
+        # The controller can point a node back at its current config, and the daemon carries on all the same.
+        state, request = _note(item, "state"), _note(item, "desiredDrain")
+        drains, unserved = request.startswith("drain"), request != _note(item, "lastAppliedDrain")
+        if state == "Done":
+            return drains and unserved
+        if drains or _is_rebooting(item):
+            return True
+        uncordoning = bool(request) and unserved
+        return state == "Working" and (uncordoning or item.name in self.were_in_flight)
+
+    def _up_to_date(self, item: NodeObject, pool: MachineConfigPool) -> bool:
+        current, rendered = _note(item, "currentConfig"), pool.spec.configuration.name
+        if self.config_versions.get(current) != self.target or _note(item, "state") == "Working":
+            return False
+        if current != rendered and self.config_versions.get(rendered, self.target) == self.target:
+            return False
+        if self.layers is None:
+            return True
+        if layer := self.layers.get(pool.name):
+            return bool(layer.image) and image_of(item) == layer.image
+        return not image_of(item)  # A pool that leaves layering rolls its nodes back to the stock image.
+
+    def _node(self, item: NodeObject, phase: Phase) -> Node:
+        return Node(
+            name=item.name,
+            phase=phase,
+            assessment=assess_phase(phase),
+            current_config=_note(item, "currentConfig") or None,
+            desired_config=_note(item, "desiredConfig") or None,
+            kubelet_version=item.status.node_info.kubelet_version or None,
+            cordoned=item.spec.unschedulable,
+            troubles=node_health.troubles(item),
+        )
 
 
-def _node(item: NodeObject, phase: Phase, assessment: Assessment) -> Node:
-    return Node(
-        name=item.name,
-        phase=phase,
-        assessment=assessment,
-        kubelet_version=item.status.node_info.kubelet_version or None,
-        cordoned=item.spec.unschedulable,
-        troubles=node_health.troubles(item),
-    )
+def _note(item: NodeObject, name: str) -> str:
+    return item.metadata.annotations.get(f"{MACHINE_CONFIG}/{name}", "")
 
 
-def _phase_in_flight(notes: Mapping[str, str]) -> Phase:
-    state = notes.get(_PREFIX + "state")
-    wanted, applied = notes.get(_PREFIX + "desiredDrain"), notes.get(_PREFIX + "lastAppliedDrain")
-    if wanted and applied and (state == "Done" or (wanted != applied and wanted.startswith("drain"))):
-        return Phase.DRAINING
+def _is_rebooting(item: NodeObject) -> bool:
     # The daemon announces a reboot in `post-config-action`, and never in `state`, where `oc` looks for it.
-    return Phase.REBOOTING if "Rebooting" in (state, notes.get(_PREFIX + "post-config-action")) else Phase.UPDATING
+    return "Rebooting" in (_note(item, "state"), _note(item, "post-config-action"))
+
+
+def _phase_in_flight(item: NodeObject) -> Phase:
+    wanted, applied = _note(item, "desiredDrain"), _note(item, "lastAppliedDrain")
+    if wanted and applied and (_note(item, "state") == "Done" or (wanted != applied and wanted.startswith("drain"))):
+        return Phase.DRAINING
+    return Phase.REBOOTING if _is_rebooting(item) else Phase.UPDATING
 
 
 def _unavailable(node: Node, *, settled: bool) -> str:

@@ -48,6 +48,7 @@ class PoolSpec(Model):
 
 class PoolStatus(Model):
     observed_generation: int = 0
+    updated_machine_count: int | None = None
     conditions: list[Condition] | None = None
 
 
@@ -76,6 +77,49 @@ class MachineConfigNode(Object):
     status: ConfigNodeState = field(default_factory=ConfigNodeState)
 
 
+class OSConfigSpec(Model):
+    machine_config_pool: Named = field(default_factory=Named)
+
+
+class OSConfigStatus(Model):
+    current_image_pull_spec: str = ""
+    alpha_image: str = field(default="", name="currentImagePullspec")
+
+
+class MachineOSConfig(Object):
+    spec: OSConfigSpec = field(default_factory=OSConfigSpec)
+    status: OSConfigStatus = field(default_factory=OSConfigStatus)
+
+    @property
+    def image(self) -> str:
+        return self.status.current_image_pull_spec or self.status.alpha_image
+
+
+class OSBuildSpec(Model):
+    machine_config: Named = field(default_factory=Named)
+    alpha_config: Named = field(default_factory=Named, name="desiredConfig")
+    os_config: Named = field(default_factory=Named, name="machineOSConfig")
+
+
+class OSBuildStatus(Model):
+    digested_image_push_spec: str = ""
+    alpha_image: str = field(default="", name="finalImagePullspec")
+    conditions: list[Condition] | None = None
+
+
+class MachineOSBuild(Object):
+    spec: OSBuildSpec = field(default_factory=OSBuildSpec)
+    status: OSBuildStatus = field(default_factory=OSBuildStatus)
+
+    @property
+    def config(self) -> str:
+        return self.spec.machine_config.name or self.spec.alpha_config.name
+
+    @property
+    def image(self) -> str:
+        return self.status.digested_image_push_spec or self.status.alpha_image
+
+
 class Container(Model):
     name: str = ""
     image: str = ""
@@ -102,6 +146,8 @@ INFRASTRUCTURE = Kind(CONFIG, "Infrastructure", "infrastructures", Infrastructur
 POOLS = Kind(MACHINE_CONFIG, "MachineConfigPool", "machineconfigpools", MachineConfigPool)
 MACHINE_CONFIGS = Kind(MACHINE_CONFIG, "MachineConfig", "machineconfigs", Object, metadata_only=True)
 CONFIG_NODES = Kind(MACHINE_CONFIG, "MachineConfigNode", "machineconfignodes", MachineConfigNode, ("v1", "v1alpha1"))
+OS_CONFIGS = Kind(MACHINE_CONFIG, "MachineOSConfig", "machineosconfigs", MachineOSConfig, ("v1", "v1alpha1"))
+OS_BUILDS = Kind(MACHINE_CONFIG, "MachineOSBuild", "machineosbuilds", MachineOSBuild, ("v1", "v1alpha1"))
 CONFIG_OPERATOR = Kind("apps", "Deployment", "deployments", Deployment).where(
     namespace="openshift-machine-config-operator", name="machine-config-operator"
 )

@@ -1,17 +1,20 @@
 """OpenShift's objects into a snapshot."""
 
 from contextlib import suppress
+from datetime import datetime
 
 from upgate import versions
 from upgate.kube.core import NODES, NodeObject
 from upgate.kube.errors import ClusterError, Reason
-from upgate.kube.objects import reference
+from upgate.kube.objects import find_condition, reference
+from upgate.kube.ownership import gitops_owner
 from upgate.look import Look, Reader
 from upgate.platforms import pauses
-from upgate.platforms.ocp.objects import CLUSTER_VERSION, MACHINE_CONFIG
+from upgate.platforms.ocp.objects import CLUSTER_VERSION, MACHINE_CONFIG, ClusterVersion
 from upgate.platforms.ocp.updates import offers
-from upgate.platforms.openshift import config_nodes, control_plane, findings, nodes
-from upgate.platforms.openshift.facts import Facts, missing_acks, pool_facts, version_facts
+from upgate.platforms.openshift import config_nodes, control_plane, findings, layering, nodes
+from upgate.platforms.openshift.cluster_version import version_facts
+from upgate.platforms.openshift.facts import Facts, missing_acks, pool_facts
 from upgate.platforms.openshift.objects import (
     ADMIN_ACKS,
     ADMIN_GATES,
@@ -20,11 +23,12 @@ from upgate.platforms.openshift.objects import (
     INFRASTRUCTURE,
     MACHINE_CONFIGS,
     OPERATORS,
+    OS_CONFIGS,
     POOLS,
     MachineConfigPool,
 )
 from upgate.platforms.pools import nodes_allowed, summarise_pool, unmanaged_pools
-from upgate.snapshot import Finding, Level, Node, PauseKind, Role, Snapshot
+from upgate.snapshot import Finding, Level, Node, PauseKind, Pool, Role, Snapshot
 
 PAUSE_EFFECT = (
     "No further node starts to update. A node that has started finishes, and other MachineConfig changes wait too."
@@ -40,9 +44,11 @@ def observe(look: Look) -> Snapshot:
     if cluster is None:
         raise ClusterError(Reason.NOT_FOUND, "The cluster serves ClusterVersions, but has none named `version`.")
 
-    snapshot = Snapshot(name=look.name, platform="openshift")
+    snapshot = Snapshot(name=look.name, platform="openshift", owner=gitops_owner(cluster.metadata))
     read, peek = Reader(source, snapshot.gaps), Reader(source, {})
-    facts = version_facts(cluster)
+    previous = look.brief("").previous
+    earlier = previous.find(Facts) if previous else None
+    facts = version_facts(cluster, earlier)
     if missing_acks(admin_gates := read.want(ADMIN_GATES), [], facts.completed_version):
         facts.missing_acks = missing_acks(admin_gates, read.want(ADMIN_ACKS), facts.completed_version)
     for infrastructure in peek.want(INFRASTRUCTURE):
@@ -50,12 +56,10 @@ def observe(look: Look) -> Snapshot:
         snapshot.name = snapshot.name or infrastructure.status.infrastructure_name
     snapshot.name = snapshot.name or "openshift"
 
-    image = None if facts.finished else _config_operator_image(peek)
-    operators = control_plane.of_the_payload(read.need(OPERATORS))
-    snapshot.control_plane = plane = control_plane.assess(cluster, operators, image, look.now)
-    facts.silent_operators = sorted(each.name for each in operators if each.silent)
-    _add_pools(snapshot, facts, read, look)
+    _add_operators(snapshot, facts, cluster, read, look.now)
+    _add_pools(snapshot, facts, earlier, read, look)
 
+    plane = snapshot.control_plane
     masters = (pool.version for pool in snapshot.pools if pool.role is Role.CONTROL_PLANE)
     plane.version = versions.lowest([plane.version or facts.completed_version, *masters])
     snapshot.version = versions.lowest([plane.version, *(pool.version for pool in snapshot.pools)])
@@ -81,9 +85,19 @@ def _config_operator_image(peek: Reader) -> str | None:
     return next((each.image for each in containers if each.name == CONFIG_OPERATOR.name), None)
 
 
-def _add_pools(snapshot: Snapshot, facts: Facts, read: Reader, look: Look) -> None:
+def _add_operators(snapshot: Snapshot, facts: Facts, cluster: ClusterVersion, read: Reader, now: datetime) -> None:
+    every = read.need(OPERATORS)
+    operators = control_plane.of_the_payload(every)
+    image = None if facts.finished else _config_operator_image(Reader(read.source, {}))
+    snapshot.control_plane = control_plane.assess(cluster, operators, image, now)
+    facts.silent_operators = sorted(each.name for each in operators if each.silent)
+    facts.unwell_add_ons = control_plane.unwell_add_ons(every)
+    upgradeable = {each.name: find_condition(each.status.conditions, "Upgradeable") for each in every}
+    facts.not_upgradeable = {name: found for name, found in upgradeable.items() if found and found.status == "False"}
+
+
+def _add_pools(snapshot: Snapshot, facts: Facts, earlier: Facts | None, read: Reader, look: Look) -> None:
     previous = look.brief("").previous
-    earlier = previous.find(Facts) if previous else None
     pools = [] if facts.hosted else read.need(POOLS)
     config_versions = {
         config.name: version
@@ -91,36 +105,36 @@ def _add_pools(snapshot: Snapshot, facts: Facts, read: Reader, look: Look) -> No
         if (version := config.metadata.annotations.get(f"{MACHINE_CONFIG}/release-image-version"))
     }
     reports = {each.name: each for each in read.want(CONFIG_NODES)} if look.source.serves(CONFIG_NODES) else {}
+    layers = layering.read_layers(read, pools)
+    reading = nodes.Reading(
+        config_versions=config_versions,
+        target=facts.desired_version,
+        layers=layers,
+        were_in_flight={node.name for node in previous.nodes if node.phase.in_flight} if previous else set(),
+    )
 
-    members: dict[str, list[Node]] = {pool.name: [] for pool in pools}
+    members: dict[str, list[NodeObject]] = {pool.name: [] for pool in pools}
     strays = []
     for item in read.need(NODES):
+        if reading.only_working(item):
+            facts.working.append(item.name)
         match nodes.pools_of(item, pools):
             case [pool]:
-                members[pool.name].append(nodes.managed_node(item, pool, config_versions, facts.desired_version))
+                members[pool.name].append(item)
             case rivals:
-                strays.append(_stray(item, rivals, snapshot))
+                strays.append(reading.unmanaged_node(item, _why_unmanaged(item, rivals, snapshot)))
 
     for source in sorted(pools, key=lambda pool: (not pool.required_for_upgrade, pool.name != "worker", pool.name)):
-        role = Role.CONTROL_PLANE if source.required_for_upgrade else Role.WORKER
-        summary = summarise_pool(source.name, role, members[source.name])
-        summary.object = reference(POOLS.kind, source.name)
-        summary.target_config = source.spec.configuration.name or None
-        summary.max_unavailable = nodes_allowed(source.spec.max_unavailable, summary.total)
-        if source.spec.paused:
-            summary.pauses.append(
-                pauses.describe(
-                    PauseKind.SPEC_PAUSED,
-                    summary.object,
-                    source.metadata,
-                    ("spec", "paused"),
-                    effect=PAUSE_EFFECT,
-                    previous=previous,
-                    now=look.now,
-                )
-            )
+        items = members[source.name]
+        summary = _summarise(source, [reading.managed_node(item, source) for item in items], previous, look.now)
         snapshot.pools.append(summary)
-        facts.pools[source.name] = pool_facts(source, config_versions.get(source.spec.configuration.name))
+        rendered_for = config_versions.get(source.spec.configuration.name)
+        facts.pools[source.name] = state = pool_facts(source, rendered_for, (layers or {}).get(source.name))
+        if layers is None:
+            state.layer_unknown = any(map(nodes.image_of, items))
+            counted = source.status.updated_machine_count
+            may_be_layered = state.layer_unknown or OS_CONFIGS.title in snapshot.gaps
+            state.counts_outdated = may_be_layered and counted is not None and counted < summary.total
         snapshot.findings += config_nodes.compare(
             summary.nodes,
             reports,
@@ -132,10 +146,31 @@ def _add_pools(snapshot: Snapshot, facts: Facts, read: Reader, look: Look) -> No
     snapshot.pools += unmanaged_pools(strays)
 
 
-def _stray(item: NodeObject, rivals: list[MachineConfigPool], snapshot: Snapshot) -> Node:
+def _summarise(source: MachineConfigPool, members: list[Node], previous: Snapshot | None, now: datetime) -> Pool:
+    pool = summarise_pool(source.name, Role.CONTROL_PLANE if source.required_for_upgrade else Role.WORKER, members)
+    pool.object = reference(POOLS.kind, source.name)
+    pool.target_config = source.spec.configuration.name or None
+    pool.max_unavailable = nodes_allowed(source.spec.max_unavailable, pool.total)
+    if source.spec.paused:
+        pool.pauses.append(
+            pauses.describe(
+                PauseKind.SPEC_PAUSED,
+                pool.object,
+                source.metadata,
+                ("spec", "paused"),
+                effect=PAUSE_EFFECT,
+                previous=previous,
+                now=now,
+            )
+        )
+    return pool
+
+
+def _why_unmanaged(item: NodeObject, rivals: list[MachineConfigPool], snapshot: Snapshot) -> str:
+    """Say why no pool updates the node, and add a finding where that is a fault."""
     if not rivals:
-        return nodes.unmanaged_node(item, "No MachineConfigPool manages this node")
-    message = f"Pools {' and '.join(pool.name for pool in rivals)} both select this node, so neither updates it"
+        return "No MachineConfigPool manages this node"
+    message = f"Pools {' and '.join(pool.name for pool in rivals)} both select this node, so no pool updates it"
     snapshot.findings.append(
         Finding(
             id="node-in-two-pools",
@@ -144,4 +179,4 @@ def _stray(item: NodeObject, rivals: list[MachineConfigPool], snapshot: Snapshot
             objects=[reference("Node", item.name)],
         )
     )
-    return nodes.unmanaged_node(item, message)
+    return message

@@ -6,10 +6,17 @@ from upgate.plan import Mode, Plan, PlanRequest, Step, StepKind
 from upgate.platforms.ocp.releases import CHANNEL, channel_reaching, has_extended_support, minors_between
 from upgate.platforms.ocp.route import checked_hops, given_images, named_versions
 from upgate.platforms.openshift.facts import Facts
+from upgate.platforms.openshift.rolling import is_outdated, worker_pools
 from upgate.snapshot import PauseKind, Pool, Role, Snapshot
 from upgate.words import some
 
 DRIVER = "openshift"
+
+_NO_WAY_BACK = "Once the cluster accepts this update, it cannot be paused or rolled back."
+_UNGATED = (
+    "The control plane updates as soon as its owner sets a version, approved or not: an approval only pauses the "
+    "pools. Set each version after its step is approved."
+)
 
 
 def allowed_lag(control_plane: str | None) -> int:
@@ -17,9 +24,13 @@ def allowed_lag(control_plane: str | None) -> int:
     return 2 if has_extended_support(control_plane) else 1
 
 
-def rolling_pools(snapshot: Snapshot) -> list[Pool]:
-    """The worker pools that have something to gate."""
-    return [pool for pool in snapshot.workers if pool.object and pool.total]
+def _gated_pools(snapshot: Snapshot) -> list[Pool]:
+    """Return the worker pools to pause, with the empty ones, which a node can join at any time.
+
+    A single-node or compact cluster has none: its only worker pool is the default one, and is empty.
+    """
+    pools = worker_pools(snapshot)
+    return [] if [(pool.name, pool.total) for pool in pools] == [("worker", 0)] else pools
 
 
 def plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
@@ -28,22 +39,23 @@ def plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
         raise BadInput("This cluster's control plane is hosted. Connect its management cluster, and plan from there.")
     if request.release_pool:
         return _release(snapshot, request.release_pool)
-    pools = request.ordered(rolling_pools(snapshot))
+    pools = request.ordered(_gated_pools(snapshot))
     if request.target_version is None:
-        return _configuration_change(pools, facts)
+        return _configuration_change(snapshot, pools, facts)
     return _version_change(snapshot, facts, pools, request, versions.normalise(request.target_version))
 
 
 def _version_change(snapshot: Snapshot, facts: Facts, pools: list[Pool], request: PlanRequest, target: str) -> Plan:
     mode = request.mode or Mode.DRIVE
     hops = _hops(facts, named_versions(request))
-    images = given_images(request)
+    images = given_images(request, tags=False)
     masters = [pool for pool in snapshot.pools if pool.role is Role.CONTROL_PLANE]
-    if hops == [facts.desired_version] and facts.finished and all(pool.updated == pool.total for pool in masters):
-        hops = []
-        pools = [pool for pool in pools if pool.updated < pool.total]
-        if not pools:
+    arrived = facts.finished and not facts.migrating and all(pool.updated == pool.total for pool in masters)
+    if hops == [facts.desired_version] and arrived:
+        behind = [pool for pool in pools if is_outdated(pool, snapshot, facts)]
+        if not behind:
             raise BadInput(f"{snapshot.name} already runs {target} on every node. Choose a newer version.")
+        hops, pools = [], [pool for pool in pools if pool in behind or any(pause.ours for pause in pool.pauses)]
 
     steps: list[Step] = []
     at, channel = snapshot.control_plane.version or facts.desired_version, facts.channel
@@ -69,14 +81,20 @@ def _version_change(snapshot: Snapshot, facts: Facts, pools: list[Pool], request
                 from_version=at,
                 to_version=hop,
                 rolls=[pool.name for pool in masters],
-                irreversible="Once the cluster accepts this update, it cannot be paused or rolled back.",
+                irreversible=_NO_WAY_BACK if mode is Mode.DRIVE else f"{_NO_WAY_BACK} {_UNGATED}",
                 expected_pauses=[PauseKind.SPEC_PAUSED],
                 params={"image": images.get(hop, "")},
             )
         )
         at = hop
     steps += [_pool_step(pool, pool_versions[pool.name], target) for pool in pools]
-    return Plan(target_version=target, mode=mode, steps=steps, notes=_notes(facts, hops, pools, steps))
+    notes = _notes(facts, hops, pools, steps)
+    if snapshot.owner and mode is Mode.DRIVE and hops:
+        notes.append(
+            f"{snapshot.owner} declares the ClusterVersion, and may revert what Upgate sets. "
+            "If it sets the version, plan with `mode: gate`."
+        )
+    return Plan(target_version=target, mode=mode, steps=steps, notes=notes)
 
 
 def _hops(facts: Facts, hops: list[str]) -> list[str]:
@@ -125,13 +143,16 @@ def _notes(facts: Facts, hops: list[str], pools: list[Pool], steps: list[Step]) 
     if not hops or hops[0] in (facts.desired_version, facts.requested_version):
         notes.append("This plan adopts an update that is already under way. Pools that are not paused roll until held.")
     if not pools:
-        notes.append("No worker pool has nodes, so only the start can be gated.")
+        notes.append(
+            "No worker pool has nodes, so only the start can be gated. Pool worker is not paused: "
+            "a node that joins it during the update rolls without approval."
+        )
     elif len(hops) > 1 and sum(step.kind is StepKind.POOL for step in steps) == len(pools):
         notes.append(f"Workers stay paused through {some(hops[:-1])}, and roll once.")
     return notes
 
 
-def _configuration_change(pools: list[Pool], facts: Facts) -> Plan:
+def _configuration_change(snapshot: Snapshot, pools: list[Pool], facts: Facts) -> Plan:
     if not pools:
         raise BadInput(
             "No worker pool has nodes, and the control plane's pool may not be paused: nothing can be gated."
@@ -139,7 +160,7 @@ def _configuration_change(pools: list[Pool], facts: Facts) -> Plan:
     if not facts.finished or facts.requested_version:
         target = facts.requested_version or facts.desired_version
         raise BadInput(f"The cluster is moving to {target}. Plan for that version to adopt the update.")
-    behind = [pool for pool in pools if pool.updated < pool.total]
+    behind = [pool for pool in pools if is_outdated(pool, snapshot, facts)]
     if any(pool.in_flight or not pool.pauses for pool in behind):
         note = "This plan adopts a rollout that is already under way. Pools that are not paused roll until held."
         return Plan(target_version=None, steps=[_config_step(pool, wait=False) for pool in behind], notes=[note])

@@ -4,19 +4,16 @@ from msgspec.structs import replace
 
 from upgate import versions
 from upgate.kube.objects import reference
-from upgate.kube.writes import Target, Write
+from upgate.kube.writes import Write
 from upgate.plan import Mode, StepKind
-from upgate.platforms import pauses
-from upgate.platforms.ocp.objects import CLUSTER_VERSION
+from upgate.platforms.openshift import writes
+from upgate.platforms.openshift.activity import why_not_withdrawn
+from upgate.platforms.openshift.coverage import has_step, left_behind
 from upgate.platforms.openshift.facts import Facts
-from upgate.platforms.openshift.objects import POOLS
-from upgate.platforms.openshift.planning import rolling_pools
+from upgate.platforms.openshift.rolling import has_arrived, is_moving, is_outdated, started_by, worker_pools
 from upgate.script import Script, Situation
-from upgate.snapshot import Assessment, PauseKind, Phase, Role
+from upgate.snapshot import Assessment, Node, Phase, Pool, Role
 from upgate.words import count, one_line, some
-
-_VERSION = Target.of(CLUSTER_VERSION, "version")
-_MARK = pauses.mark(PauseKind.SPEC_PAUSED)
 
 
 def script(situation: Situation) -> Script:
@@ -26,164 +23,197 @@ def script(situation: Situation) -> Script:
     if step.kind is StepKind.POOL:
         return _pool(situation, facts)
     if "channel" in step.params:
-        return _channel(step.params["channel"], facts)
-    writes = [_pause(pool.name, facts) for pool in rolling_pools(situation.snapshot)]
+        return _channel(situation, facts)
+    start = [writes.pause(pool.name, facts) for pool in _pools_to_pause(situation)]
     return Script(
-        start=writes,
-        done=all(write.confirmed for write in writes),
+        start=start,
+        done=all(write.confirmed for write in start),
         waiting_for="The machine-config controller to confirm each pause.",
     )
 
 
-def _channel(channel: str, facts: Facts) -> Script:
-    applied = facts.channel == channel
-    write = Write(
-        key="channel",
-        summary=f"Set the update channel to {channel}",
-        target=_VERSION,
-        patch={"spec": {"channel": channel}},
-        expect={"/spec/channel": facts.channel},
-        applied=applied,
-        confirmed=applied and facts.acknowledged,
-    )
+def _pools_to_pause(situation: Situation) -> list[Pool]:
+    """Return the worker pools, without any empty one that no step would unpause again."""
+    return [pool for pool in worker_pools(situation.snapshot) if pool.total or has_step(pool, situation)]
+
+
+def _channel(situation: Situation, facts: Facts) -> Script:
+    """The operator lists a channel's updates at once, and moves its observedGeneration minutes later."""
+    channel = situation.step.params["channel"]
+    hops = (each.to_version for each in situation.later_steps if each.kind is StepKind.CONTROL_PLANE)
+    offer = facts.updates.get(next(hops, None) or "")
+    offered = offer is not None and (channel in offer.channels or not offer.channels)
+    write = writes.set_channel(channel, facts, seen=facts.acknowledged or offered)
     return Script(start=[write], done=write.confirmed, waiting_for="The cluster-version operator to see the channel.")
 
 
 def _control_plane(situation: Situation, facts: Facts) -> Script:
-    snapshot, target = situation.snapshot, situation.step.to_version or ""
-    plane = snapshot.control_plane
+    snapshot, step = situation.snapshot, situation.step
+    target, plane = step.to_version or "", snapshot.control_plane
     accepted, requested = facts.accepted(target), facts.requested_version == target
-    driving = situation.plan.mode is Mode.DRIVE
-    masters = [node for pool in snapshot.pools if pool.role is Role.CONTROL_PLANE for node in pool.nodes]
 
-    start = [_pause(pool.name, facts) for pool in rolling_pools(snapshot)]
-    if accepted:  # From here on each pool's pause belongs to its own step.
-        start = [replace(write, applied=True, confirmed=True) for write in start]
-    if driving:
-        start.append(_request(situation, facts, applied=accepted or requested, confirmed=accepted))
+    start = [_pause_ahead(pool, situation, facts) for pool in _pools_to_pause(situation)]
+    if situation.plan.mode == Mode.DRIVE:
+        start.append(writes.request(target, step.params.get("image", ""), facts))
 
-    if refusal := facts.refusal:
-        waiting_for = f"Requested, refused ({refusal.reason}): {one_line(refusal.message, 400)}"
-    elif accepted:
-        updating = [each.name for each in plane.components if each.phase is Phase.UPDATING]
-        waiting_for = f"Operators to update: {some(updating)}." if updating else "The control plane to converge."
-    else:
-        waiting_for = f"The cluster to accept {target}." if driving else f"Another system to request {target}."
+    unstoppable = _why_unstoppable(situation, facts)
+    stop = [] if unstoppable else [_withdraw(situation, facts)]
+    if accepted:  # A later step pauses its own pool under this step's hold. These pools have none.
+        unplanned = (pool for pool in worker_pools(snapshot) if not has_step(pool, situation))
+        stop += [writes.pause(pool.name, facts) for pool in unplanned if is_outdated(pool, snapshot, facts)]
 
-    if accepted:
-        hold_effect = "An accepted update cannot be stopped. A hold keeps every later step from starting."
-    elif driving:
-        hold_effect = (
-            "Until the cluster accepts the update, a hold withdraws the request. After that it runs to its end."
-        )
-    else:
-        hold_effect = "A hold cannot withdraw another system's request. It keeps every later step from starting."
-
+    converged = _control_plane_converged(situation, facts)
+    behind = " ".join(left_behind(situation).values()) if converged else ""
     return Script(
         start=start,
-        stop=[_withdraw(target, facts)] if driving and not accepted else [],
-        done=versions.at_least(facts.completed_version, target)
-        and bool(masters)
-        and all(versions.at_least(node.version, target) and not node.phase.in_flight for node in masters),
+        stop=stop,
+        done=converged and not behind,
         under_way=accepted or requested,
-        waiting_for=waiting_for,
+        waiting_for=behind or _control_plane_waits_for(situation, facts),
         updated=plane.updated if accepted else 0,
         total=plane.total,
-        stoppable=driving and not accepted,
-        hold_effect=hold_effect,
+        stoppable=not unstoppable,
+        hold_effect=f"{unstoppable} A hold keeps every later step from starting."
+        if unstoppable
+        else "Until the cluster accepts the update, a hold withdraws the request. After that it runs to its end.",
     )
 
 
-def _request(situation: Situation, facts: Facts, *, applied: bool, confirmed: bool) -> Write:
-    target, given = situation.step.to_version or "", situation.step.params.get("image")
-    offer = facts.updates.get(target)
-    # All four keys, or an earlier request's image or `force` would survive the merge.
-    update = {"architecture": "", "version": target, "image": given or (offer.image if offer else ""), "force": False}
-    return Write(
-        key="request",
-        summary=f"Request the update to {target}" + (f", from {given}" if given else ""),
-        target=_VERSION,
-        patch={"spec": {"desiredUpdate": update}},
-        expect={"/status/desired/version": facts.desired_version, "/spec/desiredUpdate/version": facts.spec_version},
-        applied=applied,
-        confirmed=confirmed,
-        waits=True,
-    )
+def _pause_ahead(pool: Pool, situation: Situation, facts: Facts) -> Write:
+    """Return the pause that goes ahead of a control-plane update. After acceptance it belongs to the pool's step.
+
+    An owner can set the version before the approval. Pools get their configs last, so a late pause still gates them.
+    """
+    write, target = writes.pause(pool.name, facts), situation.step.to_version
+    rendered = versions.at_least(facts.pool(pool.name).target_version, target)
+    still_in_time = situation.plan.mode == Mode.GATE and not rendered and has_step(pool, situation)
+    if facts.accepted(target) and not still_in_time:
+        return replace(write, applied=True, confirmed=True)
+    return write
 
 
-def _withdraw(target: str, facts: Facts) -> Write:
-    standing = facts.requested_version == target
-    by_image = standing and not facts.spec_version
-    ours = {"/spec/desiredUpdate/image": facts.spec_image} if by_image else {"/spec/desiredUpdate/version": target}
-    return Write(
-        key="withdraw",
-        summary=f"Withdraw the request for {target}",
-        target=_VERSION,
-        patch={"spec": {"desiredUpdate": None}},
-        expect=ours | {"/status/desired/version": facts.desired_version},
-        applied=not standing,
-        confirmed=not standing and facts.acknowledged,
-    )
+def _withdraw(situation: Situation, facts: Facts) -> Write:
+    never_requested = situation.started_at is None and not facts.withdrawing
+    seen = facts.acknowledged or facts.request_dropped or never_requested
+    return writes.withdraw(situation.step.to_version or "", facts, seen=seen)
+
+
+def _why_unstoppable(situation: Situation, facts: Facts) -> str:
+    target = situation.step.to_version
+    if facts.requested_version == target and (reason := why_not_withdrawn(situation.snapshot, facts)):
+        return f"A hold cannot withdraw this request: {reason}."
+    if facts.accepted(target):
+        return "An accepted update cannot be stopped."
+    if situation.plan.mode == Mode.GATE:
+        return "A hold cannot withdraw another system's request."
+    return ""
+
+
+def _control_plane_converged(situation: Situation, facts: Facts) -> bool:
+    target = situation.step.to_version
+    masters = [node for pool in situation.snapshot.pools if pool.role is Role.CONTROL_PLANE for node in pool.nodes]
+    if not masters or not versions.at_least(facts.completed_version, target):
+        return False
+    if target == facts.desired_version:  # A migration keeps the version, so only the configs tell.
+        return not facts.migrating and all(has_arrived(node, target) for node in masters)
+    return all(versions.at_least(node.version, target) and not is_moving(node, facts) for node in masters)
+
+
+def _control_plane_waits_for(situation: Situation, facts: Facts) -> str:
+    target = situation.step.to_version
+    if refusal := facts.refusal:
+        return f"Requested, refused ({refusal.reason}): {one_line(refusal.message, 400)}"
+    if facts.requested_version == target:
+        return f"The cluster to accept {target}."
+    if facts.accepted(target):
+        updating = [each.name for each in situation.snapshot.control_plane.components if each.phase is Phase.UPDATING]
+        return f"Operators to update: {some(updating)}." if updating else "The control plane to converge."
+    if situation.plan.mode == Mode.GATE:
+        return f"Another system to request {target}."
+    return f"The cluster to accept {target}."
 
 
 def _pool(situation: Situation, facts: Facts) -> Script:
-    pool, step = situation.pool, situation.step
-    state = facts.pool(pool.name)
-    target = step.to_version
-    arrived = [
-        node
-        for node in pool.nodes
-        if node.phase is Phase.UPDATED and (not target or versions.at_least(node.version, target))
-    ]
-    unchanged = "from_config" in step.params and step.params["from_config"] == pool.target_config
-    if unchanged or step.params.get("release"):  # With nothing to roll, lifting the pause is all there is to do.
-        settled = not state.paused and state.acknowledged and (situation.started_at is not None or not unchanged)
-    else:
-        settled = not any(pause.ours for pause in pool.pauses)
+    snapshot, pool, step = situation.snapshot, situation.pool, situation.step
+    arrived = [node for node in pool.nodes if has_arrived(node, step.to_version)]
+    outdated = is_outdated(pool, snapshot, facts)
+    moving = started_by(pool, snapshot, facts)
+    converged = len(arrived) == pool.total and not outdated and not moving
+    behind = " ".join(left_behind(situation).values()) if converged else ""
     # A pool can have several steps, and what it is doing now belongs to the first that it has not finished.
     earlier = [each for each in situation.plan.steps[: situation.position] if each.pool == pool.name]
-    mine = all(versions.at_least(pool.version, each.to_version) for each in earlier)
-    stuck = [node.name for node in pool.nodes if node.assessment is Assessment.DEGRADED]
-    moving = [f"{node.name} ({node.phase})" for node in pool.in_flight]
+    mine = not pool.total or all(versions.at_least(pool.version, each.to_version) for each in earlier)
 
+    pause = [writes.pause(pool.name, facts)] if pool.role is Role.WORKER else []
+    # In gate mode the owner can set the next version at any time, so the pause must not wait for the next approval.
+    hop_follows = any(each.kind is StepKind.CONTROL_PLANE for each in situation.later_steps)
     return Script(
-        start=[
-            Write(
-                key="unpause",
-                summary=f"Unpause pool {pool.name}, which rolls its nodes to {target or pool.target_config}",
-                target=Target.of(POOLS, pool.name),
-                patch={"metadata": {"annotations": {_MARK: None}}, "spec": {"paused": False}},
-                expect={"/spec/paused": True, "/spec/configuration/name": pool.target_config},
-                applied=not state.paused,
-                confirmed=not state.paused and state.acknowledged,
-            )
-        ],
-        stop=[_pause(pool.name, facts)] if pool.role is Role.WORKER else [],
-        done=len(arrived) == pool.total and settled,
-        under_way=mine and not state.paused and pool.updated < pool.total,
-        in_flight=[reference("Node", node.name) for node in pool.in_flight] if mine else [],
-        waiting_for=f"Degraded nodes: {some(stuck)}."
-        if stuck
-        else f"Nodes to finish: {some(moving)}."
-        if moving
-        else f"{count(pool.total - len(arrived), 'node')} to start.",
-        updated=0 if unchanged else len(arrived),
+        start=[writes.unpause(pool, step.to_version, facts, _pool_binds(situation, facts))],
+        stop=pause,
+        cleanup=pause if hop_follows and situation.plan.mode == Mode.GATE else [],
+        done=converged and not behind and _pause_is_lifted(situation, facts),
+        under_way=mine and outdated and not facts.pool(pool.name).paused,
+        in_flight=[reference("Node", node.name) for node in moving] if mine else [],
+        waiting_for=behind or _pool_waits_for(pool, facts, moving, pool.total - len(arrived)),
+        updated=0 if _awaits_config(situation) else len(arrived),
         total=pool.total,
-        stoppable=pool.role is Role.WORKER,
-        hold_effect="A hold pauses the pool: no further node starts. A node that has started drains and reboots."
-        if pool.role is Role.WORKER
-        else "This pool may not be paused, so a hold cannot stop it.",
+        stoppable=bool(pause),
+        hold_effect=_pool_hold_effect(pool),
     )
 
 
-def _pause(name: str, facts: Facts) -> Write:
-    state = facts.pool(name)
-    return Write(
-        key=f"pause:{name}",
-        summary=f"Pause pool {name}",
-        target=Target.of(POOLS, name),
-        patch={"metadata": {"annotations": {_MARK: "true"}}, "spec": {"paused": True}},
-        expect={"/spec/paused": False},
-        applied=state.paused,
-        confirmed=state.paused and state.acknowledged,
-    )
+def _has_its_old_config(situation: Situation) -> bool:
+    """Whether the pool of a config step has the config that it had when the step was planned."""
+    params = situation.step.params
+    return "from_config" in params and params["from_config"] == situation.pool.target_config
+
+
+def _awaits_config(situation: Situation) -> bool:
+    pool = situation.pool
+    return _has_its_old_config(situation) and situation.started_at is None and pool.updated == pool.total
+
+
+def _pause_is_lifted(situation: Situation, facts: Facts) -> bool:
+    state = facts.pool(situation.pool.name)
+    lifted = not state.paused and state.acknowledged
+    if _has_its_old_config(situation):  # With nothing to roll, lifting the pause is all there is to do.
+        return lifted and situation.started_at is not None
+    if situation.step.params.get("release"):
+        return lifted
+    return not any(pause.ours for pause in situation.pool.pauses)
+
+
+def _pool_binds(situation: Situation, facts: Facts) -> dict[str, str]:
+    """Return what the pool's nodes are heading for, without what has yet to be rendered or built for the step."""
+    pool, target = situation.pool, situation.step.to_version
+    state = facts.pool(pool.name)
+    binds = {"version": versions.highest([target, facts.desired_version])}
+    rendered = versions.at_least(state.target_version, target) if target else not _awaits_config(situation)
+    if rendered and state.layer:
+        binds |= {"config": f"{pool.target_config} (layered)", "build": state.layer.build, "image": state.layer.image}
+    elif rendered:
+        binds |= {"config": pool.target_config}
+    return {name: value for name, value in binds.items() if value}
+
+
+def _pool_waits_for(pool: Pool, facts: Facts, moving: list[Node], to_start: int) -> str:
+    layer = facts.pool(pool.name).layer
+    if stuck := [node.name for node in pool.nodes if node.assessment is Assessment.DEGRADED]:
+        return f"Degraded nodes: {some(stuck)}."
+    if moving:
+        return f"Nodes to finish: {some(f'{node.name} ({node.phase})' for node in moving)}."
+    if layer and not layer.image:
+        return f"The OS image of pool {pool.name} to be built."
+    if to_start:
+        return f"{count(to_start, 'node')} to start."
+    return f"The machine-config controller to report pool {pool.name} as updated."
+
+
+def _pool_hold_effect(pool: Pool) -> str:
+    if pool.role is not Role.WORKER:
+        return "This pool may not be paused, so a hold cannot stop it."
+    effect = "A hold pauses the pool: no further node starts. A node that has started drains and reboots."
+    if theirs := next((pause for pause in pool.pauses if not pause.ours), None):
+        who = theirs.by or "someone else"
+        return f"{effect} The present pause was set by {who}. If it is lifted, a node can start before Upgate's lands."
+    return effect

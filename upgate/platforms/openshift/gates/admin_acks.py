@@ -1,8 +1,13 @@
+import re
+
 from upgate.gate import Verdict, failed, gate, passed
 from upgate.platforms.openshift.facts import Facts
 from upgate.platforms.openshift.objects import ADMIN_ACKS, ADMIN_GATES
 from upgate.script import Situation
 from upgate.words import one_line
+
+_KEY = re.compile(r"[\w.-]+", re.ASCII)
+"""What a ConfigMap allows in a key, none of which a shell interprets."""
 
 
 @gate("admin-acks")
@@ -13,7 +18,7 @@ def admin_acks(situation: Situation) -> Verdict | None:
     situation.snapshot.require(ADMIN_GATES.title, ADMIN_ACKS.title)
     if not facts.missing_acks:
         return passed("No administrator's acknowledgement is outstanding.")
-    data = ",".join(f'"{key}":"true"' for key in facts.missing_acks if key.replace("-", "").replace(".", "").isalnum())
+    data = ",".join(f'"{key}":"true"' for key in facts.missing_acks if _KEY.fullmatch(key))
     return failed(
         " ".join(f"{key}: {one_line(text, 600)}" for key, text in facts.missing_acks.items()),
         [ADMIN_ACKS.title],

@@ -1,4 +1,4 @@
-from upgate.gate import Verdict, failed, gate, passed, unknown
+from upgate.gate import Verdict, failed, gate, passed, unknown, warned
 from upgate.platforms.openshift.facts import CLUSTER_VERSION_OBJECT, Facts
 from upgate.script import Situation
 
@@ -11,6 +11,9 @@ def channel(situation: Situation) -> Verdict | None:
     facts = situation.snapshot.section(Facts)
     if wanted in facts.channels:
         return passed(f"{facts.desired_version} is in {wanted}.")
+    if not facts.channels and facts.lacks_channel:
+        message = f"Without a valid channel, the cluster cannot tell whether {facts.desired_version} is in {wanted}."
+        return warned(message, [CLUSTER_VERSION_OBJECT], causes=["no-channel"])
     if not facts.channels:
         return unknown(
             f"The cluster does not say which channels hold {facts.desired_version}.",
@@ -20,5 +23,5 @@ def channel(situation: Situation) -> Verdict | None:
     return failed(
         f"{facts.desired_version} is not in {wanted}. It is in: {', '.join(facts.channels)}.",
         [CLUSTER_VERSION_OBJECT],
-        remedy="Take a later patch release first, or plan with one of those channels.",
+        remedy="Take a later patch release first, or plan with one of those channels in `options.channel`.",
     )

@@ -1,73 +1,131 @@
 from collections.abc import Iterator
+from datetime import timedelta
 
 from upgate import versions
 from upgate.gate import Verdict, failed, gate, outdated, passed, unknown, warned, worst
+from upgate.kube.objects import Condition, reference
 from upgate.plan import StepKind
 from upgate.platforms.openshift.facts import CLUSTER_VERSION_OBJECT, Facts
+from upgate.platforms.openshift.gates.operators import CONFIG_OPERATOR, lifts_required_pause
+from upgate.platforms.openshift.objects import ADMIN_ACKS, ADMIN_GATES, OPERATORS
 from upgate.script import Situation
 from upgate.words import one_line
 
 _OBJECTS = [CLUSTER_VERSION_OBJECT]
+_USUAL_LAG = timedelta(minutes=10)
+"""The operator moves its observedGeneration only when it next applies the release, some minutes after a change."""
+_OVERRIDES_ALLOW_PATCHES_FROM = (4, 22)
+_MEND_FIRST = "Mend what it names before changing the minor version."
+_REASONS_WITH_A_SOURCE = (
+    "AdminAckRequired",
+    "ClusterOperatorsNotUpgradeable",
+    "ClusterVersionOverridesSet",
+    "MultipleReasons",
+    "UpdateInProgress",
+)
 
 
 @gate("cluster-version")
 def cluster_version(situation: Situation) -> Verdict:
     facts, step = situation.snapshot.section(Facts), situation.step
-    verdicts = list(_health(facts))
-    if not (facts.acknowledged or situation.started_at):  # It only warns, as clusters in good health show this lag too.
+    verdicts = list(_health(facts, situation))
+    own_write = facts.written_at is not None and situation.now - facts.written_at < _USUAL_LAG
+    if not (facts.acknowledged or situation.started_at or own_write):
         lag = outdated(CLUSTER_VERSION_OBJECT, "the cluster-version operator")
+        # It only warns, as clusters in good health show this lag too.
         verdicts.append(warned(lag.message, lag.objects, remedy=lag.remedy, causes=lag.causes))
     if step.kind is StepKind.CONTROL_PLANE and not facts.accepted(step.to_version):
         verdicts += _readiness(facts, step.to_version)
+        if facts.is_minor_update(step.to_version):
+            verdicts += _upgradeable(facts, situation)
     return worst(verdicts) or passed("ClusterVersion reports no fault.")
 
 
-def _health(facts: Facts) -> Iterator[Verdict]:
-    match facts.status("Failing"):
-        case None:
-            yield unknown(
-                "ClusterVersion has no Failing condition.", _OBJECTS, remedy="Check the cluster-version operator."
-            )
-        case "True":
-            yield _fault(facts, "Failing", "Mend what it names.")
-        case "Unknown":
-            slow = facts.condition("Failing")
-            yield warned(
-                f"Failing=Unknown: {one_line(slow.message if slow else '')}", _OBJECTS, causes=["Failing=Unknown"]
-            )
-    if facts.status("Invalid") == "True":
-        yield _fault(facts, "Invalid", "Correct the ClusterVersion's spec.")
+def _health(facts: Facts, situation: Situation) -> Iterator[Verdict]:
+    failing, invalid = facts.condition("Failing"), facts.condition("Invalid")
+    if failing is None:
+        remedy = "Check the cluster-version operator."
+        yield unknown("ClusterVersion has no Failing condition.", _OBJECTS, remedy=remedy)
+    elif failing.status == "Unknown":
+        yield warned(f"Failing=Unknown: {one_line(failing.message)}", _OBJECTS, causes=["Failing=Unknown"])
+    elif failing.status == "True" and _is_cured_by_step(failing, situation):
+        yield warned(f"{_quote(failing)}. Lifting this pause cures that.", _OBJECTS, causes=["required-pool-paused"])
+    elif failing.status == "True":
+        yield _fault(failing, "Mend what it names.")
+    if invalid and invalid.status == "True":
+        yield _fault(invalid, "Correct the ClusterVersion's spec.")
+
+
+def _is_cured_by_step(failing: Condition, situation: Situation) -> bool:
+    return lifts_required_pause(situation) and f"operator {CONFIG_OPERATOR} is degraded" in failing.message
 
 
 def _readiness(facts: Facts, target: str | None) -> Iterator[Verdict]:
-    if facts.overrides:
-        yield failed(
-            f"Unmanaged overrides prevent updates: {', '.join(facts.overrides)}.",
-            facts.overrides,
-            remedy="Remove them from the ClusterVersion's spec.overrides.",
-        )
-    if facts.status("Upgradeable") == "False" and facts.is_minor_update(target):
-        yield _fault(facts, "Upgradeable", "Mend what it names before changing the minor version.")
+    running = versions.parse(facts.desired_version).series
+    is_patch = versions.parse(target).series == running
+    overrides = ", ".join(facts.overrides)
+    if overrides and is_patch and running >= _OVERRIDES_ALLOW_PATCHES_FROM:
+        yield warned(f"The update leaves these unmanaged overrides as they are: {overrides}.", facts.overrides)
+    elif overrides:
+        remedy = "Remove them from the ClusterVersion's spec.overrides."
+        yield failed(f"Unmanaged overrides prevent updates: {overrides}.", facts.overrides, remedy=remedy)
     if facts.requested_version not in (None, target):
-        yield warned(
-            f"This replaces a standing request for {facts.requested_version}.", _OBJECTS, causes=["standing-request"]
-        )
-    if not facts.finished:
-        unfinished = (
-            f"The update to {facts.desired_version} has not finished (Progressing={facts.status('Progressing')})"
-        )
-        if versions.parse(target).series == versions.parse(facts.desired_version).series:
-            yield warned(f"{unfinished}, and this one replaces it.", _OBJECTS, causes=["Progressing"])
-        else:
-            yield failed(f"{unfinished}.", _OBJECTS, remedy="Let it finish first.", causes=["Progressing"])
+        message = f"This replaces a standing request for {facts.requested_version}."
+        yield warned(message, _OBJECTS, causes=["standing-request"])
+    if facts.finished:
+        return
+    unfinished = f"The update to {facts.desired_version} has not finished (Progressing={facts.status('Progressing')})"
+    if is_patch:
+        yield warned(f"{unfinished}, and this one replaces it.", _OBJECTS, causes=["Progressing"])
+    else:
+        yield failed(f"{unfinished}.", _OBJECTS, remedy="Let it finish first.", causes=["Progressing"])
 
 
-def _fault(facts: Facts, type_: str, remedy: str) -> Verdict:
-    condition = facts.condition(type_)
-    assert condition
-    return failed(
-        f"{type_}={condition.status} ({condition.reason}): {one_line(condition.message, 600)}",
-        _OBJECTS,
-        remedy=remedy,
-        causes=[f"{type_}:{condition.reason}"],
-    )
+def _upgradeable(facts: Facts, situation: Situation) -> Iterator[Verdict]:
+    """Judge each operator's Upgradeable, and then ClusterVersion's copy, which can be two minutes old."""
+    gaps, summary = situation.snapshot.gaps, facts.condition("Upgradeable")
+    if summary and (summary.status != "False" or _awaits_operator_step(summary, situation)):
+        summary = None
+    if OPERATORS.title in gaps:
+        yield unknown(f"The operators' own Upgradeable cannot be checked. {gaps[OPERATORS.title]}")
+    copied = []
+    for name, condition in sorted(facts.not_upgradeable.items()):
+        if _awaits_operator_step(condition, situation):
+            continue
+        cause = f"Upgradeable:{name}:{condition.reason}"
+        if summary and f"operator {name} " in one_line(summary.message, 600):
+            copied.append(cause)
+            continue
+        message = f"Operator {name} has {_quote(condition)}"
+        yield failed(message, [reference(OPERATORS.kind, name)], remedy=_MEND_FIRST, causes=[cause])
+    if summary and _has_cleared(summary, facts, gaps):
+        message = f"ClusterVersion still has {_quote(summary).rstrip('.')}. Upgate no longer sees that cause."
+        remedy = "Wait: the cluster-version operator checks again within two minutes."
+        yield unknown(message, _OBJECTS, remedy=remedy, causes=[f"Upgradeable:{summary.reason}"])
+    elif summary:
+        yield _fault(summary, _MEND_FIRST, *copied)
+
+
+def _awaits_operator_step(condition: Condition, situation: Situation) -> bool:
+    """Whether OLM alone objects, and an earlier step updates an operator. `max-openshift-version` judges that."""
+    updates_operator = any(step.kind is StepKind.OPERATOR for step in situation.assumed_done)
+    return updates_operator and condition.reason.endswith("IncompatibleOperatorsInstalled")
+
+
+def _has_cleared(summary: Condition, facts: Facts, gaps: dict[str, str]) -> bool:
+    """Whether ClusterVersion's Upgradeable=False comes from sources that Upgate reads, and that are now in order."""
+    if gaps.keys() & {OPERATORS.title, ADMIN_GATES.title, ADMIN_ACKS.title}:
+        return False
+    if facts.not_upgradeable or facts.overrides or facts.missing_acks or not facts.finished:
+        return False
+    if "ResourceDeletesInProgress" in summary.message:
+        return False
+    return summary.reason in _REASONS_WITH_A_SOURCE or summary.message.startswith("Cluster operator ")
+
+
+def _quote(condition: Condition) -> str:
+    return f"{condition.type}={condition.status} ({condition.reason}): {one_line(condition.message, 600)}"
+
+
+def _fault(condition: Condition, remedy: str, *causes: str) -> Verdict:
+    return failed(_quote(condition), _OBJECTS, remedy=remedy, causes=[f"{condition.type}:{condition.reason}", *causes])

@@ -1,24 +1,22 @@
 from upgate import versions
-from upgate.gate import Verdict, failed, gate, passed, unknown
-from upgate.platforms.openshift.facts import Facts
+from upgate.gate import Verdict, failed, gate, passed, unknown, warned
+from upgate.platforms.openshift.facts import Facts, PoolFacts
+from upgate.platforms.openshift.objects import OS_BUILDS, OS_CONFIGS
 from upgate.script import Situation
-from upgate.words import count
+from upgate.snapshot import Pool
+from upgate.words import count, one_line
 
 
 @gate("config-rendered")
 def config_rendered(situation: Situation) -> Verdict:
-    """Unpausing before the new config exists shows no effect, and lets that config roll later with no approval."""
+    """Check that what the pool would roll to exists, since what comes after the unpause rolls with no approval."""
     pool, step = situation.pool, situation.step
     facts = situation.snapshot.section(Facts)
-    rendered_for = facts.pool(pool.name).target_version
+    state = facts.pool(pool.name)
+    rendered_for = state.target_version
     if not pool.target_config or not rendered_for:
-        return unknown(f"The rendered config of pool {pool.name} cannot be found.", [pool.object])
-    if step.params.get("from_config") == pool.target_config:
-        return failed(
-            f"Pool {pool.name} has no new config yet.",
-            [pool.object],
-            remedy="Apply your MachineConfig now. If it is not for this pool, waive this gate to lift the pause.",
-        )
+        remedy = "Check that the machine-config controller is running, and that the pool selects a MachineConfig."
+        return unknown(f"The rendered config of pool {pool.name} cannot be found.", [pool.object], remedy=remedy)
     wanted = step.to_version or facts.desired_version
     if not versions.at_least(rendered_for, wanted):
         return failed(
@@ -30,7 +28,46 @@ def config_rendered(situation: Situation) -> Verdict:
         return failed(
             f"Pool {pool.name} would roll to {rendered_for}, and not to {step.to_version} as planned.",
             [pool.object],
-            remedy=f"Plan for {rendered_for} instead.",
+            remedy=f"Supersede this plan with one for {rendered_for}.",
             causes=[rendered_for],
         )
-    return passed(f"{count(pool.total - pool.updated, 'node')} to roll to {pool.target_config} ({rendered_for}).")
+    if verdict := _of_the_image(pool, state, situation):
+        return verdict
+
+    to_roll = count(pool.total - pool.updated, "node")
+    image = f" and the image {state.layer.image}" if state.layer else ""
+    has_old_config = step.params.get("from_config") == pool.target_config
+    if has_old_config and pool.updated < pool.total and not state.layer:
+        message = f"Pool {pool.name} is back on its earlier config: {to_roll} to roll back to {pool.target_config}."
+        return warned(message, [pool.object], causes=["rollback"])
+    if has_old_config and pool.updated == pool.total and (state.paused or not situation.started_at):
+        return failed(
+            f"Pool {pool.name} has no new config yet.",
+            [pool.object],
+            remedy="Apply your MachineConfig now. If it is not for this pool, waive this gate to lift the pause.",
+        )
+    return passed(f"{to_roll} to roll to {pool.target_config} ({rendered_for}){image}.")
+
+
+def _of_the_image(pool: Pool, state: PoolFacts, situation: Situation) -> Verdict | None:
+    """Say what keeps the OS image of a layered pool from being known, if anything does."""
+    gaps, layer, objects = situation.snapshot.gaps, state.layer, [pool.object]
+    if state.layer_unknown or (layer and OS_BUILDS.title in gaps):
+        why = gaps.get(OS_CONFIGS.title) or gaps.get(OS_BUILDS.title) or "No MachineOSConfig was found."
+        return unknown(
+            f"Pool {pool.name} has a layered OS image, and which one it rolls to cannot be told. {why}",
+            objects,
+            remedy="Let Upgate read MachineOSConfigs and MachineOSBuilds: apply the output of `upgate rbac` again.",
+            causes=["image-unread"],
+        )
+    if layer is None or layer.image:
+        return None
+    if layer.failure:
+        return failed(
+            f"MachineOSBuild {layer.build} of pool {pool.name} did not succeed: {one_line(layer.failure, 400)}",
+            objects,
+            remedy="Mend the pool's MachineOSConfig or its MachineConfigs, which starts a new build.",
+            causes=["build-failed"],
+        )
+    message = f"The OS image of pool {pool.name} has not been built for {pool.target_config}."
+    return unknown(message, objects, remedy="Wait for the build.", causes=["building"])

@@ -2,11 +2,18 @@ from collections.abc import Iterator
 
 from upgate.gate import Verdict, failed, gate, outdated, passed, unknown, warned, worst
 from upgate.plan import StepKind
+from upgate.platforms.openshift.coverage import left_behind
 from upgate.platforms.openshift.facts import Facts
 from upgate.platforms.openshift.objects import POOLS
+from upgate.platforms.openshift.rolling import is_moving
 from upgate.script import Situation
 from upgate.snapshot import Pool, Role
 from upgate.words import count, one_line
+
+_MEND = "Mend the nodes or the MachineConfig that it names."
+_MEND_PAUSED = (
+    f"{_MEND} A paused pool gives no node the mended config: waive this gate and `nodes` to let the pool's step do so."
+)
 
 
 @gate("pools")
@@ -23,6 +30,8 @@ def pools(situation: Situation) -> Verdict:
         for finding in snapshot.findings
         if finding.id == "node-in-two-pools"
     ]
+    if situation.step.kind is StepKind.POOL:
+        verdicts += [warned(why, causes=[f"left-behind:{name}"]) for name, why in left_behind(situation).items()]
     return worst(verdicts) or passed(f"No fault in {count(len(managed), 'pool')}.")
 
 
@@ -35,18 +44,20 @@ def _check(pool: Pool, facts: Facts, situation: Situation) -> Iterator[Verdict]:
         yield outdated(pool.object, "the machine-config controller")
     if degraded := facts.pool(pool.name).degraded:
         message = f"Pool {pool.name} is degraded: {one_line(degraded, 400)}"
-        yield failed(message, objects, remedy="Mend the nodes or the MachineConfig that it names.", causes=["degraded"])
+        yield failed(message, objects, remedy=_MEND_PAUSED if pool.pauses else _MEND, causes=["degraded"])
     if pool.role is Role.CONTROL_PLANE and pool.pauses and step.pool != pool.name:
         message = f"Pool {pool.name} is paused, which degrades machine-config and keeps any upgrade from finishing."
         yield failed(message, objects, remedy="Lift that pause.", causes=["required-pool-paused"])
-    if step.kind is not StepKind.CONTROL_PLANE or facts.accepted(step.to_version):
-        return
+    if step.kind is StepKind.CONTROL_PLANE and not facts.accepted(step.to_version):
+        yield from _before_the_control_plane(pool, facts, situation)
 
-    if facts.finished and pool.in_flight:
+
+def _before_the_control_plane(pool: Pool, facts: Facts, situation: Situation) -> Iterator[Verdict]:
+    objects = [pool.object]
+    if facts.finished and any(is_moving(node, facts) for node in pool.nodes):
         message = f"Pool {pool.name} is in the middle of a rollout."
-        yield failed(
-            message, objects, remedy="Let it finish, or hold it, before the control plane moves.", causes=["rolling"]
-        )
+        remedy = "Let it finish, or pause the pool and let the nodes in flight finish."
+        yield failed(message, objects, remedy=remedy, causes=["rolling"])
     if pool.role is Role.WORKER and pool.total and all(later.pool != pool.name for later in situation.later_steps):
         yield failed(
             f"Pool {pool.name} has no step in this plan.", objects, remedy="Amend the plan.", causes=["unplanned"]

@@ -1,10 +1,15 @@
-from upgate.gate import Verdict, gate, unknown, warned
+from msgspec.structs import replace
+
+from upgate.gate import Verdict, failed, gate, unknown, warned
+from upgate.platforms.ocp.releases import channel_reaching
+from upgate.platforms.ocp.route import NEEDS_DIGEST
 from upgate.platforms.ocp.verdicts import on_offer
 from upgate.platforms.openshift.facts import CLUSTER_VERSION_OBJECT, Facts
 from upgate.script import Situation
 from upgate.words import one_line
 
 _OBJECTS = [CLUSTER_VERSION_OBJECT]
+_WAIVE = "The plan gives this release's image: once you have checked that it is a supported update, waive this gate."
 
 
 @gate("target-offered")
@@ -12,14 +17,51 @@ def target_offered(situation: Situation) -> Verdict | None:
     facts, target = situation.snapshot.section(Facts), situation.step.to_version or ""
     if facts.accepted(target):
         return None
-    update, retrieved = facts.updates.get(target), facts.condition("RetrievedUpdates")
-    outdated = ""
-    if not retrieved or retrieved.status != "True":
-        why = f" ({retrieved.reason}: {one_line(retrieved.message)})" if retrieved else ""
-        outdated = f"The cluster has not retrieved updates{why}."
+    image = situation.step.params.get("image")
+    if image and "@" not in image:
+        remedy = f"Supersede this plan. {NEEDS_DIGEST}"
+        return failed(f"The image for {target} is given by tag.", _OBJECTS, remedy=remedy, causes=["tag"])
 
-    if update is None and outdated:
-        return unknown(outdated, _OBJECTS, remedy="Set a channel, and check that its update service can be reached.")
-    if update and update.recommended and outdated:
+    update, outdated = facts.updates.get(target), _why_outdated(facts)
+    if update is None:
+        return _not_listed(situation, facts, outdated)
+    if not facts.acknowledged and update.channels and facts.channel not in update.channels:
+        return unknown(
+            f"{target} is offered by an earlier channel, and {facts.channel or '(none)'} has yet to be read.",
+            _OBJECTS,
+            remedy="If this lasts, check that the cluster-version operator is running.",
+        )
+    if update.recommended and outdated:
         return warned(f"{target} was offered, but the list may be out of date. {outdated}", _OBJECTS)
     return on_offer(target, facts.updates, facts.channel, CLUSTER_VERSION_OBJECT)
+
+
+def _why_outdated(facts: Facts) -> str:
+    retrieved = facts.condition("RetrievedUpdates")
+    if retrieved is None:
+        return "The cluster has not retrieved updates."
+    if retrieved.status != "True":
+        return f"The cluster has not retrieved updates ({retrieved.reason}: {one_line(retrieved.message)})."
+    return ""
+
+
+def _not_listed(situation: Situation, facts: Facts, outdated: str) -> Verdict:
+    target, has_image = situation.step.to_version or "", bool(situation.step.params.get("image"))
+    coming = next((each.params["channel"] for each in situation.assumed_done if "channel" in each.params), None)
+    if coming and (not outdated or facts.lacks_channel):
+        return warned(
+            f"Whether {coming} offers {target} is not known yet: the cluster lists only the updates of its present "
+            "channel. The step is checked once the channel has changed.",
+            _OBJECTS,
+            causes=["channel-to-change"],
+        )
+    if outdated:
+        remedy = _WAIVE if has_image else "Set a channel, and check that its update service can be reached."
+        return unknown(outdated, _OBJECTS, remedy=remedy)
+
+    verdict = on_offer(target, facts.updates, facts.channel, CLUSTER_VERSION_OBJECT)
+    if has_image:
+        return replace(verdict, remedy=_WAIVE)
+    if (reaching := channel_reaching(target, facts.channel)) != facts.channel:
+        return replace(verdict, remedy=f"Change the channel to {reaching}.")
+    return verdict

@@ -1,0 +1,124 @@
+"""What the ClusterVersion says: what the cluster runs, what is requested, and what its operator has seen."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from upgate.kube.objects import find_condition, reference
+from upgate.kube.writes import FIELD_MANAGER
+from upgate.platforms.ocp.objects import ClusterVersion
+from upgate.platforms.ocp.updates import Update, updates_in
+from upgate.platforms.openshift.facts import Facts
+
+REPLACED_UPDATE = "upgate.io/replaced-update"
+"""The annotation in which a request keeps the values that it overwrites, for a withdrawal to put back."""
+
+_ARCHITECTURE = re.compile(r'architecture="([^"]+)"')
+
+
+def version_facts(cluster: ClusterVersion, earlier: Facts | None) -> Facts:
+    """Return the facts of a ClusterVersion. `earlier` has those of the last look, if there was one."""
+    spec, status = cluster.spec, cluster.status
+    updates, asked = updates_in(status), spec.desired_update or {}
+    version, image = str(asked.get("version") or ""), str(asked.get("image") or "")
+    requesters = cluster.metadata.managers_of("spec", "desiredUpdate", "version")
+    facts = Facts(
+        channel=spec.channel,
+        channels=status.desired.channels or [],
+        completed_version=status.completed_version,
+        desired_version=status.desired.version,
+        desired_image=status.desired.image,
+        finished=status.finished,
+        spec_version=version,
+        spec_image=image,
+        spec_update=asked,
+        replaced_update=_replaced_update(cluster),
+        requested_version=_requested(cluster, version, image, updates),
+        requested_by_upgate=[each.manager for each in requesters] == [FIELD_MANAGER],
+        generation=cluster.metadata.generation,
+        acknowledged=status.observed_generation >= cluster.metadata.generation,
+        written_at=_written_at(cluster),
+        conditions=status.conditions or [],
+        overrides=[reference(each.kind, each.name, each.namespace) for each in spec.overrides or () if each.unmanaged],
+        updates=updates,
+    )
+    facts.release_accepted_generation = _release_accepted_generation(facts, earlier)
+    facts.request_dropped = _request_dropped(facts)
+    facts.withdrawing = _withdrawing(facts, earlier)
+    return facts
+
+
+def _requested(cluster: ClusterVersion, version: str, image: str, updates: dict[str, Update]) -> str | None:
+    """Return the version that the spec asks for and the cluster has not accepted, or else the image."""
+    desired = cluster.status.desired
+    if version and version != desired.version:
+        return version
+    if image and desired.image and image != desired.image:
+        return version or next((offered for offered, each in updates.items() if each.image == image), image)
+    return desired.version if _awaits_multi_architecture(cluster) else None
+
+
+def _awaits_multi_architecture(cluster: ClusterVersion) -> bool:
+    asked, status = cluster.spec.desired_update or {}, cluster.status
+    if asked.get("architecture") != "Multi" or status.desired.architecture == "Multi":
+        return False
+    accepted = find_condition(status.conditions, "ReleaseAccepted")
+    if accepted is None:
+        return False
+    if accepted.status == "False":
+        return True
+    loaded = _ARCHITECTURE.search(accepted.message)  # Older releases name their architecture only here.
+    return loaded is not None and loaded[1].lower() != "multi"
+
+
+def _replaced_update(cluster: ClusterVersion) -> dict[str, Any] | None:
+    if REPLACED_UPDATE not in cluster.metadata.annotations:
+        return None
+    try:
+        return msgspec.json.decode(cluster.metadata.annotations[REPLACED_UPDATE], type=dict[str, Any])
+    except msgspec.DecodeError:
+        return {}
+
+
+def _written_at(cluster: ClusterVersion) -> datetime | None:
+    entries = cluster.metadata.managed_fields
+    ours = max((each.time for each in entries if each.manager == FIELD_MANAGER and each.time), default=None)
+    if ours is None or any(each.time and each.time > ours for each in cluster.metadata.managers_of("spec")):
+        return None
+    return ours
+
+
+def _release_accepted_generation(facts: Facts, earlier: Facts | None) -> int:
+    now, before = facts.condition("ReleaseAccepted"), earlier.condition("ReleaseAccepted") if earlier else None
+    if not (earlier and now and before):
+        return facts.generation
+    unchanged = (now.status, now.last_transition_time) == (before.status, before.last_transition_time)
+    return (earlier.release_accepted_generation if unchanged else 0) or facts.generation
+
+
+def _request_dropped(facts: Facts) -> bool:
+    """Whether the operator is known to have no request in hand.
+
+    Its observedGeneration can follow minutes late. After a refusal there is an earlier sign: ReleaseAccepted turns
+    True for the running release. During a download that condition stays True from before, and shows nothing.
+    """
+    if facts.requested_version:
+        return False
+    if facts.acknowledged:
+        return True
+    accepted = facts.condition("ReleaseAccepted")
+    if not (accepted and accepted.status == "True" and f'image="{facts.desired_image}"' in accepted.message):
+        return False
+    if not (accepted.last_transition_time and facts.written_at):
+        return False
+    return accepted.last_transition_time >= facts.written_at and facts.release_accepted_generation == facts.generation
+
+
+def _withdrawing(facts: Facts, earlier: Facts | None) -> str | None:
+    if earlier is None or facts.requested_version or facts.request_dropped:
+        return None
+    if (earlier.desired_version, earlier.finished) != (facts.desired_version, facts.finished):  # It was accepted.
+        return None
+    return earlier.requested_version or earlier.withdrawing
