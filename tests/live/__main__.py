@@ -41,6 +41,7 @@ def _json_object(context, parameter, text):
 @click.option("--via", multiple=True, metavar="VERSION", help="A version on the way. It repeats.")
 @click.option("--plan", default="{}", callback=_json_object, metavar="JSON", help="More fields for each plan.")
 @click.option("--mode", type=click.Choice(["drive", "gate"]), default="drive", help="In gate mode the suite plays Git.")
+@click.option("--eager-owner", is_flag=True, help="Git declares each hop as soon as the last is reported.")
 @click.option("--adopt", is_flag=True, help="Start the upgrade behind Upgate's back, and have it adopted.")
 @click.option("--workload-kubeconfig", default="", metavar="FILE", help="In place of the Cluster's kubeconfig Secret.")
 @click.option("--holds", type=click.IntRange(min=0), default=Settings.holds, help="How many holds must be tried.")

@@ -13,6 +13,7 @@ class Settings:
     via: tuple = ()
     plan: dict = field(default_factory=dict)
     mode: str = "drive"
+    eager_owner: bool = False
     adopt: bool = False
     workload_kubeconfig: str = ""
     holds: int = 10
@@ -64,19 +65,28 @@ class Platform(ABC):
     def next_plan(self, moment):
         """Return the body of the next `POST upgrades/`, without `cluster`, or None if the cluster has arrived.
 
-        It is asked at the start, after a cancel, and after each plan is done.
+        It is asked at the start, and after each plan is done.
         """
+
+    def plan_after_cancel(self, moment):
+        """Return the plan that carries on after a cancel, which has left its pauses."""
+        return self.next_plan(moment)
 
     @abstractmethod
     def moves(self, kind, before, after):
         """Yield (pool, what happened) for each start of work on a node that this change shows.
 
+        A third item can give the version that the node is headed for.
         `kind` is a kind's name. `before` is None for a new object, and `after` for one that has gone.
         """
 
+    def pool_of(self, step):
+        """Return the pool that a step moves, by the name that `moves` gives it."""
+        return step["pool"]
+
     def permits(self, step, move):
         """Say whether the approval of this step covers the move."""
-        return move.pool == step["pool"]
+        return move.pool == self.pool_of(step)
 
     @abstractmethod
     def in_flight(self, moment):

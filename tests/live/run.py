@@ -50,12 +50,16 @@ class Run:
     def perform(self):
         if self.settings.adopt:
             self._start_behind_upgate()
-        while request := self.platform.next_plan(self.watch.now()):
+        while request := self._next_plan():
             self._plan(request)
             while step := self._turn():
                 self._carry_out(step)
             self._until(lambda: self.upgrade["settled"], "the upgrade to settle")
         self.judge.note(Rule.PAUSES, "the end", self.platform.pauses(self.watch.now()))
+
+    def _next_plan(self):
+        cancelled = self.upgrade and self.upgrade["state"] == "cancelled"
+        return (self.platform.plan_after_cancel if cancelled else self.platform.next_plan)(self.watch.now())
 
     def _start_behind_upgate(self):
         start = self.watch.now()
@@ -100,6 +104,9 @@ class Run:
         return math.ceil(left * sizes.get(step["id"], 0) / max(sum(sizes.values()), 1))
 
     def _approve(self, step):
+        if self.platform.pool_of(step) in self._permits and self._step(step)["unapproved"]:
+            self.say("  Adopted, so it runs with no approval")
+            return
         self._until(lambda: self._state(step) in ("ready", "running", *ENDED), f"{step['title']} to be ready")
         self._linger(self.settings.watch)  # Whatever would move unapproved gets the time to.
         if self._state(step) in ENDED:
@@ -231,7 +238,7 @@ class Run:
                 now = self.watch.now()
                 self._judged_done.add(step["id"])
                 self.judge.done(step, now)
-                self._end_permits([step["id"], step["pool"]], now)
+                self._end_permits([step["id"], self.platform.pool_of(step)], now)
                 self.figures.steps_done += 1
         if self.settings.mode == "gate":
             self.platform.act_as_owner(self.upgrade)

@@ -4,6 +4,7 @@ import time
 from contextlib import ExitStack
 
 from tests.live.access import Refusal
+from tests.live.clusterapi import ClusterApi
 from tests.live.judge import Rule
 from tests.live.openshift import OpenShift
 from tests.live.run import Run, Stuck
@@ -12,7 +13,7 @@ from tests.live.watch import Watch
 from tests.support.served import Served
 from upgate.lab.waiting import wait_until
 
-PLATFORMS = [OpenShift]
+PLATFORMS = [OpenShift, ClusterApi]
 """The first that is found is used. OpenShift comes before Cluster API, whose kinds it can serve too."""
 
 

@@ -19,6 +19,8 @@ class Move:
     revision: int
     pool: str
     what: str
+    version: str = ""
+    """Where the node is headed, if the change shows that."""
 
     def __str__(self):
         return f"{self.what} (pool {self.pool}, resourceVersion {self.revision})"
@@ -118,7 +120,7 @@ class Watch:
             if after:
                 known[uid] = after
             moved = self.platform.moves(kind.name, before, after)
-            self._moves.extend([Move(kind.name, _revision(obj), pool, what) for pool, what in moved])
+            self._moves.extend([Move(kind.name, _revision(obj), *each) for each in moved])
             self.events += 1
         self._reached[kind.name] = _revision(obj)
 
