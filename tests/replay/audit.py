@@ -1,0 +1,111 @@
+"""One pass over a recording, which collects each reading that is untrue and each that is overdue."""
+
+from collections import Counter, defaultdict
+
+from tests.replay import claims
+from tests.replay.judge import Judge
+from tests.replay.recording import Event
+from tests.replay.replay import Replay
+from upgate import engine
+from upgate.lifecycle import State
+
+
+class Audit:
+    def __init__(self, recording):
+        self.judge, self.replay = Judge(recording), Replay(recording)
+        self.t = self.seen = 0
+        self.reached = Counter()
+        """How many of the log's holds read `held`, and how many of its steps `done`."""
+        self._faults = defaultdict(list)
+        self._approved_at, self._done = {}, set()
+        self._shown, self._read = set(), set()
+        """The positions and states of steps since the last decision: in the log, and in the replay."""
+
+    def run(self):
+        self._suppose_holds()
+        self._check_readings()
+        for item in self.replay.timeline():
+            self.t = item.t
+            if isinstance(item, Event):
+                self.seen += 1
+            elif item.verb == "shown":
+                self._shown.add((item.position, State(item.detail)))
+            elif item.verb != "dump":
+                self._before_decision(item)
+            if self.replay.take(item):
+                self._suppose_holds()
+            self._check_readings()  # Even where the product saw no change, the judge may have.
+        self._check_progress()
+
+    def report(self):
+        return "\n".join(
+            f"t={found[0][0]} to {found[-1][0]} ({len(found)} times): {claim}, but {found[0][1]}"
+            for claim, found in self._faults.items()
+        )
+
+    def _suppose_holds(self):
+        self._step_holds = self.replay.under_step_holds()
+        self._cluster_hold = self.replay.under_cluster_hold()
+        self._activity = engine.activity(self.replay.snapshot)
+
+    def _before_decision(self, entry):
+        self._check_progress()
+        self._shown, self._read = set(), set()
+        if entry.verb == "plan":
+            self._approved_at, self._done = {}, set()
+        elif entry.verb in ("approve", "release"):
+            self._approved_at[entry.position] = self.seen
+
+    def _check_readings(self):
+        at, replay = (self.judge, self.seen), self.replay
+        self._note(claims.held(*at, replay.steps, whole_cluster=bool(replay.cluster_holds)))
+        self._note(claims.held(*at, self._step_holds, whole_cluster=False), "if it were held, ")
+        self._note(claims.held(*at, self._cluster_hold, whole_cluster=True), "if the cluster were held, ")
+        self._note(claims.activity(*at, self._activity))
+        self._note(claims.green_pools(*at, replay.snapshot))
+        self._note(claims.green_gates(*at, replay.steps))
+        self._note(claims.running(replay.steps))
+        self._note(claims.healthy(*at, replay.snapshot, replay.steps))
+        for status in replay.lapses:
+            self._note(claims.lapsed(*at, status, self._approved_at[status.situation.position]))
+        for position, (record, status) in enumerate(zip(replay.records, replay.steps, strict=True)):
+            self._read.add((position, status.state))
+            if status.state is State.APPROVED and not status.blockers:  # Its approval lapsed in the log, but not here.
+                self._read.add((position, State.READY))
+            if record.approval:
+                self._note(claims.approved(*at, status, self._approved_at[position]))
+            if status.state is State.DONE and position not in self._done:
+                self._done.add(position)
+                self.reached["done"] += 1
+                self._note(claims.done(*at, status.situation.step))
+
+    def _check_progress(self):
+        """Demand each state that the log shows and the judge bears out, so that caution alone cannot pass."""
+        self.reached["held"] += any(
+            (position, State.HELD) in self._read for position, state in self._shown if state is State.HELD
+        )
+        for position, state in self._shown:
+            status = self.replay.steps[position]
+            if (position, state) not in self._read and self._borne_out(status, state):
+                self._note(
+                    [(f"'{status.situation.step.title}' never read {state}", f"that is due. {status.waiting_for}")]
+                )
+            elif state is State.HELD is status.state and not self.judge.movement(self.seen):
+                supposed = self._cluster_hold[position]
+                if supposed.state is not State.HELD:
+                    self._note(
+                        [("a hold on the cluster would not read held", f"nothing moves. {supposed.waiting_for}")]
+                    )
+
+    def _borne_out(self, status, state):
+        judge, seen, step = self.judge, self.seen, status.situation.step
+        if state is State.HELD:
+            return bool(status.holds) and not judge.movement(seen, None if self.replay.cluster_holds else step.rolls)
+        if state is State.DONE:
+            serving = all(member.available for member in judge.scenes[seen].of(step.rolls))
+            return serving and not judge.shortfall(seen, step.rolls, step.to_version)
+        return state is State.READY and judge.healthy(seen) and not judge.movement(seen)
+
+    def _note(self, found, supposing=""):
+        for claim, truth in found:
+            self._faults[supposing + claim].append((self.t, truth))

@@ -1,0 +1,106 @@
+"""Sets what the product says at one event against what the judge sees there. Each check yields what is untrue."""
+
+from upgate.gate import Result
+from upgate.lifecycle import State
+from upgate.plan import StepKind
+from upgate.snapshot import Assessment, Level
+
+
+def held(judge, seen, steps, *, whole_cluster):
+    """Nothing moves in the scope of a hold that reads `held`."""
+    for status in _next_for_each_pool(steps):
+        step = status.situation.step
+        if status.state is State.HELD and (movement := judge.movement(seen, None if whole_cluster else step.rolls)):
+            yield f"'{step.title}' reads held", movement
+
+
+def activity(judge, seen, listed):
+    """Whatever moves is listed, and no pool is that has nothing to do."""
+    if not listed and (movement := judge.movement(seen)):
+        yield "no activity is listed", movement
+    for each in listed:
+        if each.stop and each.pool and judge.idle_for_good(seen, [each.pool]):
+            yield f"a hold would pause pool {each.pool}, which is idle", each.message
+
+
+def done(judge, seen, step):
+    """Every member of a step that has just ended has arrived, and stays."""
+    if shortfall := judge.shortfall(seen, step.rolls, step.to_version):
+        yield f"'{step.title}' reads done", shortfall
+
+
+def green_pools(judge, seen, snapshot):
+    """A pool that reads `completed` has no member that is moving, ill or outdated."""
+    for pool in snapshot.pools:
+        members = judge.scenes[seen].of([pool.name]) if pool.assessment is Assessment.COMPLETED else []
+        for member in members:
+            if member.name != "ClusterVersion" and (member.moving or member.ill or member.outdated):
+                fault = "in flight" if member.moving else "ill" if member.ill else "outdated"
+                yield f"pool {pool.name} reads completed", f"{member.name} is {fault}"
+
+
+def green_gates(judge, seen, steps):
+    """The gates of a step that rolls nodes name each ill member, and block a minor update that an operator forbids."""
+    scene = judge.scenes[seen]
+    for status in steps:
+        step = status.situation.step
+        if not (status.gates and step.rolls):
+            continue
+        objections = " ".join(
+            f"{gate.message} {gate.objects}" for gate in status.gates if gate.result is not Result.PASS
+        )
+        for member in scene.members:
+            if member.ill and member.name not in objections:
+                yield f"no gate of '{step.title}' names {member.name}", "it is ill"
+        minor = (
+            step.kind is StepKind.CONTROL_PLANE and step.from_version.split(".")[:2] != step.to_version.split(".")[:2]
+        )
+        if minor and scene.bars_minor and status.state in (State.READY, State.APPROVED):
+            yield f"'{step.title}' reads {status.state}", f"{scene.bars_minor[0]} has Upgradeable=False"
+
+
+def running(steps):
+    """Of a pool's steps, only the next one runs."""
+    for status in steps:
+        if status.state is State.RUNNING and not any(status is each for each in _next_for_each_pool(steps)):
+            yield f"'{status.situation.step.title}' reads running", "an earlier step for its pool has not ended"
+
+
+def approved(judge, seen, status, approved_at):
+    """A step does not run on towards a config that its pool was given after the approval."""
+    step = status.situation.step
+    then, now = (judge.scenes[each].targets.get(step.pool) for each in (approved_at, seen))
+    if then != now and status.state in (State.APPROVED, State.RUNNING):
+        yield f"'{step.title}' reads {status.state} on an approval of {then}", f"its pool rolls to {now}"
+
+
+def lapsed(judge, seen, status, approved_at):
+    """An approval of a healthy cluster stands for as long as its target does."""
+    step = status.situation.step
+    then, now = (judge.scenes[each].targets.get(step.pool) for each in (approved_at, seen))
+    if then == now and judge.healthy(approved_at) and judge.healthy(seen):
+        yield f"the approval of a healthy '{step.title}' lapses", f"its target stands. {status.lapses}"
+
+
+def healthy(judge, seen, snapshot, steps):
+    """While nothing is wrong, no gate fails and no finding is an error."""
+    if not judge.healthy(seen):
+        return
+    for finding in snapshot.findings:
+        if finding.level is Level.ERROR:
+            yield f"there is an error finding {finding.id}", f"the cluster is healthy. {finding.message}"
+    for status in steps:
+        step = status.situation.step
+        for gate in status.gates:
+            awaits_change = gate.name == "config-rendered" and not judge.has_work(seen, step.rolls)
+            if gate.result is Result.FAIL and not awaits_change:
+                yield f"'{step.title}' fails {gate.name}", f"the cluster is healthy. {gate.message}"
+
+
+def _next_for_each_pool(steps):
+    """Return the open steps, but for those that follow an open step for the same pool."""
+    first = {}
+    for status in steps:
+        if status.state not in (State.DONE, State.CANCELLED):
+            first.setdefault(tuple(status.situation.step.rolls), status)
+    return first.values()

@@ -1,0 +1,75 @@
+"""What OpenShift's raw objects show."""
+
+from tests.replay.judge.scene import Member, Scene, says
+
+KINDS = {"ClusterVersion", "ClusterOperator", "MachineConfigPool", "MachineConfig", "Node", "PodDisruptionBudget"}
+STATUS_LAG = 125
+"""Seconds for which a status can tell of a fault that has passed: ClusterVersion is refreshed every two minutes."""
+PREFIX = "machineconfiguration.openshift.io/"
+
+
+class Reader:
+    def scene(self, objects):
+        pools, operators = objects["MachineConfigPool"], objects["ClusterOperator"]
+        members = [_node(node, objects) for node in objects["Node"].values()]
+        return Scene(
+            members=[*members, _operators(objects["ClusterVersion"]["version"])],
+            targets={name: pool["spec"].get("configuration", {}).get("name") for name, pool in pools.items()},
+            troubles=list(_troubles(objects)),
+            bars_minor=[name for name, operator in operators.items() if says(operator, "Upgradeable", "False")],
+        )
+
+
+def _node(node, objects):
+    notes = {key.removeprefix(PREFIX): value for key, value in node["metadata"].get("annotations", {}).items()}
+    pool = _pool(node, objects["MachineConfigPool"])
+    current, drain = notes.get("currentConfig"), notes.get("desiredDrain", "")
+    moving = (
+        current != notes.get("desiredConfig")
+        or notes.get("state") == "Working"
+        or drain.startswith("drain-")
+        or (drain != notes.get("lastAppliedDrain", "") and node["spec"].get("unschedulable", False))
+    )
+    config = objects["MachineConfig"].get(current, {}).get("metadata", {})
+    target = objects["MachineConfigPool"][pool]["spec"].get("configuration", {}).get("name") if pool else None
+    return Member(
+        name=node["metadata"]["name"],
+        pool=pool,
+        version=config.get("annotations", {}).get(PREFIX + "release-image-version"),
+        moving=moving,
+        outdated=current != target,
+        ill=pool is None or notes.get("state") == "Degraded" or not (moving or says(node, "Ready", "True")),
+    )
+
+
+def _pool(node, pools):
+    """Return the pool that manages a node: none with two custom roles, else master, a custom one or worker."""
+    labels = node["metadata"]["labels"].items()
+    matching = [name for name, pool in pools.items() if pool["spec"]["nodeSelector"]["matchLabels"].items() <= labels]
+    custom = [name for name in matching if name not in ("master", "worker")]
+    if len(custom) > 1:
+        return None
+    return "master" if "master" in matching else next(iter(custom or matching), None)
+
+
+def _operators(version):
+    latest = version["status"]["history"][0]
+    completed = next(each for each in version["status"]["history"] if each["state"] == "Completed")
+    moving = latest is not completed or version["status"]["desired"]["version"] != completed["version"]
+    return Member(name="ClusterVersion", pool="master", version=completed["version"], moving=moving)
+
+
+def _troubles(objects):
+    if says(objects["ClusterVersion"]["version"], "ReleaseAccepted", "False"):
+        yield "the requested release is refused"
+    for name, operator in objects["ClusterOperator"].items():
+        if says(operator, "Degraded", "True") or says(operator, "Upgradeable", "False"):
+            yield f"operator {name} objects"
+    for name, pool in objects["MachineConfigPool"].items():
+        if says(pool, "RenderDegraded", "True"):
+            yield f"pool {name} cannot be rendered"
+    for name in objects["PodDisruptionBudget"]:
+        yield f"budget {name} protects pods"
+    for name, node in objects["Node"].items():
+        if PREFIX + "currentConfig" not in node["metadata"].get("annotations", {}):
+            yield f"node {name} is still joining"

@@ -1,0 +1,185 @@
+"""Takes the product through a recording, keeping the rows that the dashboard would keep.
+
+The objects follow the recording whatever the product now owes, so no write is sent.
+"""
+
+from dataclasses import replace
+from datetime import timedelta
+from heapq import merge
+
+import msgspec
+
+from tests.replay.recording import Event
+from tests.replay.source import RecordedSource
+from upgate import engine, policy
+from upgate.authority import Approval, Concern, Hold, Waiver
+from upgate.kube.writes import OPERATION_ANNOTATION
+from upgate.lifecycle import Record, Standing, State, evaluate
+from upgate.look import Brief, Look
+from upgate.plan import PlanRequest
+
+POLICY = policy.parse({"approval": {"accept_warnings": ["unlinked"]}, "gates": {"removed-apis": "warn"}})
+"""No recording has a linked workload cluster, or an API server's metrics."""
+LIFETIME = timedelta(hours=12)
+
+
+class Replay:
+    def __init__(self, recording):
+        self.recording = recording
+        self.source = RecordedSource(recording.platform, recording.at_rest)
+        clusters = (item["metadata"] for item in recording.at_rest if item["kind"] == "Cluster")
+        self.key = next((f"{each['namespace']}/{each['name']}" for each in clusters), "")
+        self.now = recording.epoch
+        self.snapshot = self.plan = None
+        self.records, self.steps, self.lapses, self.cluster_holds = [], [], [], []
+        self._step_ids = _step_ids(recording)
+        self._operations = {None, *map(_operation, recording.at_rest)}
+        self.look()
+
+    def timeline(self):
+        """Return the recording's events and log entries, in order."""
+        return merge(self.recording.events, self.recording.log, key=lambda item: item.t)
+
+    def take(self, item, *, every_event=True):
+        """Let an event or a log entry take effect, and return whether the product looked again.
+
+        Without `every_event`, it looks only at each log entry and after each write of Upgate's.
+        """
+        self.now, self.lapses = self.recording.time(item.t), []
+        if not isinstance(item, Event):
+            self.look()
+            self._decide(item)
+            return True
+        changed = self.source.apply(item.type, item.object)
+        landed = _operation(item.object) not in self._operations
+        self._operations.add(_operation(item.object))
+        if looks := landed or (changed and every_event):
+            self.look(written=item.object if landed else None)
+        return looks
+
+    def look(self, *, written=None, first=False):
+        """Observe the cluster and advance the plan. A first look knows no earlier snapshot."""
+        to_come = [self.plan.steps[at] for at, record in enumerate(self.records) if not record.outcome]
+        brief = Brief(previous=None if first else self.snapshot, policy=POLICY, steps=to_come)
+        look = Look(source=self.source, now=self.now, only=self.key, brief=lambda key: brief)
+        (self.snapshot,) = engine.observe(look)
+        if written:
+            self._note_write(written)
+        self._advance()
+
+    def under_step_holds(self):
+        """Return the steps as they would read if each had just been given a hold of its own."""
+        return self._evaluate([replace(record, holds=[self._hold()]) for record in self.records], [])
+
+    def under_cluster_hold(self):
+        """Return the steps as they would read if the cluster had just been held."""
+        return self._evaluate(self.records, [self._hold()])
+
+    def _hold(self, reason="Wait", *, automatic=False):
+        return Hold(id=0, reason=reason, since=self.now, automatic=automatic)
+
+    def _evaluate(self, records, holds):
+        if self.plan is None:
+            return []
+        standing = Standing(
+            plan=self.plan,
+            records=records,
+            snapshot=self.snapshot,
+            observed_at=self.now,
+            now=self.now,
+            policy=POLICY,
+            holds=holds,
+        )
+        return evaluate(standing)
+
+    def _advance(self):
+        while True:
+            self.steps = self._evaluate(self.records, self.cluster_holds)
+            concluded = list(map(self._concluded, self.records, self.steps))
+            if concluded == self.records:
+                return
+            self.records = concluded
+
+    def _concluded(self, record, status):
+        if status.begins:
+            record = replace(record, started_at=self.now)
+        if status.lapses:
+            self.lapses.append(status)
+            record = replace(record, approval=None)
+        if status.needs_hold:
+            record = replace(record, holds=[*record.holds, self._hold(status.lapses, automatic=True)])
+        if status.ends:
+            record = replace(record, outcome=status.ends, ended_at=self.now)
+        return replace(record, settled=True) if status.settles else record
+
+    def _note_write(self, item):
+        """Credit a write of Upgate's to the approved step that had yet to send one to that object."""
+        target = item["kind"], item["metadata"]["name"]
+        for position, (record, status) in enumerate(zip(self.records, self.steps, strict=True)):
+            if record.outcome or not record.approval or not status.has_turn:
+                continue
+            due = (write for write in status.script.start if not write.applied)
+            if write := next((each for each in due if (each.target.kind, each.target.name) == target), None):
+                approval = replace(record.approval, binds_sent={write.key: write.binds} | record.approval.binds_sent)
+                self._update(position, started_at=record.started_at or self.now, approval=approval)
+
+    def _update(self, position, **values):
+        self.records[position] = replace(self.records[position], **values)
+
+    def _decide(self, entry):
+        match entry.verb, entry.position:
+            case "shown" | "dump", _:
+                return
+            case "plan", _:
+                self.plan = engine.make_plan(self.snapshot, msgspec.convert(entry.detail, PlanRequest))
+                self.records = [Record(id=self._step_ids.get(at, str(at))) for at in range(len(self.plan.steps))]
+            case "cancel", _:
+                cancelled = {"outcome": State.CANCELLED, "ended_at": self.now, "approval": None, "holds": []}
+                self.records = [each if each.outcome else replace(each, **cancelled) for each in self.records]
+            case "hold", None:
+                self.cluster_holds = [self._hold()]
+            case "release", None:
+                self.cluster_holds = []
+            case "hold", position:
+                self._update(position, holds=[self._hold()])
+            case "release", position:
+                self._release(position)
+            case "approve", position:
+                self._approve(position)
+            case "retry", position:
+                self._update(position, outcome=None, ended_at=None, settled=False, approval=None)
+            case "waive", position:
+                gates = [gate for gate in self.steps[position].gates if gate.name == entry.detail]
+                waivers = [Waiver(concern=Concern.of(gate), expires_at=self.now + LIFETIME) for gate in gates]
+                self._update(position, waivers=self.records[position].waivers + waivers)
+            case _:
+                raise AssertionError(f"The log holds a decision that the replay does not know: {entry}")
+        self._advance()
+
+    def _approve(self, position):
+        self._update(
+            position, approval=Approval(evidence=self.steps[position].evidence, expires_at=self.now + LIFETIME)
+        )
+
+    def _release(self, position):
+        record = self.records[position]
+        if not record.outcome and (record.approval or record.started_at):
+            self._approve(position)
+        for at in range(position + 1):  # It may have inherited the hold.
+            self._update(at, holds=[])
+
+
+def _operation(item):
+    return item["metadata"].get("annotations", {}).get(OPERATION_ANNOTATION)
+
+
+def _step_ids(recording):
+    """Return the ids that the recorded steps had, by position, as their entries in `pauseRequests` show them."""
+    ids = {}
+    for write in recording.writes:
+        if write.by == "upgate" and write.resource == "nodehealthchecks":
+            approved = [entry.position for entry in recording.log if entry.verb == "approve" and entry.t < write.t]
+            for request in write.body["spec"]["pauseRequests"]:
+                if request.startswith("upgate.io/step-") and approved:
+                    ids.setdefault(approved[-1], request.removeprefix("upgate.io/step-"))
+    return ids
