@@ -2,7 +2,7 @@
 
 import re
 from copy import copy
-from functools import cache
+from functools import lru_cache
 from itertools import takewhile
 
 import msgspec
@@ -29,7 +29,7 @@ def read_moment(folder, name, *, first=False, alter=None):
     return replay
 
 
-@cache
+@lru_cache(maxsize=1)
 def _lead_up(folder, name):
     """Return the replay of all that came before a moment, and the moment's objects as JSON."""
     platform, recorded_in, t, objects = _locate(folder, name)
