@@ -180,10 +180,11 @@ class Run:
             self.say(f"  {label.capitalize()}, on the {scope}: `held` after {seconds:.1f} s")
             self._linger(self.settings.watch)
             period.end = self.watch.now()
-        if scope == "cluster":
-            self.upgate.api.post(f"holds/{hold['id']}/release/")
-        elif held:
+        if held and scope == "step":
             self._decide(held, "release")
+        # A hold on a step becomes one on the cluster if it outlives the plan.
+        for wide in self.upgate.api.get("holds/?active=true&scope=cluster")["results"]:
+            self.upgate.api.post(f"holds/{wide['id']}/release/")
         self._look()
 
     def _cancel(self):
