@@ -1,6 +1,5 @@
 """Clients for stored connections, kept between polls so that TLS sessions and discovery are reused."""
 
-import base64
 import threading
 
 from cachetools import LRUCache, TTLCache, cached
@@ -8,22 +7,16 @@ from django.conf import settings
 
 from dashboard import database, snapshots
 from dashboard.models import Cluster, Connection
-from upgate.errors import BadInput, NotPossible
-from upgate.kube import kubeconfig
+from upgate.errors import NotPossible
+from upgate.kube import guest_secret
 from upgate.kube.client import Client
 from upgate.kube.credentials import Credentials
 from upgate.kube.discovery import Discovery
-from upgate.kube.kinds import api_path
 from upgate.kube.live import LiveSource
-from upgate.kube.objects import Model
 from upgate.kube.writes import Target
 from upgate.snapshot import SecretKey
 
 GUEST_SECRET_SECONDS = 120
-
-
-class _Secret(Model):
-    data: dict[str, str] = {}
 
 
 def source(connection: Connection, *, hurry: bool = True) -> LiveSource:
@@ -47,6 +40,14 @@ def guest_source(cluster: Cluster) -> LiveSource | None:
     if cluster.read_guest_secret and (secret := snapshots.current(cluster).guest_secret):
         return _source(_guest_credentials(cluster.connection.credentials, secret))
     return None
+
+
+def try_guest_secret(cluster: Cluster) -> None:
+    """Raise with the cause, unless the cluster's kubeconfig Secret can be read and its API server answers."""
+    secret = snapshots.current(cluster).guest_secret
+    if secret is None:
+        raise NotPossible(f"{cluster} has no kubeconfig Secret. Connect to it, and choose that in its settings.")
+    _source(_guest_credentials(cluster.connection.credentials, secret)).knock()
 
 
 def own_source(cluster: Cluster) -> LiveSource | None:
@@ -74,9 +75,4 @@ def _discovery(credentials: Credentials) -> Discovery:
 
 @cached(TTLCache(4096, GUEST_SECRET_SECONDS), lock=threading.Lock())
 def _guest_credentials(management: Credentials, secret: SecretKey) -> Credentials:
-    path = api_path("v1", "secrets", secret.namespace, secret.name)
-    try:
-        text = base64.b64decode(_discovery(management).client.get(path, _Secret).data[secret.key])
-    except (KeyError, ValueError):
-        raise BadInput(f"Secret {secret.namespace}/{secret.name} has no kubeconfig under `{secret.key}`.") from None
-    return kubeconfig.from_text(text)  # A cluster's text is trusted no more than a page's.
+    return guest_secret.read_credentials(_discovery(management).client, secret.namespace, secret.name, secret.key)

@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import psycopg
-from django.core.management import call_command
-from django.db import DatabaseError, InterfaceError, InternalError, OperationalError, connection
+from django.apps.registry import Apps
+from django.db import DatabaseError, InterfaceError, InternalError, OperationalError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
 from psycopg import pq
 from psycopg.conninfo import make_conninfo
 
 from dashboard import environment
+from dashboard.sqlite.turns import is_urgent
 from upgate.errors import UpgateError
 from upgate.words import one_line
 
@@ -28,6 +30,16 @@ def release() -> None:
     """Hand this thread's connection back before waiting on a cluster, or hanging clusters would drain the pool."""
     if connection.vendor == "postgresql" and not connection.in_atomic_block:
         connection.close()
+
+
+@contextmanager
+def urgent() -> Iterator[None]:
+    """Put this thread's writes ahead of the others that wait for SQLite. PostgreSQL needs no such queue."""
+    token = is_urgent.set(True)
+    try:
+        yield
+    finally:
+        is_urgent.reset(token)
 
 
 def await_server(seconds: float) -> None:
@@ -55,11 +67,38 @@ def check() -> None:
 
 
 def migrate() -> None:
-    """Any number of processes may start at once: one migrates, and the others wait."""
+    """Bring the tables up to date. Any number of processes may start at once: one migrates, and the others wait."""
     if is_behind():
-        with _alone():
-            call_command("migrate", verbosity=0, skip_checks=True)
+        with _alone(), changing_tables():
+            migrate_to(latest_migration())
     connection.close()
+
+
+@contextmanager
+def changing_tables() -> Iterator[None]:
+    """Open one transaction for any number of migrations, so that a process that is killed leaves none half done."""
+    with connection.constraint_checks_disabled(), transaction.atomic():  # SQLite can change that only outside one.
+        if connection.vendor == "postgresql":
+            connection.cursor().execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        yield
+
+
+def migrate_to(name: str) -> Apps:
+    """Migrate Upgate's tables forwards or backwards, and return the models that then match them."""
+    executor = MigrationExecutor(connection)
+    others = [node for node in executor.loader.graph.leaf_nodes() if node[0] != "dashboard"]
+    executor.migrate(others)
+    executor = MigrationExecutor(connection)  # It plans from what was applied when it was made.
+    return executor.migrate([("dashboard", name)]).apps
+
+
+def known_migrations() -> list[str]:
+    """Return the names of Upgate's migrations, oldest first."""
+    return sorted(name for app, name in MigrationLoader(None).disk_migrations if app == "dashboard")
+
+
+def latest_migration() -> str:
+    return known_migrations()[-1]
 
 
 def is_behind() -> bool:

@@ -87,7 +87,7 @@ class Env(environ.Env):  # type: ignore[misc]
         connections = self.count("UPGATE_DATABASE_CONNECTIONS", 10, least=2, most=500)
         if not url:
             return {
-                "ENGINE": "django.db.backends.sqlite3",
+                "ENGINE": "dashboard.sqlite",
                 "NAME": data_dir() / "upgate.sqlite3",
                 "OPTIONS": {
                     "transaction_mode": "IMMEDIATE",  # SQLite has no row locks: each transaction takes the write lock.

@@ -8,6 +8,8 @@ from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIHandler
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 
+from dashboard import database
+
 CHUNK_BYTES = 2**16
 
 
@@ -18,10 +20,14 @@ class Handler(ASGIHandler):
         super().load_middleware(is_async=False)
 
     async def get_response_async(self, request: HttpRequest) -> HttpResponseBase:
-        response = await sync_to_async(self.get_response)(request)
+        response = await sync_to_async(self._respond)(request)
         if isinstance(response, StreamingHttpResponse):  # Django would read it whole before it sent any.
             response.streaming_content = _chunks(cast(Iterator[bytes], response.streaming_content))
         return response
+
+    def _respond(self, request: HttpRequest) -> HttpResponseBase:
+        with database.urgent():  # A person is waiting, and may be setting a hold.
+            return self.get_response(request)
 
 
 async def _chunks(parts: Iterator[bytes]) -> AsyncIterator[bytes]:

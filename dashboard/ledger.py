@@ -23,6 +23,11 @@ class Ledger:
         """The one that stands."""
         return next((each for each in self.approvals if each.lapsed_at is None and not each.awaits_second), None)
 
+    @property
+    def in_doubt(self) -> bool:
+        """Whether one of its writes may still land."""
+        return any(each.state == Operation.State.SENDING for each in self.operations)
+
 
 def of_steps(upgrade: Upgrade) -> list[Ledger]:
     ledgers = {row.pk: Ledger(row, [], [], []) for row in _steps(upgrade.pk)}
@@ -38,7 +43,17 @@ def of_steps(upgrade: Upgrade) -> list[Ledger]:
 
 def holds_on(upgrade: Upgrade) -> list[Hold]:
     wave = upgrade.member.wave if upgrade.member else None
-    return _holds(upgrade.pk, upgrade.cluster_id, wave.pk if wave else 0, wave.rollout_id if wave else 0)
+    return _holds(upgrade.pk, upgrade.cluster_id, wave.position if wave else 0, wave.rollout_id if wave else 0)
+
+
+def holds_on_cluster(cluster: Cluster) -> list[Hold]:
+    """Return the holds that cover a cluster whatever its plan: its own, and the fleet's."""
+    return _holds(0, cluster.pk, 0, 0)
+
+
+def unconfirmed_operations(cluster: Cluster, now: datetime) -> list[Operation]:
+    """Return the operations that may still land, and those that have landed since the cluster was read."""
+    return _unconfirmed_operations(cluster.pk, cluster.observed_at, now)
 
 
 def emergency_ends(cluster: Cluster, now: datetime) -> datetime | None:
@@ -63,12 +78,13 @@ def _unsettled_upgrades(cluster_id: int) -> QuerySet[Upgrade]:
 
 
 @prepared
-def _holds(upgrade_id: int, cluster_id: int, wave_id: int, rollout_id: int) -> QuerySet[Hold]:
+def _holds(upgrade_id: int, cluster_id: int, wave_position: int, rollout_id: int) -> QuerySet[Hold]:
     covers = (
         Q(scope=Hold.Scope.FLEET)
         | Q(scope=Hold.Scope.CLUSTER, cluster=cluster_id)
         | Q(scope=Hold.Scope.ROLLOUT, rollout=rollout_id)
-        | Q(wave=wave_id)
+        | Q(rollout=rollout_id, wave__position=wave_position)
+        | Q(rollout=rollout_id, wave__position__lt=wave_position, wave__soaked_at__isnull=False)
         | Q(step__upgrade=upgrade_id)
     )
     return Hold.objects.filter(covers, released_at=None).order_by("id")
@@ -92,3 +108,9 @@ def _waivers(upgrade_id: int) -> QuerySet[Waiver]:
 @prepared
 def _operations(upgrade_id: int) -> QuerySet[Operation]:
     return Operation.objects.filter(step__upgrade=upgrade_id).order_by("id")
+
+
+@prepared
+def _unconfirmed_operations(cluster_id: int, observed_at: datetime, now: datetime) -> QuerySet[Operation]:
+    just_landed = Q(state=Operation.State.LANDED, finished_at__gte=observed_at, finished_at__lte=now)
+    return Operation.objects.filter(Q(state=Operation.State.SENDING) | just_landed, cluster=cluster_id)

@@ -12,12 +12,15 @@ from dashboard.models.clusters import EXPIRY_NOTICE
 from upgate.policy import Policy
 
 ATTENTION = {each.name.lower(): each for each in Attention}
+_READ_MEANWHILE = timedelta(seconds=10)
+"""A read that lies further ahead than this was made before the clock was set back."""
 
 
 def fleet(user: User) -> QuerySet[Cluster]:
     """Clusters with `urgency` and `shown_state`, which are right even when no worker is running to update them."""
-    limit = clock.now() - timedelta(seconds=Policy().max_evidence_age_seconds)
-    stale = Q(observed_at__lt=limit, read_error="")
+    now = clock.now()
+    fresh = now - timedelta(seconds=Policy().max_evidence_age_seconds), now + _READ_MEANWHILE
+    stale = ~Q(observed_at__range=fresh) & Q(read_error="")
     clusters: QuerySet[Any] = access.clusters(user).annotate(
         urgency=Case(When(stale, then=Value(Attention.PROBLEM.value)), default=F("attention") + 0),
         shown_state=Case(When(stale, then=Value("stale")), default=F("state"), output_field=TextField()),

@@ -28,7 +28,8 @@ IDLE_POLL_SECONDS = env.number("UPGATE_IDLE_POLL_SECONDS", 55, least=0.01)
 WATCHED_CONNECTIONS = env.count("UPGATE_WATCHED_CONNECTIONS", 100, least=0)
 REDIS_URL = env.redis_url()
 POLL_THREADS = env.count("UPGATE_POLL_THREADS", 6)
-WORKER_THREADS = {"writes": env.count("UPGATE_WRITE_THREADS", 32), "polls": 8, "notifications": 4}
+WRITE_THREADS = env.count("UPGATE_WRITE_THREADS", 32)
+WORKER_THREADS = {"stops": WRITE_THREADS, "writes": WRITE_THREADS, "polls": 8, "notifications": 4}
 HISTORY_DAYS = env.count("UPGATE_HISTORY_DAYS", 90, most=36_500)
 
 ALLOWED_HOSTS = [
@@ -168,8 +169,9 @@ CELERY_TASK_ROUTES = {
     "deliver": {"queue": "notifications"},
     "steer": {"queue": "writes"},
     "drive": {"queue": "writes"},
-    "sweep": {"queue": "writes"},
-    "heartbeat": {"queue": "writes"},
+    "stop": {"queue": "stops"},
+    "sweep": {"queue": "stops"},
+    "heartbeat": {"queue": "stops"},
 }
 CELERY_BEAT_SCHEDULE = {
     "prune": {"task": "prune", "schedule": 6 * 3600},

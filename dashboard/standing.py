@@ -63,6 +63,15 @@ class StepView(Ledger):
         return [msgspec.structs.replace(each.write, applied=True) for each in landed if each.purpose == Purpose.START]
 
     @property
+    def total(self) -> int:
+        """How many nodes or other parts it updates. A done step remembers that, since it has no script any more."""
+        return self.row.size if self.row.outcome == State.DONE else self.status.script.total
+
+    @property
+    def updated(self) -> int:
+        return self.row.size if self.row.outcome == State.DONE else self.status.script.updated
+
+    @property
     def unapproved(self) -> bool:
         """The cluster is working on it, and nobody approved that here."""
         return self.status.state is State.RUNNING and self.approval is None
@@ -75,8 +84,7 @@ class StepView(Ledger):
             return (
                 f"Approval by a second person, after {first.actor}." if first and signed else "Approval by two people."
             )
-        last = self.operations[-1] if self.operations else None
-        trouble = last.error if last and last.state != Operation.State.LANDED and self.status.owed else ""
+        trouble = self.row.upgrade.cluster.write_error if self.status.owed or self.in_doubt else ""
         return f"{self.status.waiting_for} The last attempt failed: {trouble}" if trouble else self.status.waiting_for
 
 
@@ -106,16 +114,17 @@ class UpgradeView:
 
 def view(upgrade: Upgrade) -> UpgradeView:
     """Safe without a lock: holds are read before operations, so no write claimed before a hold is missed."""
-    cluster, now = upgrade.cluster, clock.now()
+    cluster = upgrade.cluster
     if upgrade.member_id:
         upgrade.member = Member.objects.select_related("wave__rollout").get(pk=upgrade.member_id)
     policy = policy_for(cluster)
     calendar = Calendar(
         [policy.windows, upgrade.member.wave.rollout.spec.windows if upgrade.member else []], policy.freezes
     )
-    emergency_ends = ledger.emergency_ends(cluster, now)
     holds = {hold.pk: hold for hold in ledger.holds_on(upgrade)}
     ledgers = ledger.of_steps(upgrade)
+    now = clock.now()  # After the rows, so that one of them lies in the future only if the clock was set back.
+    emergency_ends = ledger.emergency_ends(cluster, now)
     standing = Standing(
         plan=Plan(
             target_version=upgrade.target_version or None,
@@ -123,7 +132,7 @@ def view(upgrade: Upgrade) -> UpgradeView:
             steps=[each.row.spec for each in ledgers],
             notes=upgrade.notes,
         ),
-        records=[_record(each, holds.values(), cluster) for each in ledgers],
+        records=[_record(each, holds.values(), cluster, now) for each in ledgers],
         snapshot=snapshots.current(cluster),
         observed_at=cluster.observed_at,
         now=now,
@@ -171,12 +180,12 @@ def _busy_relative(upgrade: Upgrade) -> str | None:
     return (begun if upgrade.member_id else begun.exclude(member=None)).values_list("cluster__name", flat=True).first()
 
 
-def _record(step: Ledger, holds: Iterable[Hold], cluster: Cluster) -> Record:
+def _record(step: Ledger, holds: Iterable[Hold], cluster: Cluster, now: datetime) -> Record:
     row, operations, approval = step.row, step.operations, step.approval
     landed = [each for each in operations if each.state == Operation.State.LANDED]
     unseen: dict[str, Purpose] = {}
     for each in landed:
-        if each.finished_at and each.finished_at >= cluster.observed_at:
+        if each.finished_at and cluster.observed_at <= each.finished_at <= now:
             unseen.pop(each.key, None)
             unseen[each.key] = Purpose(each.purpose)
     return Record(
@@ -211,4 +220,11 @@ def _approval(row: Approval, landed: list[Operation]) -> authority.Approval:
 
 
 def _hold(row: Hold) -> authority.Hold:
-    return authority.Hold(id=row.pk, reason=row.reason, since=row.created_at, automatic=row.automatic)
+    return authority.Hold(
+        id=row.pk,
+        reason=row.reason,
+        since=row.created_at,
+        automatic=row.automatic,
+        actor=row.actor,
+        on_step=bool(row.step_id),
+    )

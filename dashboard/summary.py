@@ -3,12 +3,13 @@
 from typing import Any
 
 from dashboard.estimates import Outlook, outlook
-from dashboard.models import Attention, Cluster
+from dashboard.models import Attention
+from dashboard.owed import ClusterView
 from dashboard.standing import StepView, UpgradeView
 from upgate.gates.soak import soak
 from upgate.lifecycle import State
 from upgate.snapshot import Level, Snapshot
-from upgate.words import one_line
+from upgate.words import one_line, some
 
 _ATTENTION = {
     State.FAILED: Attention.PROBLEM,
@@ -19,11 +20,12 @@ _ATTENTION = {
 }
 
 
-def summarise(cluster: Cluster, snapshot: Snapshot, upgrade: UpgradeView | None) -> dict[str, Any]:
+def summarise(view: ClusterView, snapshot: Snapshot) -> dict[str, Any]:
+    upgrade = view.open_upgrade
     step = upgrade.current if upgrade else None
     levels = [finding.level for finding in snapshot.findings]
     ahead = outlook(step) if step else Outlook(snapshot.control_plane.remaining_seconds)
-    attention, state, headline = _verdict(cluster, snapshot, step, ahead.stuck)
+    attention, state, headline = _verdict(view, snapshot, step, ahead.stuck)
     target = (upgrade.row.target_version if upgrade and step else "") or snapshot.target_version or ""
     return {
         "version": snapshot.version or "",
@@ -33,6 +35,7 @@ def summarise(cluster: Cluster, snapshot: Snapshot, upgrade: UpgradeView | None)
         "headline": one_line(headline, 300),
         "step_id": step.row.pk if step else None,
         "moving": snapshot.moving,
+        "activity": _activity(view),
         "percent": _percent(snapshot, upgrade if step else None),
         "remaining_seconds": ahead.seconds,
         "nodes": sum(len(pool.nodes) or pool.total for pool in snapshot.pools),
@@ -42,7 +45,12 @@ def summarise(cluster: Cluster, snapshot: Snapshot, upgrade: UpgradeView | None)
     }
 
 
-def _verdict(cluster: Cluster, snapshot: Snapshot, step: StepView | None, stuck: str) -> tuple[Attention, str, str]:
+def _activity(view: ClusterView) -> str:
+    return one_line(some((each.message for each in view.activity), separator=" "), 600)
+
+
+def _verdict(view: ClusterView, snapshot: Snapshot, step: StepView | None, stuck: str) -> tuple[Attention, str, str]:
+    cluster = view.row
     if cluster.read_error:
         return Attention.PROBLEM, "unreachable", cluster.read_error
     worst = snapshot.findings[0] if snapshot.findings else None
@@ -65,6 +73,8 @@ def _verdict(cluster: Cluster, snapshot: Snapshot, step: StepView | None, stuck:
         if state in (State.HOLDING, State.HELD):
             return attention, state, f"{step.row}: {step.holds[0].reason}"
         return attention, state, error or str(step.row)
+    if held := _held_with_no_plan(view):
+        return Attention.PROBLEM if error or cluster.write_error else Attention.HELD, *held
     if error:
         return Attention.PROBLEM, "degraded", error
     if snapshot.moving:
@@ -74,6 +84,18 @@ def _verdict(cluster: Cluster, snapshot: Snapshot, step: StepView | None, stuck:
     if any(pause.ours for pool in snapshot.pools for pause in pool.pauses):
         return Attention.WARNING, "paused", "Upgate has left a pool paused"
     return Attention.QUIET, "idle", ""
+
+
+def _held_with_no_plan(view: ClusterView) -> tuple[State, str] | None:
+    """Return the state and headline under a wide hold. An idle cluster shows only a hold that is its own."""
+    cluster, own = view.row, [hold for hold in view.holds if hold.cluster_id]
+    if view.holds and view.activity:
+        failure = f" The last attempt to stop it failed: {cluster.write_error}" if cluster.write_error else ""
+        return State.HOLDING, _activity(view) + failure
+    if not own:
+        return None
+    unconfirmed = cluster.observed_at < own[0].created_at <= view.now or bool(view.operations)
+    return State.HOLDING if unconfirmed else State.HELD, own[0].reason
 
 
 def _only_soaking(step: StepView) -> bool:

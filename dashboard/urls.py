@@ -71,6 +71,7 @@ urlpatterns = [
     path("policies/<id:pk>/remove/", policies.remove, name="remove-policy"),
     path("clusters/<id:pk>/", clusters.overview, name="cluster"),
     path("clusters/<id:pk>/settings/", clusters.settings, name="cluster-settings"),
+    path("clusters/<id:pk>/link/", clusters.link_guest, name="link-guest"),
     path("clusters/<id:pk>/emergency/", clusters.declare_emergency, name="declare-emergency"),
     path("clusters/<id:pk>/emergency/end/", clusters.end_emergency, name="end-emergency"),
     path("clusters/<id:pk>/policy/", policies.of_cluster, name="cluster-policy"),

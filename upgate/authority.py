@@ -39,6 +39,16 @@ class Concern(Struct, frozen=True):
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Hold:
+    id: int
+    reason: str
+    since: datetime
+    automatic: bool = False
+    actor: str = ""
+    on_step: bool = True
+
+
 class Evidence(Struct, frozen=True):
     """What a step intends, and what speaks against it. Ordinary churn leaves it unchanged."""
 
@@ -49,26 +59,37 @@ class Evidence(Struct, frozen=True):
     """Ties it to one step of one cluster, however alike another is."""
     binds: dict[str, dict[str, str]] = {}
     """The `binds` of each write, by the write's key."""
+    holds: dict[str, str] = {}
+    """The holds that releasing the step would end, in words, by id."""
 
     @classmethod
-    def of(cls, situation: Situation, writes: list[Write], gates: Iterable[GateResult]) -> "Evidence":
+    def of(
+        cls, situation: Situation, writes: list[Write], gates: Iterable[GateResult], holds: Iterable[Hold] = ()
+    ) -> "Evidence":
         return cls(
             step=situation.step,
             writes=tuple(map(intent, writes)),
             concerns=tuple(Concern.of(gate) for gate in gates if gate.result is not Result.PASS),
             step_id=situation.step_id,
             binds={write.key: write.binds for write in writes if write.binds},
+            holds={str(hold.id): f"Held by {hold.actor}: {hold.reason}" for hold in holds if hold.on_step},
         )
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:32]
 
+    def as_it_was(self, digest: str) -> "Evidence | None":
+        """Return the evidence with that digest, if it differs from this only by holds that have been set since."""
+        holds = sorted(self.holds.items(), key=lambda each: int(each[0]))
+        earlier = (msgspec.structs.replace(self, holds=dict(holds[:count])) for count in range(len(holds), -1, -1))
+        return next((each for each in earlier if each.digest == digest), None)
+
     @property
     def lines(self) -> list[str]:
         """In words, so that two can be compared."""
         targets = dict.fromkeys(f"Its {name}: {value}" for each in self.binds.values() for name, value in each.items())
-        return [self.step.title, *self.writes, *targets, *map(str, self.concerns)]
+        return [self.step.title, *self.writes, *targets, *map(str, self.concerns), *self.holds.values()]
 
 
 def intent(write: Write) -> str:
@@ -130,14 +151,6 @@ class Approval:
         return (
             f"The approver did not see this from the gate {gate.name}: {gate.message} {how_to_accept(unseen)}".strip()
         )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Hold:
-    id: int
-    reason: str
-    since: datetime
-    automatic: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,8 @@
 """The way of the data: objects to snapshots, a snapshot to a plan, and a situation to its gates and its script."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from upgate import policy, registry
 from upgate.activity import Activity
@@ -13,7 +15,7 @@ from upgate.look import Look, Sighting
 from upgate.panels import Panel
 from upgate.plan import Plan, PlanRequest, Suggestion
 from upgate.script import Script, Situation
-from upgate.snapshot import Level, Snapshot
+from upgate.snapshot import Level, Snapshot, Unreadable
 
 logger = logging.getLogger(__name__)
 
@@ -112,13 +114,28 @@ def read_policy(text: bytes | str, source: str = "The policy") -> policy.Layer:
 
 def write_script(situation: Situation) -> Script:
     """Raises `MissingEvidence` when the step's own objects are not in the snapshot."""
-    return wrap_script(registry.DRIVERS[situation.step.driver].script(situation), situation)
+    with _crash_as_unreadable(situation):
+        script = registry.DRIVERS[situation.step.driver].script(situation)
+    return wrap_script(script, situation)
 
 
 def wrap_script(script: Script, situation: Situation) -> Script:
-    for extension in registry.EXTENSIONS:
-        script = extension.wrap(script, situation)
+    with _crash_as_unreadable(situation):
+        for extension in registry.EXTENSIONS:
+            script = extension.wrap(script, situation)
     return script
+
+
+@contextmanager
+def _crash_as_unreadable(situation: Situation) -> Iterator[None]:
+    """Keep a crash in one step's script from failing every decision on its cluster, holds among them."""
+    try:
+        yield
+    except UpgateError:
+        raise
+    except Exception:
+        logger.exception("The script of “%s” on %s crashed", situation.step.title, situation.snapshot.name)
+        raise Unreadable("Working out this step crashed, which is a fault in Upgate. See the server's log.") from None
 
 
 def _complete(sighting: Sighting, look: Look) -> Snapshot:

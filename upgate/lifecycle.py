@@ -87,14 +87,19 @@ class Standing:
         age = self.now - self.observed_at
         if self.read_error:
             return f"{self.read_error} The last good look was {duration(age)} ago."
+        if age < timedelta():
+            return "The server's clock was set back, so the age of the last look is unknown."
         if age > timedelta(seconds=self.policy.max_evidence_age_seconds):
             return f"The cluster was last read {duration(age)} ago. Check that Upgate's workers are running."
         return ""
 
     @cached_property
     def activity(self) -> list[Activity]:
-        """All that still moves under a hold wider than a step, whose scope is the whole cluster."""
-        return engine.activity(self.snapshot) if self.holds else []
+        return engine.activity(self.snapshot)
+
+    def read_since(self, moment: datetime) -> bool:
+        """Say whether the snapshot was read after a moment. One in the future predates a reset of the clock."""
+        return not self.observed_at < moment <= self.now
 
     def soaking(self, position: int) -> int | None:
         """The last step before this one to have changed the cluster."""
@@ -143,7 +148,7 @@ class Status:
 
     @cached_property
     def evidence(self) -> Evidence:
-        return Evidence.of(self.situation, self.script.start, self.gates)
+        return Evidence.of(self.situation, self.script.start, self.gates, self.holds)
 
     @property
     def blockers(self) -> list[GateResult]:
@@ -186,19 +191,24 @@ class _Step:
             started_at=record.started_at,
             upgrade_started_at=min(starts, default=None),
             errand=record.errand,
+            on_hold=bool(self.holds) and not record.outcome,
             soak=standing.soak(position),
             stale=standing.stale,
         )
         self.script, self.missing, self.unreadable = Script(), "", False
+        if not record.settled:
+            self._write_script()
+        self.started = record.started_at is not None or (self.script.under_way and not record.outcome)
+        self.in_view = not (standing.stale or record.sending or record.unseen)
+        """The snapshot shows the effect of everything that we have sent."""
+
+    def _write_script(self) -> None:
         try:
-            self.script = self.script if record.settled else engine.write_script(self.situation)
+            self.script = engine.write_script(self.situation)
         except UpgateError as error:
             self.missing, self.unreadable = error.message, isinstance(error, Unreadable)
             with suppress(UpgateError):  # What extensions left on other objects must go, even once the pool has.
                 self.script = Script(cleanup=engine.wrap_script(Script(), self.situation).cleanup)
-        self.started = record.started_at is not None or (self.script.under_way and not record.outcome)
-        self.in_view = not (standing.stale or record.sending or record.unseen)
-        """The snapshot shows the effect of everything that we have sent."""
 
     def status(self) -> Status:
         record, script = self.record, self.script
@@ -211,6 +221,8 @@ class _Step:
         own_hold = any(hold in record.holds for hold in self.holds)
         if self.holds and (own_hold or self.started or not self.ahead):
             return self._held(stopping=own_hold or self.started)
+        if script.must_hold and self.started and self.in_view and not self.standing.emergency:
+            return self._lapsed(script.must_hold, needs_hold=True)
         if self.ahead and not (script.under_way or (self.started and record.approval)):
             return self._as(State.PENDING, self.ahead)
         if self.missing:
@@ -298,7 +310,7 @@ class _Step:
             return f"The cluster to answer, which alone can confirm the hold. {standing.stale}"
         if self.missing:
             return self.missing
-        if unseen or not confirmed or standing.observed_at < max(hold.since for hold in self.holds):
+        if unseen or not confirmed or not all(standing.read_since(hold.since) for hold in self.holds):
             return "The cluster to confirm the hold."
         if script.under_way:
             return f"This step to end. {script.hold_effect}"
@@ -309,13 +321,14 @@ class _Step:
     def _doubt_about_cluster(self) -> str:
         """Say why the rest of the cluster may still be moving under a hold that is wider than a step, if it may."""
         standing = self.standing
-        if not standing.holds:
+        wide = [hold for hold in self.holds if hold in standing.holds]
+        if not wide:
             return ""
         if standing.stale:
             return f"The cluster to answer, which alone can confirm the hold. {standing.stale}"
         if standing.activity:
             return f"The rest of the cluster to stop. {some((each.message for each in standing.activity), 3, ' ')}"
-        if standing.observed_at < min(hold.since for hold in standing.holds):
+        if not any(standing.read_since(hold.since) for hold in wide):
             return "The cluster to confirm the hold."
         return ""
 
@@ -328,7 +341,7 @@ class _Step:
             return self._as(outcome)
         stops = script.stop if self.started and outcome is not State.DONE and not script.done else []
         owed = self._owed(Purpose.STOP, stops) + self._cleanup()
-        seen_since_end = self.in_view and record.ended_at is not None and self.standing.observed_at >= record.ended_at
+        seen_since_end = self.in_view and record.ended_at is not None and self.standing.read_since(record.ended_at)
         at_rest = self.in_view if outcome is State.DONE else seen_since_end
         # Even a step that never started can have a pause in doubt, which nobody would settle afterwards.
         if not owed and (at_rest and not self.unreadable if self.started else not record.sending):

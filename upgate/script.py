@@ -41,6 +41,8 @@ class Situation:
     """When its first write was sent, or it was first seen under way."""
     upgrade_started_at: datetime | None = None
     errand: Errand = Errand.OPEN
+    on_hold: bool = False
+    """A hold covers it, and it has not ended."""
     soak: Soak | None = None
     """How the cluster has fared since the last step that changed it, if there was one."""
     assumed_done: list[Step] = field(default_factory=list)
@@ -113,6 +115,8 @@ class Script:
     """Work that no pause stops, such as `Node/w-1`."""
     failure: str = ""
     """The cluster has refused it for good."""
+    must_hold: str = ""
+    """Why a started step may not go on. Its approval lapses, and an automatic hold stops it."""
     waiting_for: str = ""
     """What the cluster is doing about it, while it runs."""
     updated: int = 0

@@ -112,6 +112,8 @@ class Node(Struct, kw_only=True, gc=False):
     reported_desired_config: str | None = None
     """What the node's MachineConfigNode says, which can trail the node itself."""
     machine: str | None = None
+    provider_id: str | None = None
+    """Of the Machine. Its Node has the same."""
     uid: str | None = None
     """Of the Machine, where machines are replaced: bare metal reuses node names."""
 
@@ -133,6 +135,8 @@ class Pool(Struct, kw_only=True):
     """Set where cordoned and unready nodes count against it."""
     pauses: list[Pause] = []
     nodes: list[Node] = []
+    repair_deferred: list[str] = []
+    """The names of ill nodes that nothing can replace until a step that rolls this pool starts or resumes."""
 
     @property
     def in_flight(self) -> list[Node]:

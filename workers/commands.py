@@ -66,6 +66,8 @@ def worker(queues: tuple[str, ...], alive_file: Path | None) -> None:
     from workers.lifeline import Lifeline
 
     jobs.app.loader.import_default_modules()
+    # Stops have threads of their own, so that no backlog of other writes delays a hold.
+    consumed = [*queues, "stops"] if "writes" in queues else queues
     # An app consumes one set of queues, and Celery's event loop serves one app in a process.
     consumers = {
         queue: jobs.make_app().WorkController(
@@ -77,12 +79,12 @@ def worker(queues: tuple[str, ...], alive_file: Path | None) -> None:
             use_eventloop=False,
             **_ALONE,
         )
-        for queue in dict.fromkeys(queues)
+        for queue in dict.fromkeys(consumed)
     }
-    click.echo(f"Upgate's worker takes {', '.join(consumers)}.", err=True)
+    click.echo(f"Upgate's worker takes {', '.join(dict.fromkeys(queues))}.", err=True)
     gc.freeze()  # Or a full collection, which walks all that was imported, would stall a hold.
     # Without the broker every worker carries out writes, since those that should may be what has failed.
-    with embedded.running(Lifeline(), {*queues, "writes"}):
+    with embedded.running(Lifeline(), {*queues, "writes", "stops"}):
         _supervise(alive_file, *(consumer.start for consumer in consumers.values()))
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 from django.db.models import Case, Exists, OuterRef, Q, QuerySet, When
 
 from dashboard import clock
-from dashboard.models import Cluster, Connection
+from dashboard.models import Cluster, Connection, Upgrade
 from dashboard.prepared import Update, prepared_update
 from upgate.lifecycle import AWAITS_TAKER
 
@@ -55,6 +55,11 @@ class Lease:
 
     def is_busy(self) -> bool:
         return _held(self.connection.pk, self._until).filter(_busy(self._after(0))).exists()
+
+    def is_between_steps(self) -> bool:
+        """Say whether one of its clusters has an open plan that has begun."""
+        begun = Upgrade.objects.filter(outcome="", steps__started_at__isnull=False)
+        return begun.filter(cluster__connection=self.connection).exists()
 
     def renew(self, seconds: float) -> bool:
         """False once it is lost, or the connection has gone idle or has other credentials."""

@@ -6,8 +6,10 @@ from datetime import timedelta
 
 from celery import current_task
 from django.db import connection
+from django.db.models import Max
 
 from dashboard import clock, database
+from dashboard.actions.clock_steps import reschedule
 from dashboard.models import Heartbeat
 
 logger = logging.getLogger(__name__)
@@ -17,8 +19,13 @@ CHECK_SECONDS = 1
 
 
 def heartbeat() -> None:
-    """A scheduled task on the queue of writes, so it proves the whole way there."""
-    Heartbeat.record(Heartbeat.Source.BROKER if current_task else Heartbeat.Source.EMBEDDED, clock.now())
+    """Record that scheduled tasks reach the queue of stops, and notice a clock that was set back."""
+    last = Heartbeat.objects.aggregate(last=Max("at"))["last"]
+    now = clock.now()
+    if last and last > now:
+        reschedule(last, now)
+        Heartbeat.objects.filter(at__gt=now).update(at=now)
+    Heartbeat.record(Heartbeat.Source.BROKER if current_task else Heartbeat.Source.EMBEDDED, now)
 
 
 class Lifeline:

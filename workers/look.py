@@ -67,12 +67,12 @@ class Seen:
         return {each.key for each in seen_before if snapshots.is_current(self.known[each.key], each)}
 
 
-def look(connection: Connection, only: str | None = None) -> datetime | None:
-    """Read it directly. When the read began, or None if it failed. `only` is the key of one cluster."""
-    try:
-        seen = see(connection, only=only)
-    except UpgateError:
-        return None
+def look(connection: Connection, only: str | None = None) -> datetime:
+    """Read a connection directly, or `only` the cluster with that key, and return when the read began.
+
+    A failure is recorded, and then raised.
+    """
+    seen = see(connection, only=only)
     seen.record(seen.began)
     # Whatever called for this look may have ended the connection's idleness, which a poll will notice.
     soon = seen.began + FOLLOW_UP

@@ -29,6 +29,7 @@ LONGEST_WAIT_SECONDS = 15
 BATCH = 6
 """Leases that are taken at once."""
 SHORTEST_IDLE_SECONDS = 3
+BETWEEN_STEPS_SECONDS = 10
 SECONDS_PER_CONNECTION = 0.2
 KEEP_ALIVE_SECONDS = 10
 LONGEST_RETRY_AFTER = 120
@@ -108,9 +109,12 @@ def _poll(lease: Lease) -> None:
     started, wait = time.monotonic(), float(SHORTEST_IDLE_SECONDS)
     try:
         seen = see(connection, hurry=False)
-        if any(seen.record(seen.began).values()):  # It has a plan, which this look may have moved on.
+        if planned := any(seen.record(seen.began).values()):  # This look may have moved the plan on.
             busy = lease.is_busy()
-        wait = _interval(time.monotonic() - started, busy=busy or any(each.moving for each in seen.snapshots))
+        seconds_taken = time.monotonic() - started
+        wait = _interval(seconds_taken, busy=busy or any(each.moving for each in seen.snapshots))
+        if planned and wait > BETWEEN_STEPS_SECONDS and lease.is_between_steps():
+            wait = max(BETWEEN_STEPS_SECONDS, seconds_taken)
         if wait > KEEP_ALIVE_SECONDS:  # A socket for each idle cluster would only be cut by some load balancer.
             clients.hang_up(connection)
     except UpgateError as error:

@@ -1,10 +1,13 @@
 """The database is the queue: a sweep finds all owed work, whatever became of the messages."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from dashboard import clock, jobs
+from django.db.models import QuerySet
+
+from dashboard import clock, database, jobs
 from dashboard.actions import crds
-from dashboard.models import Cluster, Rollout
+from dashboard.actions.dispatch import dispatch
+from dashboard.models import Cluster, Hold, Rollout
 from workers import deliver, lease
 
 PATIENCE = timedelta(seconds=15)
@@ -15,10 +18,11 @@ STEER_EVERY = timedelta(seconds=5)
 def sweep() -> None:
     """Each row is claimed by a conditional update, so a second scheduler queues nothing twice."""
     now = clock.now()
-    drives = Cluster.objects.filter(owes_work=True, next_drive_at__lte=now)
-    for cluster_id in drives.values_list("id", flat=True):
-        if drives.filter(pk=cluster_id).update(next_drive_at=now + PATIENCE):
-            jobs.enqueue("drive", cluster_id)
+    with database.urgent():
+        for hold in Hold.objects.filter(released_at=None, dispatched=False):
+            dispatch(hold)
+        _queue("stop", Cluster.objects.filter(owes_work=True, owes_stop=True), now)
+    _queue("drive", Cluster.objects.filter(owes_work=True, owes_stop=False), now)
 
     if lease.due(now).exists():
         jobs.enqueue("poll")
@@ -32,3 +36,10 @@ def sweep() -> None:
 
     for destination_id in deliver.due(now).values_list("id", flat=True):
         jobs.enqueue("deliver", destination_id)
+
+
+def _queue(task: str, clusters: QuerySet[Cluster], now: datetime) -> None:
+    due = clusters.filter(next_drive_at__lte=now)
+    for cluster_id in due.order_by("connection__failures", "-moving").values_list("id", flat=True):
+        if due.filter(pk=cluster_id).update(next_drive_at=now + PATIENCE):
+            jobs.enqueue(task, cluster_id)

@@ -17,7 +17,7 @@ from workers.deliver import deliver
 from workers.lifeline import heartbeat
 from workers.poll import attend
 from workers.sweep import sweep
-from workers.write import drive
+from workers.write import drive, stop
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +35,6 @@ def _register(work: Callable[..., None], name: str = "") -> None:
     app.task(task, name=name or work.__name__)
 
 
-for each in (check_crds, check_rights, deliver, drive, heartbeat, prune, steer, sweep):
+for each in (check_crds, check_rights, deliver, drive, heartbeat, prune, steer, stop, sweep):
     _register(each)
 _register(attend, "poll")

@@ -103,7 +103,9 @@ class Watcher:
         self.watches.prune(source)
         lag = 0 if source.proved_at is None else max(0, seen.began_monotonic - source.proved_at)
         read_at = seen.began - timedelta(seconds=lag)
-        self._read_at = read_at = max(read_at, self._read_at or read_at)  # What was proved once stays proved.
+        if self._read_at and self._read_at <= seen.began:  # What was proved once stays proved.
+            read_at = max(read_at, self._read_at)
+        self._read_at = read_at
         if depth is not Depth.DIRECT and time.monotonic() < self._derive_at and seen.record_briefly(read_at):
             return
         self._derive_at = time.monotonic() + DERIVE_SECONDS

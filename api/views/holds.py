@@ -16,7 +16,7 @@ from upgate.errors import BadInput
 class HoldSerializer(serializers.ModelSerializer[Hold]):
     class Meta:
         model = Hold
-        exclude = ["user"]
+        exclude = ["user", "dispatched"]
 
 
 class NewHold(Reason):
@@ -59,9 +59,9 @@ class Holds(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Hold]):
         elif scope == Hold.Scope.CLUSTER:
             hold = holds.hold_cluster(self.actor, named(access.clusters(self.user), scope, body[scope]), reason)
         elif scope == Hold.Scope.WAVE:
-            hold = rollouts.hold(self.actor, named(access.waves(self.user), scope, body[scope]), reason)
+            hold = holds.hold_wave(self.actor, named(access.waves(self.user), scope, body[scope]), reason)
         elif scope == Hold.Scope.ROLLOUT:
-            hold = rollouts.hold(self.actor, named(access.rollouts(self.user), scope, body[scope]), reason)
+            hold = holds.hold_rollout(self.actor, named(access.rollouts(self.user), scope, body[scope]), reason)
         else:
             hold = holds.hold_fleet(self.actor, reason)
         return Response(HoldSerializer(hold).data, 201)

@@ -10,6 +10,7 @@ from api.views.base import Input, Reason, Resource
 from api.views.holds import HoldSerializer
 from dashboard import access, estimates, standing
 from dashboard.actions import errands, holds, steps
+from dashboard.actions.connections import note_viewer
 from dashboard.models import Approval, Operation, Role, Step, User, Waiver
 from dashboard.standing import StepView
 from upgate.gate import GateResult
@@ -67,8 +68,8 @@ class StepSerializer(serializers.Serializer[StepView]):
     waiting_for = serializers.CharField()
     reason = serializers.CharField(source="row.reason", help_text="Why it failed, or was skipped or cancelled.")
     unapproved = serializers.BooleanField(help_text="It is running, and nobody approved that here.")
-    updated = serializers.IntegerField(source="status.script.updated")
-    total = serializers.IntegerField(source="status.script.total")
+    updated = serializers.IntegerField()
+    total = serializers.IntegerField()
     evidence = serializers.CharField(source="status.evidence.digest", help_text="Send this back to approve or release.")
     observed_at = serializers.DateTimeField(source="row.upgrade.cluster.observed_at")
     gates = StructField(list[GateResult], source="status.gates")
@@ -121,7 +122,10 @@ class Steps(Resource[Step]):
         return access.steps(user).select_related("upgrade__cluster")
 
     def retrieve(self, request: Request, pk: str) -> Response:
-        return Response(StepSerializer(standing.view_step(self.get_object())).data)
+        step = self.get_object()
+        if request.method == "GET":  # Whoever polls a step waits for it, as someone with its page open does.
+            note_viewer(step.upgrade.cluster)
+        return Response(StepSerializer(standing.view_step(step)).data)
 
     @extend_schema(request=Approve)
     @action(["post"], detail=True)

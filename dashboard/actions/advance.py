@@ -5,22 +5,23 @@ Every action ends here, and so does every look. It acts on the state alone, so i
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from django.db import models
+from django.db.models import QuerySet
 
 from dashboard import access, clock, jobs, ledger, snapshots, standing
 from dashboard.actions.approvals import approve_by_policy
-from dashboard.actions.base import UPGATE, Actor, audit, locked
+from dashboard.actions.base import UPGATE, Actor, audit, locked, update
+from dashboard.actions.endings import end_step, end_upgrade, lapse
 from dashboard.actions.members import note_members
 from dashboard.actions.notify import tell_of_upgrade
 from dashboard.actions.vigil import hold_automatically, keep_vigil
 from dashboard.actions.windows import keep_to_calendar
 from dashboard.live.announce import FLEET, announce, cluster_topic
-from dashboard.models import Approval, Cluster, Hold, Step, Upgrade
+from dashboard.models import Cluster, Rollout, Step, Upgrade
+from dashboard.owed import ClusterView, view_cluster
 from dashboard.standing import StepView, UpgradeView
 from dashboard.summary import summarise
-from upgate.lifecycle import State
+from upgate.lifecycle import Purpose
 
 
 @contextmanager
@@ -30,7 +31,7 @@ def changing(cluster_id: int) -> Iterator[Cluster]:
         yield cluster
         advance(cluster)
         update(cluster, next_drive_at=clock.now())  # If the hint is lost, do not wait for a worker that has died.
-        jobs.enqueue("drive", cluster.pk)
+        jobs.enqueue("stop" if cluster.owes_stop else "drive", cluster.pk)
 
 
 @contextmanager
@@ -39,60 +40,36 @@ def changing_step(step: Step) -> Iterator[StepView]:
         yield _catch_up(cluster.upgrades.get(pk=step.upgrade_id)).step(step.pk)
 
 
-def advance(cluster: Cluster) -> list[UpgradeView]:
-    """The caller holds the cluster's lock. Returns the upgrades that had not yet settled."""
+def advance_each(clusters: QuerySet[Cluster]) -> None:
+    """Advance many clusters, moving ones first and each in a transaction of its own, so that no hold waits for all."""
+    for cluster_id in clusters.order_by("-moving", "id").values_list("id", flat=True):
+        with changing(cluster_id):
+            pass
+
+
+def advance(cluster: Cluster) -> ClusterView:
+    """Record all that follows from the cluster's present state, and return that state. The caller holds its lock."""
     upgrades = [_catch_up(upgrade) for upgrade in ledger.unsettled_upgrades(cluster)]
+    view = view_cluster(cluster, upgrades)
+    _note_work(view)
     for upgrade in upgrades:
         for step in upgrade.steps:
             _note_state(step, upgrade)
         tell_of_upgrade(upgrade)
     note_members(cluster, upgrades)
-    owes = any(step.status.owed for upgrade in upgrades for step in upgrade.steps) or any(
-        record.sending for upgrade in upgrades for record in upgrade.standing.records
-    )
-    if owes and not cluster.owes_work:
-        update(cluster, next_drive_at=clock.now())
-    update(cluster, owes_work=owes)
-    open_one = next((upgrade for upgrade in upgrades if not upgrade.row.outcome), None)
-    if update(cluster, **summarise(cluster, snapshots.current(cluster), open_one)):
+    if update(cluster, **summarise(view, snapshots.current(cluster))):
         announce(FLEET, cluster_topic(cluster.pk))
-    return upgrades
+    return view
 
 
-def update(row: models.Model, **values: Any) -> bool:
-    """Save those of the values that differ, and say whether any did."""
-    changed = [name for name, value in values.items() if getattr(row, name) != value]
-    for name in changed:
-        setattr(row, name, values[name])
-    row.save(update_fields=changed)
-    return bool(changed)
-
-
-def end_step(step: Step, outcome: State, reason: str = "") -> None:
-    update(step, outcome=outcome, reason=reason, ended_at=clock.now(), settled=False)
-    if outcome is not State.DONE:
-        step.end_approvals(f"The step was {outcome}.")
-
-
-def end_upgrade(actor: Actor, upgrade: Upgrade, outcome: Upgrade.Outcome, reason: str = "") -> None:
-    now = clock.now()
-    for step in upgrade.steps.filter(outcome=""):
-        end_step(step, State.CANCELLED, reason)
-    Hold.objects.filter(step__upgrade=upgrade, released_at=None).update(released_at=now, released_by=actor.name)
-    update(upgrade, outcome=outcome, reason=reason, ended_at=now)
-    audit(actor, f"upgrade.{outcome}", f"{upgrade}: {outcome}", upgrade, reason=reason)
-
-
-def lapse(actor: Actor, approval: Approval, reason: str) -> None:
-    """The caller holds the cluster's lock, and advances it afterwards."""
-    update(approval, lapsed_at=clock.now(), lapse_reason=reason)
-    audit(
-        actor,
-        "approval.lapsed",
-        f"The approval by {approval.actor} lapsed: {approval.step}",
-        approval.step,
-        reason=reason,
-    )
+def _note_work(view: ClusterView) -> None:
+    cluster, owed = view.row, view.owed
+    owes_work = bool(owed or view.sending)
+    held = bool(view.holds) or any(step.holds or step.row.outcome for step in view.steps if step.in_doubt)
+    owes_stop = any(each.purpose is Purpose.STOP for each in owed) or (held and bool(view.sending))
+    if (owes_work and not cluster.owes_work) or (owes_stop and not cluster.owes_stop):
+        update(cluster, next_drive_at=view.now)
+    update(cluster, owes_work=owes_work, owes_stop=owes_stop, write_error=cluster.write_error if owes_work else "")
 
 
 def _catch_up(upgrade: Upgrade) -> UpgradeView:
@@ -116,6 +93,12 @@ def _conclude(step: StepView) -> bool:
     if approval and (signer := access.unentitled_signer(approval, row.upgrade.cluster)):
         lapse(UPGATE, approval, f"{signer} may no longer approve on this cluster.")
         return True
+    for each in step.approvals:
+        if each.to_lapse and not each.lapsed_at:
+            if each == approval:
+                lapse(UPGATE, each, each.to_lapse)
+                return True
+            update(each, to_lapse="")
     if status.begins:
         update(row, started_at=status.situation.now)
         how = "Started" if step.approval else "Under way with no approval in Upgate"
@@ -135,6 +118,10 @@ def _conclude(step: StepView) -> bool:
 
 def _conclude_upgrade(view: UpgradeView) -> bool:
     upgrade = view.row
+    rollout = upgrade.member.wave.rollout if upgrade.member else None
+    if not upgrade.outcome and rollout and rollout.outcome == Rollout.Outcome.CANCELLED:
+        end_upgrade(Actor(rollout.ended_by), upgrade, Upgrade.Outcome.CANCELLED, rollout.reason)
+        return True
     if not upgrade.outcome and view.current is None:
         end_upgrade(UPGATE, upgrade, Upgrade.Outcome.DONE)
         return True

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from django.db import transaction
+from django.db import models, transaction
 from django.db.models import QuerySet
 
 from dashboard import clock, ledger
@@ -61,6 +61,15 @@ def locked(cluster_id: int, *, fleet: bool = False) -> Iterator[Cluster]:
 @prepared
 def _lock(cluster_id: int) -> QuerySet[Cluster]:
     return Cluster.objects.select_for_update(no_key=True).filter(pk=cluster_id)
+
+
+def update(row: models.Model, **values: Any) -> bool:
+    """Save those of the values that differ, and say whether any did."""
+    changed = [name for name, value in values.items() if getattr(row, name) != value]
+    for name in changed:
+        setattr(row, name, values[name])
+    row.save(update_fields=changed)
+    return bool(changed)
 
 
 def stated(reason: str) -> str:

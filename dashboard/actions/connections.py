@@ -6,8 +6,8 @@ from django.db import IntegrityError, transaction
 from django.db.models import Case, F, Q, When
 
 from dashboard import clock, jobs
-from dashboard.actions.advance import changing, update
-from dashboard.actions.base import Actor, audit, valid_name
+from dashboard.actions.advance import changing
+from dashboard.actions.base import Actor, audit, update, valid_name
 from dashboard.actions.policies import void_approvals
 from dashboard.labels import check_labels
 from dashboard.live.announce import FLEET, announce
@@ -69,7 +69,7 @@ def set_labels(actor: Actor, cluster: Cluster, labels: dict[str, str]) -> None:
         if update(cluster, labels=labels):
             audit(actor, "cluster.labelled", f"Changed the labels of {cluster}", cluster, before=before, after=labels)
             if policy_for(cluster) != rules:
-                void_approvals(actor, cluster, "The cluster's labels changed, and with them its policy.")
+                void_approvals([cluster], "The cluster's labels changed, and with them its policy.")
             announce(FLEET)
 
 

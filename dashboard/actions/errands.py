@@ -1,8 +1,9 @@
 """Manual steps: a pipeline or a person takes one, acts, and reports back."""
 
 from dashboard import clock
-from dashboard.actions.advance import advance, changing_step, end_step, update
-from dashboard.actions.base import Actor, audit, locked, stated
+from dashboard.actions.advance import advance, changing_step
+from dashboard.actions.base import Actor, audit, locked, stated, update
+from dashboard.actions.endings import end_step
 from dashboard.actions.operations import JUST_READ
 from dashboard.models import Step
 from upgate.errors import BadInput, NotPossible
@@ -14,7 +15,7 @@ def take(actor: Actor, step: Step) -> None:
     """Checked as a write is when it is claimed. Only one taker succeeds, so that two pipelines never both act."""
     _check_manual(step)
     with locked(step.upgrade.cluster_id, fleet=True) as cluster:
-        views = (each for upgrade in advance(cluster) for each in upgrade.steps if each.row.pk == step.pk)
+        views = (each for each in advance(cluster).steps if each.row.pk == step.pk)
         view, now = next(views, None), clock.now()
         if view is None or view.row.outcome or view.row.upgrade.outcome:
             raise NotPossible("This step has ended.", code="ended")

@@ -1,126 +1,150 @@
-"""Setting and releasing holds. Setting one needs nothing from the cluster, and is never refused for its state."""
+"""Setting and releasing holds.
 
-from collections.abc import Collection, Iterable
+A hold is stored first, in a small transaction that takes only the fleet's lock. That orders it against every claim
+of a start, and nothing that is wrong with a cluster or its plan can keep it out.
+"""
+
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
 
-from dashboard import access, clock, jobs
-from dashboard.actions.advance import changing, changing_step, lapse, update
+from dashboard import access, clock, database, standing
+from dashboard.actions.advance import changing, changing_step
 from dashboard.actions.approvals import grant
 from dashboard.actions.base import Actor, audit, lock_fleet, stated
-from dashboard.actions.steps import check_evidence, check_gates
-from dashboard.live.announce import EVERYONE, announce
-from dashboard.models import Cluster, Hold, Step
+from dashboard.actions.dispatch import dispatch, in_play, wake
+from dashboard.actions.endings import lapse
+from dashboard.actions.steps import check_gates, stale_evidence
+from dashboard.models import Cluster, Hold, Rollout, Step, Upgrade, Wave
+from dashboard.standing import StepView
 from upgate.errors import BadInput, NotPossible
-from upgate.lifecycle import State
+from upgate.lifecycle import State, Status
+
+logger = logging.getLogger(__name__)
 
 
 def hold_step(actor: Actor, step: Step, reason: str) -> Hold:
-    with changing_step(step) as view:
-        row = view.row
-        # A step that ends as the button is pressed still takes the hold, which then covers the next one.
-        if row.upgrade.outcome:
-            raise NotPossible(f"This upgrade is {row.upgrade.outcome}, so nothing is left to hold.", code="ended")
-        hold, new = set_hold(actor, Hold.Scope.STEP, reason, cluster=row.upgrade.cluster, step=row)
-        if new:
-            audit(actor, "step.held", f"Held: {row}", row, reason=hold.reason, seeing=view.status)
-        return hold
+    # A step that ends as the button is pressed still takes the hold, which then covers the next one.
+    if outcome := Upgrade.objects.get(pk=step.upgrade_id).outcome:
+        raise NotPossible(
+            f"This upgrade is {outcome}, so it has no step left to hold. Hold the cluster instead.", code="ended"
+        )
+    hold = Hold(scope=Hold.Scope.STEP, cluster=step.upgrade.cluster, step=step)
+    return _store(actor, hold, reason, f"Held: {step}", seeing=_status_for_the_record(step))
 
 
 def hold_cluster(actor: Actor, cluster: Cluster, reason: str) -> Hold:
-    with changing(cluster.pk) as cluster:
-        hold, new = set_hold(actor, Hold.Scope.CLUSTER, reason, cluster=cluster)
-        if new:
-            audit(actor, "cluster.held", f"Held all of {cluster}", cluster, reason=hold.reason)
-        return hold
+    return _store(actor, Hold(scope=Hold.Scope.CLUSTER, cluster=cluster), reason, f"Held all of {cluster}")
 
 
-@transaction.atomic
+def hold_wave(actor: Actor, wave: Wave, reason: str) -> Hold:
+    """Hold a wave. No later wave opens meanwhile."""
+    wave.rollout.check_open()
+    return _store(actor, Hold(scope=Hold.Scope.WAVE, rollout=wave.rollout, wave=wave), reason, f"Held the wave {wave}")
+
+
+def hold_rollout(actor: Actor, rollout: Rollout, reason: str) -> Hold:
+    rollout.check_open()
+    return _store(actor, Hold(scope=Hold.Scope.ROLLOUT, rollout=rollout), reason, f"Held the rollout {rollout}")
+
+
 def hold_fleet(actor: Actor, reason: str) -> Hold:
     access.require_unscoped(actor.user)
-    lock_fleet()
-    hold, new = set_hold(actor, Hold.Scope.FLEET, reason)
-    if new:
-        audit(actor, "fleet.held", "Held the whole fleet", reason=hold.reason)
-        wake(Cluster.objects.all())
-    return hold
+    return _store(actor, Hold(scope=Hold.Scope.FLEET), reason, "Held the whole fleet")
 
 
-def release_step(actor: Actor, step: Step, evidence: str, only: Collection[int] = ()) -> None:
-    """Checked like an approval. It resumes a step that was approved or under way, and starts no other.
+def release_step(actor: Actor, step: Step, evidence: str, only: Hold | None = None) -> None:
+    """Release the holds on a step, or `only` one. It resumes a step that was approved or under way, and no other.
 
-    `only` has the holds that the person saw. One that someone has set since then stays.
+    It is checked like an approval. The evidence names the holds that the person saw, and any newer one stays.
     """
     with changing_step(step) as view:
-        status, row = view.status, view.row
-        holds = [hold for hold in view.holds if hold.scope == Hold.Scope.STEP]
+        row, holds = view.row, [hold for hold in view.holds if hold.scope == Hold.Scope.STEP]
         if not holds:
             if row.audit.filter(action="step.released", evidence=evidence).exists() and not view.holds:
                 return
             wider = f" A hold on the {view.holds[0].scope} covers it: release that one." if view.holds else ""
             raise NotPossible(f"This step has no hold of its own.{wider}", code="not_held")
-        unseen = [hold for hold in holds if only and hold.pk not in only]
-        if unseen == holds:
-            raise NotPossible(
-                f"{unseen[0].actor} has held this step since you read it, so nothing was done: {unseen[0].reason}",
-                code="stale_evidence",
-            )
-        check_evidence(view, evidence)
-
-        resumes = not row.outcome and bool(view.approval or row.started_at) and status.state is not State.PENDING
-        resumes = resumes and not unseen
-        if resumes and not status.has_turn and (status.blockers or not row.started_at):
-            resumes = False  # It waits for its turn and an approval, like any later step.
-            if view.approval and row.started_at:
-                lapse(actor, view.approval, "Its hold was released before its turn.")
-        if resumes:
-            check_gates(view)
-            # Under approval rules a release grants nothing: the standing approval resumes, or the step needs a new one.
-            rules = status.situation.policy.approval
-            if not (rules.change_number if view.emergency_ends else rules.in_words):
-                grant(actor, view, view.approval.not_before if view.approval else None)
-        lift(actor, [hold for hold in holds if hold not in unseen])
-        audit(actor, "step.released", f"Released: {row}", row, seeing=status, resumes=resumes)
+        seen = view.status.evidence.as_it_was(evidence)
+        released = [hold for hold in holds if seen and str(hold.pk) in seen.holds and only in (None, hold)]
+        if not released:
+            raise stale_evidence()
+        resumes = len(released) == len(holds) and _resume(actor, view)
+        lift(actor, released)
+        detail: dict[str, Any] = {"resumes": resumes, "holds": [hold.pk for hold in released]}
+        audit(actor, "step.released", f"Released: {row}", row, seeing=view.status, evidence=seen, **detail)
 
 
 def release_hold(actor: Actor, hold: Hold, evidence: str = "") -> None:
-    """Under a wide hold, each step resumes on its standing approval, and only if its gates show nothing new."""
+    """Release one hold. Under a wide one, each step resumes on its approval, and only if its gates show nothing new."""
     if hold.released_at:
         return
     if hold.step:
         if not evidence:
             raise BadInput("Releasing a step is checked like approving it: send the step's `evidence`.")
-        release_step(actor, hold.step, evidence, only=[hold.pk])
+        release_step(actor, hold.step, evidence, only=hold)
     elif hold.cluster:
         with changing(hold.cluster.pk) as cluster:
             if lift(actor, [hold]):
-                audit(actor, "cluster.released", f"Released the hold on {cluster}", cluster, held_for=hold.reason)
+                summary = f"Released the hold on {cluster}"
+                audit(actor, "cluster.released", summary, cluster, held_for=hold.reason, holds=[hold.pk])
     else:
         access.require_unscoped(actor.user)
         with transaction.atomic():
             lock_fleet()
             if lift(actor, [hold]):
-                audit(actor, "fleet.released", "Released a hold on the fleet", held_for=hold.reason)
-                wake(Cluster.objects.all())
-
-
-def wake(clusters: QuerySet[Cluster]) -> None:
-    """Have workers look again at those with an unsettled upgrade. The caller holds the fleet's lock."""
-    busy = Cluster.objects.filter(pk__in=clusters.filter(upgrades__settled=False).values("pk"))
-    for cluster in busy.select_for_update(no_key=True).order_by("id"):
-        update(cluster, owes_work=True, next_drive_at=clock.now())
-        jobs.enqueue("drive", cluster.pk)
-    announce(EVERYONE)
-
-
-def set_hold(actor: Actor, scope: Hold.Scope, reason: str, **subject: object) -> tuple[Hold, bool]:
-    """A second tap makes no second hold."""
-    return Hold.objects.get_or_create(
-        scope=scope, actor=actor.name, reason=stated(reason), released_at=None, **subject, defaults=actor.signature()
-    )
+                audit(actor, "fleet.released", "Released a hold on the fleet", held_for=hold.reason, holds=[hold.pk])
+                wake(in_play(Cluster.objects.all()))
 
 
 def lift(actor: Actor, holds: Iterable[Hold]) -> int:
     standing = Hold.objects.filter(pk__in=[hold.pk for hold in holds], released_at=None)
     return standing.update(released_at=clock.now(), released_by=actor.name)
+
+
+def _store(actor: Actor, draft: Hold, reason: str, summary: str, seeing: Status | None = None) -> Hold:
+    """Store a hold and then dispatch it. A second tap makes no second hold."""
+    subject = {name: getattr(draft, name) for name in ("scope", "cluster", "step", "rollout", "wave")}
+    with database.urgent():
+        with transaction.atomic():
+            lock_fleet()
+            hold, new = Hold.objects.get_or_create(
+                **subject, actor=actor.name, reason=stated(reason), released_at=None, defaults=actor.signature()
+            )
+            if new:
+                about = hold.step or hold.cluster or hold.rollout
+                audit(actor, f"{hold.scope}.held", summary, about, reason=hold.reason, seeing=seeing, holds=[hold.pk])
+        with suppress(*database.OUTAGES):  # The hold stands, and a sweep dispatches it.
+            dispatch(hold)
+    return hold
+
+
+def _status_for_the_record(step: Step) -> Status | None:
+    try:
+        return standing.view_step(step).status
+    except database.OUTAGES:
+        raise
+    except Exception:
+        logger.exception("Deriving the step %s crashed. Its hold is stored without what its gates said", step.pk)
+        return None
+
+
+def _resume(actor: Actor, view: StepView) -> bool:
+    """Let a step go on once its last hold is released, and say whether it does."""
+    status, row = view.status, view.row
+    if row.outcome or status.state is State.PENDING or not (view.approval or row.started_at):
+        return False
+    if not status.has_turn and (status.blockers or not row.started_at):
+        # It waits for its turn and an approval, like any later step.
+        if view.approval and row.started_at:
+            lapse(actor, view.approval, "Its hold was released before its turn.")
+        return False
+    check_gates(view)
+    # Under approval rules a release grants nothing: the standing approval resumes, or the step needs a new one.
+    rules = status.situation.policy.approval
+    if not (rules.change_number if view.emergency_ends else rules.in_words):
+        grant(actor, view, view.approval.not_before if view.approval else None)
+    return True

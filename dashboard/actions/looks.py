@@ -5,11 +5,12 @@ from datetime import datetime
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from dashboard import snapshots
-from dashboard.actions.advance import advance, update
-from dashboard.actions.base import locked
+from dashboard import clock, snapshots
+from dashboard.actions.advance import advance
+from dashboard.actions.base import locked, update
 from dashboard.live.announce import FLEET, announce, cluster_topic
 from dashboard.models import Cluster, Connection, Upgrade
+from dashboard.owed import ClusterView
 from dashboard.prepared import Update, prepared, prepared_update
 from dashboard.standing import StepView
 from upgate.lifecycle import State
@@ -32,7 +33,7 @@ def record_snapshot(
     """
     with transaction.atomic():
         cluster = _lock_or_add(connection, snapshot.key, read_at)
-        if cluster.observed_at > read_at:
+        if _has_newer_look(cluster, read_at):
             if expected is not None:
                 raise Decisive
             return None
@@ -40,7 +41,7 @@ def record_snapshot(
         cluster.name, cluster.platform = snapshot.name[:400], snapshot.platform
         cluster.observed_at, cluster.read_error = read_at, ""
         cluster.save(update_fields=["name", "platform", "observed_at", "read_error", "snapshot_digest"])
-        stance = tuple(_stance(step) for upgrade in advance(cluster) for step in upgrade.steps)
+        stance = _stance(advance(cluster))
         if expected is not None and (stance != expected or cluster.owes_work):
             raise Decisive
         if changed:
@@ -51,7 +52,7 @@ def record_snapshot(
 def record_no_change(cluster: Cluster, read_at: datetime, *, even_if_running: bool = False) -> bool:
     """Most looks find the same snapshot, and with no plan one statement records them. False: record it in full."""
     running = even_if_running and cluster.state == State.RUNNING
-    if cluster.step_id and not running:
+    if (cluster.step_id and not running) or cluster.state == State.HOLDING:
         return False
     note_time = _note_time_if_running if running else _note_time_if_unplanned
     return bool(note_time(cluster.pk, cluster.snapshot_digest, read_at))
@@ -59,9 +60,9 @@ def record_no_change(cluster: Cluster, read_at: datetime, *, even_if_running: bo
 
 def record_failure(clusters: Q, error: str, read_at: datetime) -> None:
     """Their last good snapshots stay, and their gates turn unknown."""
-    for cluster_id in Cluster.objects.filter(clusters, observed_at__lt=read_at).values_list("id", flat=True):
+    for cluster_id in Cluster.objects.filter(clusters).values_list("id", flat=True):
         with locked(cluster_id) as cluster:
-            if cluster.observed_at < read_at:
+            if not _has_newer_look(cluster, read_at):
                 update(cluster, read_error=error)
                 advance(cluster)
 
@@ -113,7 +114,17 @@ def _lock_or_add(connection: Connection, key: str, read_at: datetime) -> Cluster
     return clusters.get_or_create(connection=connection, key=key, defaults={"observed_at": read_at})[0]
 
 
-def _stance(step: StepView) -> object:
+def _has_newer_look(cluster: Cluster, read_at: datetime) -> bool:
+    """A look that lies in the future is not newer: it was taken before the clock was set back."""
+    return read_at < cluster.observed_at <= clock.now()
+
+
+def _stance(view: ClusterView) -> Stance:
+    moving_under_hold = [each.object for each in view.activity] if view.holds else []
+    return *map(_stance_of_step, view.steps), *moving_under_hold
+
+
+def _stance_of_step(step: StepView) -> object:
     """More than its state, since a step's next state can follow from the same snapshot and a new decision."""
     row, status, script = step.row, step.status, step.status.script
     return (

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from dashboard import clock
-from dashboard.actions.advance import advance, end_step, update
-from dashboard.actions.base import UPGATE, audit, locked
-from dashboard.models import Cluster, Operation
-from dashboard.standing import StepView, UpgradeView
-from upgate.kube.writes import Basis, Write
+from dashboard.actions.advance import advance
+from dashboard.actions.base import UPGATE, audit, locked, update
+from dashboard.actions.endings import end_step
+from dashboard.models import Operation
+from dashboard.owed import ClusterView, Owed
+from upgate.kube.writes import Basis
 from upgate.lifecycle import Purpose, State
 from upgate.snapshot import Reused
 
@@ -16,13 +17,6 @@ LEASE = timedelta(seconds=5)
 """Settling a write early is safe, since it fences the sender. The lease only spares a slow one that trouble."""
 JUST_READ = timedelta(seconds=30)
 PAUSE_AFTER_REFUSAL = timedelta(seconds=2)
-
-
-@dataclass(frozen=True)
-class Owed:
-    step_id: int
-    purpose: Purpose
-    write: Write
 
 
 @dataclass(frozen=True)
@@ -35,34 +29,24 @@ class Work:
 
 def find_work(cluster_id: int) -> Work:
     with locked(cluster_id) as cluster:
-        steps, now = _steps(advance(cluster)), clock.now()
-    owed = [Owed(step.row.pk, purpose, write) for step in steps for purpose, write in step.status.owed]
-    return Work(
-        owed=sorted(owed, key=lambda each: each.purpose is not Purpose.STOP),
-        unsettled=[
-            operation
-            for step in steps
-            for operation in step.operations
-            if operation.state == Operation.State.SENDING
-            and (operation.lease_until <= now or _revoked(operation, step))
-        ],
-    )
+        return _work(advance(cluster))
 
 
 def claim(cluster_id: int, owed: Owed, basis: Basis, read_at: datetime | None) -> Operation | None:
     """The right to send one write, if it is still owed. A start also needs a look that began at `read_at` or later."""
     starting = owed.purpose is Purpose.START
     with locked(cluster_id, fleet=starting) as cluster:
-        step, now = next((each for each in _steps(advance(cluster)) if each.row.pk == owed.step_id), None), clock.now()
-        if step is None or (owed.purpose, owed.write) not in step.status.owed or _must_wait(cluster, owed, now):
+        view = advance(cluster)
+        step, now = view.step(owed.step_id), view.now
+        if owed not in view.owed or _must_wait(view, owed):
             return None
         if starting and (read_at is None or cluster.observed_at < max(read_at, now - JUST_READ)):
             return None
-        if starting and step.status.situation.snapshot.find(Reused):  # The next look knows that a write is owed.
+        if step and starting and step.status.situation.snapshot.find(Reused):  # The next look knows that it is owed.
             return None
         operation = cluster.operations.create(
-            step=step.row,
-            approval=step.approval if starting else None,
+            step=step.row if step else None,
+            approval=step.approval if step and starting else None,
             purpose=owed.purpose,
             key=owed.write.key,
             body=owed.write,
@@ -71,7 +55,7 @@ def claim(cluster_id: int, owed: Owed, basis: Basis, read_at: datetime | None) -
             claimed_at=now,
             lease_until=now + LEASE,
         )
-        if starting and not step.row.started_at:
+        if step and starting and not step.row.started_at:
             update(step.row, started_at=now)
         update(cluster, owes_work=True)
         return operation
@@ -85,10 +69,12 @@ def finish(operation: Operation, state: Operation.State, error: str = "", *, for
             return
         step, write = cluster.operations.get(pk=operation.pk).step, operation.write
         if state == Operation.State.LANDED:
-            audit(UPGATE, "write.landed", write.summary, step, write=write, purpose=operation.purpose, id=operation.uid)
-        elif for_good and operation.purpose == Purpose.START and not step.outcome:
+            about, purpose = step or cluster, operation.purpose
+            audit(UPGATE, "write.landed", write.summary, about, write=write, purpose=purpose, id=operation.uid)
+        elif for_good and operation.purpose == Purpose.START and step and not step.outcome:
             end_step(step, State.FAILED, f"{write.summary}: {error}")
             audit(UPGATE, "step.failed", f"Failed: {step}", step, reason=step.reason, write=write)
+        update(cluster, write_error=error)
         advance(cluster)
 
 
@@ -99,20 +85,33 @@ def abandon(operation: Operation, error: str) -> None:
     )
 
 
-def _steps(upgrades: list[UpgradeView]) -> list[StepView]:
-    return [step for upgrade in upgrades for step in upgrade.steps]
+def note_failure(cluster_id: int, error: str) -> None:
+    """Record why a write could not even be tried, or settled, so that pages show it."""
+    with locked(cluster_id) as cluster:
+        if update(cluster, write_error=error):
+            advance(cluster)
 
 
-def _revoked(operation: Operation, step: StepView) -> bool:
+def _work(view: ClusterView) -> Work:
+    unsettled = [each for each in view.sending if each.lease_until <= view.now or _revoked(each, view)]
+    return Work(view.owed, unsettled)
+
+
+def _revoked(operation: Operation, view: ClusterView) -> bool:
+    step = view.step(operation.step_id)
+    if step is None:
+        return not view.holds
     stopped = bool(step.holds or step.row.outcome)
     if operation.purpose == Purpose.START:
         return stopped or step.approval is None or step.approval.pk != operation.approval_id
+    if operation.purpose == Purpose.CLEANUP and step.status.script.cleanup_due:
+        return False
     return not stopped
 
 
-def _must_wait(cluster: Cluster, owed: Owed, now: datetime) -> bool:
+def _must_wait(view: ClusterView, owed: Owed) -> bool:
     # One write to an object at a time, or the second would overwrite the mark by which the first is settled.
-    if any(each.write.target == owed.write.target for each in cluster.operations.filter(state=Operation.State.SENDING)):
+    if any(each.write.target == owed.write.target for each in view.sending):
         return True
-    refused = cluster.operations.filter(step=owed.step_id, key=owed.write.key, state=Operation.State.REFUSED)
-    return refused.filter(finished_at__gt=now - PAUSE_AFTER_REFUSAL).exists()
+    refused = view.row.operations.filter(step=owed.step_id, key=owed.write.key, state=Operation.State.REFUSED)
+    return refused.filter(finished_at__range=(view.now - PAUSE_AFTER_REFUSAL, view.now)).exists()

@@ -1,17 +1,18 @@
 """Changing policies. An approval that has not been acted on was given under the old rules, and lapses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from django.db import transaction
 
-from dashboard import clock, jobs, standing
-from dashboard.actions.advance import advance, lapse
+from dashboard import clock
+from dashboard.actions.advance import advance_each
 from dashboard.actions.base import Actor, audit, lock_fleet, valid_name
+from dashboard.actions.dispatch import mark
 from dashboard.labels import check_labels
 from dashboard.live.announce import EVERYONE, announce
-from dashboard.models import Cluster, PolicyLayer
+from dashboard.models import Approval, Cluster, PolicyLayer
 from dashboard.policies import policy_for
 from upgate import engine
 from upgate.errors import BadInput, NotPossible
@@ -37,7 +38,7 @@ def save_policy(
     check_labels(labels or {})
     engine.read_policy(text)
 
-    with _changing(actor, name):
+    with _changing(name):
         row = PolicyLayer.objects.get(pk=layer.pk) if layer else PolicyLayer()
         if layer and row.changed_at != layer.changed_at:
             raise NotPossible(f"{row.changed_by} changed this policy after you opened it. Read it again.")
@@ -55,37 +56,33 @@ def save_policy(
 
 
 def remove_policy(actor: Actor, layer: PolicyLayer) -> None:
-    with _changing(actor, layer.name):
+    with _changing(layer.name):
         for row in PolicyLayer.objects.filter(pk=layer.pk):
             summary = f"Removed the policy {row}, for {row.scope}"
             audit(actor, "policy.removed", summary, row.cluster, before=_record(row), after=None)
             row.delete()
 
 
-def void_approvals(actor: Actor, cluster: Cluster, reason: str) -> None:
-    """Those under which something is still to be sent. The caller holds the cluster's lock, and advances it."""
-    for upgrade in cluster.upgrades.filter(outcome=""):
-        for step in standing.view(upgrade).steps:
-            if step.unspent_approval:
-                lapse(actor, step.unspent_approval, reason)
+def void_approvals(clusters: Iterable[Cluster], reason: str) -> None:
+    """Mark approvals to lapse, where anything is still to be sent under them. The caller has locked the clusters."""
+    standing = Approval.objects.filter(step__upgrade__cluster__in=clusters, step__outcome="", lapsed_at=None)
+    standing.update(to_lapse=reason)
 
 
 @contextmanager
-def _changing(actor: Actor, name: str) -> Iterator[None]:
-    """Locks every cluster, so that none is approved or relabelled under rules that are on their way out."""
+def _changing(name: str) -> Iterator[None]:
+    """Lock every cluster, so that none is approved or relabelled under rules that are on their way out."""
     with transaction.atomic():
         lock_fleet()
         clusters = list(Cluster.objects.select_for_update(no_key=True).order_by("id"))
         before = list(PolicyLayer.objects.all())
         yield
         after = list(PolicyLayer.objects.all())
-        busy = set(Cluster.objects.filter(upgrades__outcome="").values_list("id", flat=True))
-        for cluster in clusters:
-            if policy_for(cluster, before) != policy_for(cluster, after) and cluster.pk in busy:
-                void_approvals(actor, cluster, f"The policy {name} changed.")
-                advance(cluster)
-                jobs.enqueue("drive", cluster.pk)
+        changed = [each.pk for each in clusters if policy_for(each, before) != policy_for(each, after)]
+        planned = Cluster.objects.filter(pk__in=changed, upgrades__outcome="")
+        void_approvals(mark(planned), f"The policy {name} changed.")
         announce(EVERYONE)
+    advance_each(planned)
 
 
 def _record(row: PolicyLayer) -> dict[str, Any]:

@@ -3,8 +3,9 @@
 from django.db import transaction
 
 from dashboard import clock
-from dashboard.actions.advance import advance, lapse, update
-from dashboard.actions.base import Actor, audit, lock_fleet
+from dashboard.actions.advance import advance
+from dashboard.actions.base import Actor, audit, lock_fleet, update
+from dashboard.actions.endings import lapse
 from dashboard.actions.holds import hold_fleet
 from dashboard.models import Approval, Cluster, Connection, Notification
 

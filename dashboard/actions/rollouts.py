@@ -1,15 +1,16 @@
 """Decisions about a whole rollout, or one cluster's part in it."""
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from msgspec.structs import replace
 
 from dashboard import clock
 from dashboard.actions import holds, steps, upgrades
-from dashboard.actions.advance import changing, update
-from dashboard.actions.base import Actor, audit, stated
+from dashboard.actions.advance import advance_each, changing
+from dashboard.actions.base import Actor, audit, stated, update
+from dashboard.actions.dispatch import in_play, mark, wake
 from dashboard.actions.steering import changing_rollout, steer
-from dashboard.models import Cluster, Hold, Member, Rollout, Wave
+from dashboard.models import Cluster, Hold, Member, Rollout
 from dashboard.rollouts import progress
 from dashboard.rollouts.preview import preview
 from upgate.errors import NotPossible
@@ -61,30 +62,24 @@ def _taken(name: str) -> NotPossible:
 
 
 def cancel_rollout(actor: Actor, rollout: Rollout, reason: str) -> None:
-    """Cancels each open plan, which stops what can be stopped and lifts no pause."""
+    """Cancel a rollout and each of its open plans, which stops what can be stopped and lifts no pause.
+
+    The first transaction decides: from then on, advancing a cluster cancels its plan. So each cluster has a transaction
+    of its own, which no hold waits long for, and workers finish what a crash leaves.
+    """
+    clusters = Cluster.objects.filter(upgrades__member__wave__rollout=rollout, upgrades__outcome="")
     with changing_rollout(rollout.pk) as rollout:
         if rollout.outcome == Rollout.Outcome.CANCELLED:
             return
-        check_open(rollout)
-        reason, now = stated(reason), clock.now()
-        for member in Member.objects.filter(wave__rollout=rollout, upgrade__outcome="").order_by("cluster"):
-            assert member.upgrade
-            upgrades.cancel_upgrade(actor, member.upgrade, reason)
-        update(rollout, outcome=Rollout.Outcome.CANCELLED, reason=reason, ended_at=now)
-        rollout.holds.filter(released_at=None).update(released_at=now, released_by=actor.name)
+        rollout.check_open()
+        reason = stated(reason)
+        update(rollout, outcome=Rollout.Outcome.CANCELLED, reason=reason, ended_at=clock.now(), ended_by=actor.name)
+        for hold in rollout.holds.filter(Q(automatic=True) | Q(actor=actor.name)):
+            _lift(actor, hold)
         audit(actor, "rollout.cancelled", f"Cancelled the rollout {rollout}", rollout, reason=reason)
-
-
-def hold(actor: Actor, subject: Rollout | Wave, reason: str) -> Hold:
-    wave = subject if isinstance(subject, Wave) else None
-    with changing_rollout(wave.rollout_id if wave else subject.pk) as rollout:
-        check_open(rollout)
-        scope = Hold.Scope.WAVE if wave else Hold.Scope.ROLLOUT
-        made, new = holds.set_hold(actor, scope, reason, rollout=rollout, wave=wave)
-        if new:
-            audit(actor, f"{scope}.held", f"Held the {scope} {subject}", rollout, reason=made.reason)
-            holds.wake(made.narrow(Cluster.objects.all()))
-        return made
+        clusters = Cluster.objects.filter(pk__in=list(clusters.values_list("id", flat=True)))
+        mark(clusters)
+    advance_each(clusters)
 
 
 def release(actor: Actor, hold: Hold) -> None:
@@ -95,10 +90,16 @@ def release(actor: Actor, hold: Hold) -> None:
             spent = overspent(*progress.view(rollout).for_engine(clock.now()))
             if spent:
                 raise NotPossible(f"Retry or skip the failed clusters first. {spent}", code="blocked")
-        if holds.lift(actor, [hold]):
-            summary = f"Released a hold on the {hold.scope} {hold.wave or rollout}"
-            audit(actor, f"{hold.scope}.released", summary, rollout, held_for=hold.reason)
-            holds.wake(hold.narrow(Cluster.objects.all()))
+        if _lift(actor, hold):
+            wake(in_play(hold.narrow(Cluster.objects.all())))
+
+
+def _lift(actor: Actor, hold: Hold) -> bool:
+    if not holds.lift(actor, [hold]):
+        return False
+    summary = f"Released a hold on the {hold.scope} {hold.subject}"
+    audit(actor, f"{hold.scope}.released", summary, hold.rollout, held_for=hold.reason, holds=[hold.pk])
+    return True
 
 
 def skip_member(actor: Actor, member: Member, reason: str) -> None:
@@ -107,7 +108,7 @@ def skip_member(actor: Actor, member: Member, reason: str) -> None:
         member.refresh_from_db()
         if member.stage == Stage.SKIPPED:
             return
-        check_open(rollout)
+        rollout.check_open()
         if member.upgrade is None or member.upgrade.outcome:
             raise NotPossible(f"{member.cluster} is {member.stage}, so there is nothing to skip.", code="ended")
         upgrades.cancel_upgrade(actor, member.upgrade, reason)
@@ -119,7 +120,7 @@ def retry_member(actor: Actor, member: Member) -> None:
     with changing_rollout(member.wave.rollout_id) as rollout:
         member.refresh_from_db()
         if rollout.outcome != Rollout.Outcome.DONE:
-            check_open(rollout)
+            rollout.check_open()
         if member.stage not in (Stage.SKIPPED, Stage.FAILED):
             raise NotPossible(f"Only a failed or skipped cluster can be retried, and this one is {member.stage}.")
         update(rollout, outcome="", ended_at=None)
@@ -135,8 +136,3 @@ def retry_member(actor: Actor, member: Member) -> None:
                 for step in upgrade.steps.filter(outcome=""):
                     update(step, remembered=replace(step.vigil, progress_at=None, overdue=""))
         audit(actor, "member.retried", f"Retrying {member}", upgrade)
-
-
-def check_open(rollout: Rollout) -> None:
-    if rollout.outcome:
-        raise NotPossible(f"This rollout has ended: it is {rollout.outcome}.", code="ended")

@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from django.db import transaction
 
 from dashboard import clock, jobs
-from dashboard.actions.advance import update
-from dashboard.actions.base import UPGATE, audit, lock_fleet
-from dashboard.actions.holds import wake
+from dashboard.actions.base import UPGATE, audit, lock_fleet, update
+from dashboard.actions.dispatch import in_play, wake
 from dashboard.actions.notify import tell_of_rollout
 from dashboard.live.announce import FLEET, announce
 from dashboard.models import Cluster, Event, Hold, Member, Rollout
@@ -37,11 +36,12 @@ def steer(rollout_id: int) -> None:
     if rollout.outcome:
         return
     view = progress.view(rollout)
-    course = steering.steer(*view.for_engine(now), now, held=any(not hold.wave_id for hold in view.holds))
+    course = steering.steer(*view.for_engine(now), now, held_from=view.held_from)
     stops = bool(course.stop) and not any(hold.automatic for hold in view.holds)
     moved = [member for member in view.members if member.placed != (member.pk in course.placed)]
     if stops or moved:  # This locks the clusters, which must come before their members' rows.
-        wake(Cluster.objects.filter(pk__in=[each.cluster_id for each in (view.members if stops else moved)]))
+        affected = Cluster.objects.filter(pk__in=[each.cluster_id for each in (view.members if stops else moved)])
+        wake(in_play(affected), to_stop=stops)
     for member in moved:
         Member.objects.filter(pk=member.pk).update(placed=not member.placed)
     if stops:
@@ -52,7 +52,6 @@ def steer(rollout_id: int) -> None:
         _record(wave, steered)
     if course.done:
         update(rollout, outcome=Rollout.Outcome.DONE, ended_at=now)
-        rollout.holds.filter(released_at=None).update(released_at=now, released_by=UPGATE.name)
         skipped = sum(member.stage == Stage.SKIPPED for member in view.members)
         result = f"{count(len(view.members) - skipped, 'cluster')} upgraded, {skipped} skipped."
         audit(UPGATE, "rollout.done", f"The rollout {rollout} is done", rollout, reason=result)

@@ -3,9 +3,10 @@
 from datetime import datetime, timedelta
 
 from dashboard import clock
-from dashboard.actions.advance import changing_step, end_step, lapse, update
+from dashboard.actions.advance import changing_step
 from dashboard.actions.approvals import sign
-from dashboard.actions.base import Actor, audit, stated
+from dashboard.actions.base import Actor, audit, stated, update
+from dashboard.actions.endings import end_step, lapse
 from dashboard.models import Approval, Step, Waiver
 from dashboard.standing import StepView
 from upgate.authority import Concern
@@ -47,10 +48,12 @@ def reject(actor: Actor, step: Step, reason: str) -> None:
 
 def check_evidence(view: StepView, evidence: str) -> None:
     if evidence != view.status.evidence.digest:
-        raise NotPossible(
-            "The evidence has changed since you read it, so nothing was done. Read the step again.",
-            code="stale_evidence",
-        )
+        raise stale_evidence()
+
+
+def stale_evidence() -> NotPossible:
+    message = "The evidence has changed since you read it, so nothing was done. Read the step again."
+    return NotPossible(message, code="stale_evidence")
 
 
 def check_gates(view: StepView) -> None:

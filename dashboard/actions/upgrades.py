@@ -1,8 +1,9 @@
 """Making, amending and cancelling plans. None of these starts anything."""
 
 from dashboard import clock, snapshots
-from dashboard.actions.advance import changing, end_upgrade, update
-from dashboard.actions.base import Actor, audit, stated
+from dashboard.actions.advance import changing
+from dashboard.actions.base import Actor, audit, stated, update
+from dashboard.actions.endings import end_upgrade
 from dashboard.models import Cluster, Member, Step, Upgrade
 from upgate import engine, plan
 from upgate.errors import BadInput, NotPossible

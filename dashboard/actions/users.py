@@ -10,8 +10,8 @@ from django.db import IntegrityError, transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from dashboard.actions.advance import changing, update
-from dashboard.actions.base import Actor, audit, valid_name
+from dashboard.actions.advance import changing
+from dashboard.actions.base import Actor, audit, update, valid_name
 from dashboard.labels import Scope, check_scope
 from dashboard.models import Approval, Role, Token, User
 from dashboard.security import links, tokens

@@ -26,4 +26,4 @@ def hold_automatically(step: StepView, reason: str) -> None:
     row, cluster = step.row, step.row.upgrade.cluster
     row.holds.create(scope=Hold.Scope.STEP, cluster=cluster, reason=reason, automatic=True, **UPGATE.signature())
     audit(UPGATE, "step.held", f"Held automatically: {row}", row, reason=reason, seeing=step.status, automatic=True)
-    jobs.enqueue("drive", cluster.pk)
+    jobs.enqueue("stop", cluster.pk)

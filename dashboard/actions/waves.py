@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 from django.db.models import Sum
 
 from dashboard import clock, standing
-from dashboard.actions import approvals, rollouts
-from dashboard.actions.advance import advance, changing, lapse, update
-from dashboard.actions.base import Actor, audit, stated
+from dashboard.actions import approvals, holds
+from dashboard.actions.advance import advance, changing
+from dashboard.actions.base import MAX_REASON, Actor, audit, stated, update
+from dashboard.actions.endings import lapse
 from dashboard.actions.notify import tell_of_rollout
 from dashboard.actions.steering import changing_rollout
 from dashboard.models import Approval, Event, Upgrade, Wave
@@ -24,7 +25,7 @@ def approve_wave(
     Each cluster has a transaction of its own, so that a hold never waits for a whole wave. One whose evidence changes
     meanwhile is left out.
     """
-    rollouts.check_open(wave.rollout)
+    wave.rollout.check_open()
     seen = review(wave)
     earlier = wave.rollout.audit.filter(actor=actor.name, action__in=["wave.approved", "wave.signed"])
     repeat = earlier.filter(detail__review=evidence).last()
@@ -70,21 +71,21 @@ def approve_wave(
 
 def reject_wave(actor: Actor, wave: Wave, reason: str) -> None:
     """Holds the wave, and withdraws the approvals of its steps that have not begun."""
-    with changing_rollout(wave.rollout_id) as rollout:
-        reason = stated(reason)
-        rollouts.hold(actor, wave, f"Rejected: {reason}"[:2000])
-        for member in wave.members.filter(upgrade__outcome="").order_by("cluster"):
-            with changing(member.cluster_id):
-                unused = Approval.objects.filter(step__upgrade=member.upgrade, step__started_at=None, lapsed_at=None)
-                for approval in unused:
-                    lapse(actor, approval, f"The wave was rejected: {reason}")
-        audit(actor, "wave.rejected", f"Rejected the wave {wave}", rollout, reason=reason)
+    reason = stated(reason)
+    holds.hold_wave(actor, wave, f"Rejected: {reason}"[:MAX_REASON])
+    for member in wave.members.filter(upgrade__outcome="").order_by("cluster"):
+        with changing(member.cluster_id):
+            for approval in Approval.objects.filter(
+                step__upgrade=member.upgrade, step__started_at=None, lapsed_at=None
+            ):
+                lapse(actor, approval, f"The wave was rejected: {reason}")
+    audit(actor, "wave.rejected", f"Rejected the wave {wave}", wave.rollout, reason=reason)
 
 
 def end_soak(actor: Actor, wave: Wave, reason: str) -> None:
     with changing_rollout(wave.rollout_id) as rollout:
         wave = rollout.waves.get(pk=wave.pk)
-        rollouts.check_open(rollout)
+        rollout.check_open()
         if not wave.ended_at or wave.soaked_at:
             raise NotPossible("This wave is not soaking.")
         summary = f"Cut short the soak of the wave {wave}"
@@ -96,7 +97,7 @@ def _sign(
     actor: Actor, seen: CoveredCluster, wave: Wave, not_before: datetime | None, change_number: str, patience: timedelta
 ) -> list[Approval]:
     with changing(seen.id) as cluster:
-        now = [each for view in advance(cluster) if view.row.pk == seen.upgrade for each in approvable(view)]
+        now = [each for view in advance(cluster).upgrades if view.row.pk == seen.upgrade for each in approvable(view)]
         if [(step.row.pk, evidence.digest) for step, evidence, _ in now] != [(s.id, s.evidence) for s in seen.steps]:
             return []
         return [

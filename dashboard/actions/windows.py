@@ -17,17 +17,23 @@ def keep_to_calendar(view: UpgradeView) -> bool:
     closed, changed = view.steps[0].calendar.closed(standing.now), False
     for step in view.steps:
         ours = [hold.pk for hold in step.holds if hold.until_window and hold.step_id == step.row.pk]
-        status = step.status
         if ours and not closed:
             Hold.objects.filter(pk__in=ours).update(released_at=standing.now, released_by=UPGATE.name)
             audit(UPGATE, "step.released", f"Released, as its window opened: {step.row}", step.row)
-        elif closed and status.state is State.RUNNING and status.situation.step.pool and status.script.stoppable:
+        elif closed and _rolls_under_approval(step):
             _hold(step, f"Out of its hours. It waits for: {closed}")
         else:
             continue
-        jobs.enqueue("drive", view.row.cluster_id)
+        jobs.enqueue("stop" if closed else "drive", view.row.cluster_id)
         changed = True
     return changed
+
+
+def _rolls_under_approval(step: StepView) -> bool:
+    """An adopted rollout is left alone: nobody approved it, so nothing would resume it at the next opening."""
+    status = step.status
+    rolling = status.state is State.RUNNING and bool(status.situation.step.pool)
+    return rolling and status.script.stoppable and step.approval is not None
 
 
 def _hold(step: StepView, reason: str) -> None:

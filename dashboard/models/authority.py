@@ -35,6 +35,7 @@ class Approval(Decision):
     )
     first_actor = models.CharField(max_length=200, blank=True, help_text="Who signed first, where two did.")
     emergency = models.BooleanField(default=False, help_text="It skipped a rule, and so ends with the emergency.")
+    to_lapse = models.TextField(blank=True, help_text="Why it must lapse, if anything is still to be sent under it.")
     lapsed_at = models.DateTimeField(null=True, blank=True)
     lapse_reason = ClusterText(blank=True)
 
@@ -58,6 +59,7 @@ class Hold(Decision):
     reason = ClusterText()
     automatic = models.BooleanField(default=False)
     until_window = models.BooleanField(default=False, help_text="Upgate releases it when the next window opens.")
+    dispatched = models.BooleanField(default=False, help_text="Its clusters have been marked as owed a stop.")
     released_at = models.DateTimeField(null=True, blank=True, db_index=True)
     released_by = models.CharField(max_length=200, blank=True)
 
@@ -69,10 +71,16 @@ class Hold(Decision):
         """What it is on, unless that is the fleet."""
         return self.step or self.cluster or self.wave or self.rollout or ""
 
+    def covers(self, wave: Wave) -> bool:
+        """Say whether a hold in a rollout covers a wave. One on a wave that has ended covers the waves after it."""
+        if self.wave is None or self.wave == wave:
+            return True
+        return self.wave.soaked_at is not None and self.wave.position < wave.position
+
     def narrow(self, clusters: models.QuerySet[Cluster]) -> models.QuerySet[Cluster]:
         """Those of them that it bears on."""
-        if self.wave_id:
-            return clusters.filter(memberships__wave=self.wave_id)
+        if self.wave:
+            return clusters.filter(memberships__wave__in=[*filter(self.covers, self.wave.rollout.waves.all())])
         if self.rollout_id:
             return clusters.filter(memberships__wave__rollout=self.rollout_id)
         return clusters.filter(pk=self.cluster_id) if self.cluster_id else clusters

@@ -85,6 +85,8 @@ class Cluster(models.Model):
     snapshot_digest = models.CharField(max_length=32)
     read_error = ClusterText(blank=True)
     owes_work = models.BooleanField(default=False, db_index=True)
+    owes_stop = models.BooleanField(default=False, help_text="Some of that work cannot wait for a read.")
+    write_error = ClusterText(blank=True, help_text="Why the last try at a write failed, while one is owed.")
     next_drive_at = models.DateTimeField(default=timezone.now)
 
     # A summary for lists, which `dashboard.summary` keeps current.
@@ -95,6 +97,7 @@ class Cluster(models.Model):
     headline = ClusterText(blank=True)
     step = models.ForeignKey("dashboard.Step", models.SET_NULL, null=True, blank=True, related_name="+")
     moving = models.BooleanField(default=False)
+    activity = ClusterText(blank=True, help_text="What is rolling, or is about to.")
     percent = models.PositiveSmallIntegerField(null=True, blank=True)
     remaining_seconds = models.IntegerField(null=True, blank=True)
     nodes = models.PositiveIntegerField(default=0)

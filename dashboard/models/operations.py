@@ -22,7 +22,8 @@ class Operation(models.Model):
 
     uid = models.UUIDField(default=uuid.uuid4, help_text="Sent with the write, as an annotation.")
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="operations")
-    step = models.ForeignKey(Step, models.CASCADE, related_name="operations")
+    # It has no step where a wide hold stops something that no step covers.
+    step = models.ForeignKey(Step, models.CASCADE, null=True, blank=True, related_name="operations")
     approval = models.ForeignKey(Approval, models.CASCADE, null=True, blank=True, related_name="operations")
     purpose = models.CharField(max_length=10)
     key = models.TextField()

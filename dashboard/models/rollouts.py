@@ -5,6 +5,7 @@ from django.urls import reverse
 from dashboard.models.clusters import Cluster
 from dashboard.models.fields import ClusterText, StructEncoder
 from dashboard.models.upgrades import Upgrade
+from upgate.errors import NotPossible
 from upgate.plan import PlanRequest
 from upgate.rollouts.spec import RolloutSpec, WaveSpec
 
@@ -23,6 +24,7 @@ class Rollout(models.Model):
     outcome = models.CharField(max_length=20, choices=Outcome, blank=True, db_index=True)
     reason = models.TextField(blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
+    ended_by = models.CharField(max_length=200, blank=True)
     next_steer_at = models.DateTimeField()
 
     def __str__(self) -> str:
@@ -34,6 +36,10 @@ class Rollout(models.Model):
     @property
     def spec(self) -> RolloutSpec:
         return msgspec.convert(msgspec.to_builtins(self.definition), RolloutSpec)
+
+    def check_open(self) -> None:
+        if self.outcome:
+            raise NotPossible(f"This rollout has ended: it is {self.outcome}.", code="ended")
 
 
 class Wave(models.Model):

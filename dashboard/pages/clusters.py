@@ -8,7 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.template.response import TemplateResponse
 
-from dashboard import access, queries, snapshots, standing
+from dashboard import access, clients, queries, snapshots, standing
 from dashboard.actions import connections, emergencies
 from dashboard.live.announce import cluster_topic
 from dashboard.models import Cluster, Connection, Hold, Role
@@ -73,6 +73,14 @@ def settings(request: Request, pk: int) -> HttpResponse:
             messages.success(request, "Saved.")
             return redirect("cluster-settings", pk)
     return render(request, "cluster/settings.html", context | {"form": form})
+
+
+@button(Role.ADMIN)
+def link_guest(request: Request, pk: int) -> str:
+    cluster = access.clusters(request.user).get(pk=pk)
+    clients.try_guest_secret(cluster)
+    connections.link_guest(request.actor, cluster, None, read_secret=True)
+    return f"{cluster} is linked. Its gates run again as soon as it has been read."
 
 
 @button(Role.ADMIN)

@@ -35,14 +35,17 @@ def detail(request: Request, pk: int) -> HttpResponse:
     # A step that no worker has looked at since the hold was set counts as in flight.
     steps = steps.exclude(state=State.PENDING).annotate(stopped=Case(When(state=State.HELD, then=1), default=0))
     counts = dict(steps.order_by().values_list("stopped").annotate(Count("id")))
+    # A hold in a rollout covers only that rollout's plans.
+    unplanned = clusters.none() if hold.rollout_id else clusters.exclude(activity="")
+    unplanned = unplanned.exclude(pk__in=steps.values("upgrade__cluster")).order_by("name")
     context = {
         "hold": hold,
         "stopped": counts.get(1, 0),
-        "in_flight": counts.get(0, 0),
+        "in_flight": counts.get(0, 0) + unplanned.count(),
         "steps": paged(
             request, steps.select_related("upgrade__cluster").order_by("stopped", "upgrade__cluster__name", "id")
         ),
-        "beyond_reach": clusters.filter(moving=True, step=None).order_by("name")[:50],
+        "unplanned": unplanned[:100],
     }
     return TemplateResponse(request, "hold.html", context)
 

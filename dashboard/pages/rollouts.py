@@ -12,7 +12,7 @@ from django.shortcuts import redirect, render
 from django.template.response import TemplateResponse
 
 from dashboard import access
-from dashboard.actions import rollouts, waves
+from dashboard.actions import holds, rollouts, waves
 from dashboard.actions.connections import note_viewer
 from dashboard.live.announce import EVERYONE
 from dashboard.models import Member, Role
@@ -155,13 +155,13 @@ def end_soak(request: Request, pk: int) -> str:
 @button()
 def hold(request: Request, pk: int) -> HttpResponse:
     row = access.rollouts(request.user).get(pk=pk)
-    return redirect("hold-detail", rollouts.hold(request.actor, row, text(request, "reason")).pk)
+    return redirect("hold-detail", holds.hold_rollout(request.actor, row, text(request, "reason")).pk)
 
 
 @button()
 def hold_wave(request: Request, pk: int) -> HttpResponse:
     row = access.waves(request.user).get(pk=pk)
-    return redirect("hold-detail", rollouts.hold(request.actor, row, text(request, "reason")).pk)
+    return redirect("hold-detail", holds.hold_wave(request.actor, row, text(request, "reason")).pk)
 
 
 @button()

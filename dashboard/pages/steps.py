@@ -11,7 +11,7 @@ from dashboard.actions import errands, holds, steps
 from dashboard.actions.connections import note_viewer
 from dashboard.live.announce import cluster_topic
 from dashboard.models import Hold, Step
-from dashboard.pages.base import Live, Request, button, ids, page, text
+from dashboard.pages.base import Live, Request, button, page, text
 from dashboard.pages.evidence import explaining_changes, sorted_gates
 from upgate.errors import BadInput
 from upgate.kube.preview import as_diff, as_json
@@ -84,7 +84,7 @@ def hold(request: Request, pk: int) -> str:
 def release(request: Request, pk: int) -> str:
     step = _step(request, pk)
     with _explaining_changes(request, step):
-        holds.release_step(request.actor, step, text(request, "evidence"), only=ids(request, "hold"))
+        holds.release_step(request.actor, step, text(request, "evidence"))
     if step.holds.filter(released_at=None).exists():
         return "Released, but a hold that was set since you read the step still stands."
     return "Released."

@@ -17,7 +17,7 @@ class WaveView:
     spec: WaveSpec
     members: list[Member]
     holds: list[Hold]
-    """Its own, and the rollout's."""
+    """Its own, an earlier wave's, and the rollout's."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -29,9 +29,13 @@ class WaveView:
         return sum(member.stage in (Stage.DONE, Stage.SKIPPED) for member in self.members)
 
     @property
+    def _held_itself(self) -> bool:
+        return any(hold.wave_id == self.row.pk for hold in self.holds)
+
+    @property
     def state(self) -> str:
         row, counts = self.row, self.counts
-        if row.soaked_at and self.finished == len(self.members):
+        if row.soaked_at and self.finished == len(self.members) and not self._held_itself:
             return "done"
         if row.rollout.outcome:
             return row.rollout.outcome
@@ -72,13 +76,22 @@ class RolloutView:
         return sum(wave.finished for wave in self.waves)
 
     @property
+    def held_from(self) -> int | None:
+        """The position of the first wave that a hold covers."""
+        return next((wave.row.position for wave in self.waves if wave.holds), None)
+
+    @property
     def current(self) -> WaveView:
         unsoaked = (wave for wave in self.waves if not wave.row.soaked_at)
         return next(unsoaked, None) or next((wave for wave in self.waves if wave.state != "done"), self.waves[-1])
 
     @property
     def state(self) -> str:
-        return self.row.outcome or ("running" if self.current.state in ("done", "pending") else self.current.state)
+        if self.row.outcome:
+            return self.row.outcome
+        if self.current.state in ("done", "pending"):
+            return "held" if self.current.holds else "running"
+        return self.current.state
 
     @property
     def waiting_for(self) -> str:
@@ -117,14 +130,14 @@ class RolloutView:
 
 
 def view(rollout: Rollout) -> RolloutView:
-    holds = list(rollout.holds.filter(released_at=None).order_by("id"))
+    holds = list(rollout.holds.filter(released_at=None).select_related("wave").order_by("id"))
     members = list(Member.objects.filter(wave__rollout=rollout).select_related("cluster"))
     waves = [
         WaveView(
             row,
             spec,
             [member for member in members if member.wave_id == row.pk],
-            [hold for hold in holds if hold.wave_id in (None, row.pk)],
+            [hold for hold in holds if hold.covers(row)],
         )
         for row, spec in zip(rollout.waves.all(), rollout.spec.waves, strict=True)
     ]

@@ -180,6 +180,7 @@ def test_a_management_cluster_does_not_move_with_those_that_it_hosts(fleet, prod
     hub.version = NEW
     hub.api.apply(build_node("node-0", OLD))
     SimulatedClusterApi(hub.api, [Blueprint("tenant", control_plane=1)]).install()
+    fleet.policy(approval={"accept_warnings": ["unlinked"]})
     product.connect("hub", hub.kubeconfig())
     fleet.create({"concurrency": 5}, exclude=exclude)
     if exclude:

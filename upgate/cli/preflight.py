@@ -1,5 +1,6 @@
 """`upgate preflight`: the gates of the first step to a version, with no server and no write."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -11,6 +12,10 @@ from upgate.cli.progress import working
 from upgate.cli.sources import Sources, with_sources
 from upgate.errors import BadInput
 from upgate.gate import Result
+from upgate.kube import kubeconfig
+from upgate.kube.client import Client
+from upgate.kube.guest_secret import read_credentials
+from upgate.kube.live import LiveSource
 from upgate.look import Brief
 from upgate.plan import PlanRequest
 from upgate.preflight import Report, run
@@ -31,8 +36,19 @@ from upgate.words import count, some
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A policy file to follow. Repeats, and later files win.",
 )
+@click.option("--guest-context", metavar="NAME", help="The kubeconfig context of a managed cluster's own API server.")
+@click.option(
+    "--read-guest-secret", is_flag=True, help="Or else, reach it with the kubeconfig that its management cluster keeps."
+)
 def preflight(
-    sources: Sources, output: str, target: str, via: tuple[str, ...], cluster: str | None, policies: tuple[Path, ...]
+    sources: Sources,
+    output: str,
+    target: str,
+    via: tuple[str, ...],
+    cluster: str | None,
+    policies: tuple[Path, ...],
+    guest_context: str | None,
+    read_guest_secret: bool,
 ) -> None:
     """Could this cluster go to a version today? Exits 1 when a gate blocks. Writes nothing.
 
@@ -40,11 +56,15 @@ def preflight(
     Examples:
       upgate preflight --to 4.19.2 --context prod-eu
       upgate preflight --to v1.35.1 --policy production.yaml -o json
+      upgate preflight --to 4.20.2 --cluster shop --read-guest-secret
       upgate preflight --to 4.16.32 --from must-gather/
     """
     rules = policy.merge(engine.read_policy(path.read_bytes(), str(path)) for path in policies)
     look = sources.look(lambda key: Brief(policy=rules))
     snapshot = _choose(sources.observe(look), cluster)
+    if guest_context or read_guest_secret:
+        briefs = {snapshot.key: Brief(policy=rules, guest=_guest(sources, snapshot, guest_context))}
+        look = replace(look, brief=lambda key: briefs.get(key) or Brief(policy=rules))
     with working("Checking the gates"):
         report = run(look, snapshot, PlanRequest(target_version=target, via=list(via)))
     if output == "json":
@@ -52,6 +72,19 @@ def preflight(
     else:
         _show(report)
     click.get_current_context().exit(int(report.blocked))
+
+
+def _guest(sources: Sources, snapshot: Snapshot, context: str | None) -> LiveSource:
+    """Return a source for the managed cluster's own API server, from a context or else from its Secret."""
+    if sources.paths:
+        raise BadInput("--from contacts no cluster. Save the guest's objects too, and give them with another --from.")
+    if not snapshot.key:
+        raise BadInput(f"{snapshot.name} is already read through its own API server. Leave out the guest options.")
+    if context:
+        return LiveSource(Client(kubeconfig.from_environment(sources.kubeconfig, context)))
+    if (secret := snapshot.guest_secret) is None:
+        raise BadInput(f"{snapshot.name} has no kubeconfig Secret. Give --guest-context instead.")
+    return LiveSource(Client(read_credentials(sources.client, secret.namespace, secret.name, secret.key)))
 
 
 def _choose(snapshots: list[Snapshot], name: str | None) -> Snapshot:

@@ -39,8 +39,11 @@ def nodes(situation: Situation) -> Verdict | None:
         return passed(f"No fault in {count(len(every), 'node')}.")
     message = some((f"{node.name}: {one_line(fault)}" for node, fault in faults), separator="; ")
     objects = [reference("Node", node.name) for node, _ in faults]
-    if _to_replace(situation).issuperset(node.identity for node, _ in faults):
+    replaced, deferred = _to_replace(situation), _repaired_by_a_step(situation)
+    if all(node.identity in replaced for node, _ in faults):
         return warned(f"{message}. This step replaces them.", objects)
+    if all(node.identity in replaced or node.name in deferred for node, _ in faults):
+        return warned(f"{message}. Only the step of its own pool can replace it.", objects)
     return failed(message, objects, remedy="Repair or uncordon each node, or remove it from the cluster.")
 
 
@@ -81,3 +84,9 @@ def _to_replace(situation: Situation) -> set[str]:
         and not (node.phase.in_flight and situation.started_at)
         and not (upgrades and versions.at_least(node.version, step.to_version))
     }
+
+
+def _repaired_by_a_step(situation: Situation) -> set[str]:
+    """Return the ill nodes whose repair waits for this step or a later one, where a block would be circular."""
+    planned = {name for step in (situation.step, *situation.later_steps) for name in step.rolls}
+    return {name for pool in situation.snapshot.pools if pool.name in planned for name in pool.repair_deferred}

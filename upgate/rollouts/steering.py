@@ -65,11 +65,13 @@ class Course:
     done: bool = False
 
 
-def steer(waves: Sequence[Wave], members: Sequence[Member], now: datetime, *, held: bool = False) -> Course:
+def steer(waves: Sequence[Wave], members: Sequence[Member], now: datetime, *, held_from: int | None = None) -> Course:
+    """Work out a rollout's next state. No wave opens at or after `held_from`, the first one under a hold."""
     stop = overspent(waves, members)
     advanced: list[Wave] = []
     for position, wave in enumerate(waves):
         before = advanced[-1] if advanced else None
+        held = held_from is not None and position >= held_from
         if not wave.opened_at and (before is None or (before.soaked_at and not stop and not held)):
             wave = replace(wave, opened_at=now)
         if not wave.opened_at:
@@ -82,7 +84,7 @@ def steer(waves: Sequence[Wave], members: Sequence[Member], now: datetime, *, he
         waves=advanced,
         placed=_place(advanced, members, admitting=not stop),
         stop=stop,
-        done=finished and all(wave.soaked_at for wave in advanced),
+        done=finished and held_from is None and all(wave.soaked_at for wave in advanced),
     )
 
 

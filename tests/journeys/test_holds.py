@@ -1,0 +1,202 @@
+"""Holds where features meet: what they stop, how long they last, and who may end them."""
+
+from datetime import timedelta
+
+import pytest
+
+from dashboard import clock, jobs
+from dashboard.actions import dispatch
+from dashboard.models import Cluster, Connection, Hold
+from tests.support.fleet import window
+from tests.support.openshift import paused, requested
+from upgate import registry
+from upgate.lab.openshift.faults import DegradedOperator
+from workers.lifeline import heartbeat
+from workers.sweep import sweep
+from workers.write import stop
+
+
+@pytest.fixture
+def colleague(product):
+    return product.api_as("colleague", "operator")
+
+
+def active_holds(product):
+    return [(each["scope"], each["reason"]) for each in product.api.get("holds/?active=true")["results"]]
+
+
+def actions(product):
+    return [each["action"] for each in product.api.get("audit/?page_size=1000")["results"]]
+
+
+def hold_cluster(product):
+    return product.api.post("holds/", {"scope": "cluster", "cluster": product.cluster("prod")["id"], "reason": "Wait"})
+
+
+def test_a_release_ends_only_the_holds_that_its_evidence_showed(product, rolling, colleague):
+    cluster, step = rolling
+    product.hold(step, "Mine")
+    product.run_to(step, "held", cluster)
+    seen = {"evidence": product.step(step)["evidence"]}
+    colleague.post(f"steps/{step['id']}/hold/", {"reason": "Theirs"})
+
+    product.api.post(f"steps/{step['id']}/release/", seen)
+    product.work()
+    assert (active_holds(product), paused(cluster)) == ([("step", "Theirs")], True)
+    assert product.api.post(f"steps/{step['id']}/release/", seen, status=409)["code"] == "stale_evidence"
+
+
+def test_a_replayed_release_does_not_end_a_later_hold(product, rolling):
+    _, step = rolling
+    seen = {"evidence": product.hold(step)["evidence"]}
+    for _ in range(2):
+        product.api.post(f"steps/{step['id']}/release/", seen)
+    product.hold(step)
+    product.api.post(f"steps/{step['id']}/release/", seen, status=409)
+    assert len(active_holds(product)) == 1
+
+
+def test_a_hold_outlives_the_plan_that_is_superseded(product, rolling, colleague):
+    cluster, step = rolling
+    product.api.post("policies/", {"name": "all", "rules": {"approval": {"automatic": True}}})
+    colleague.post(f"steps/{step['id']}/hold/", {"reason": "The database is unwell"})
+    product.run_to(step, "held", cluster)
+
+    upgrade = product.plan("prod", "4.18.11", supersede=True)
+    product.work()
+    assert active_holds(product) == [("cluster", "The database is unwell")]
+    assert (product.upgrade(upgrade)["state"], paused(cluster)) == ("held", True)
+    assert "cluster.held" in actions(product)
+
+
+def test_cancelling_ends_only_the_holds_of_whoever_cancels(product, rolling, colleague):
+    _, step = rolling
+    product.hold(step, "Mine")
+    colleague.post(f"steps/{step['id']}/hold/", {"reason": "Theirs"})
+    product.api.post(f"upgrades/{step['upgrade']}/cancel/", {"reason": "Another night"})
+    assert active_holds(product) == [("cluster", "Theirs")]
+    assert {"step.released", "cluster.held"} <= set(actions(product))
+
+
+@pytest.mark.parametrize("scope", ["cluster", "fleet"])
+def test_a_wide_hold_pauses_a_pool_that_rolls_with_no_plan_and_no_idle_one(product, openshift, scope):
+    cluster = openshift(pools={"worker": 3, "infra": 1})
+    cluster.apply_machine_config(role="infra")
+    product.run_until(cluster.in_flight, cluster)
+    hold = hold_cluster(product) if scope == "cluster" else product.api.post("holds/", {"scope": scope, "reason": "No"})
+    product.work()
+    assert (paused(cluster, "infra"), paused(cluster, "worker")) == (True, False)
+    assert product.cluster("prod")["state"] == "holding"
+    assert "infra-0" in product.pages_as().get(f"/holds/{hold['id']}/").text
+
+    product.run_until(lambda: product.cluster("prod")["state"] != "holding", cluster)
+    assert not cluster.in_flight()
+    assert product.cluster("prod")["state"] == ("held" if scope == "cluster" else "paused")
+    product.api.post(f"holds/{hold['id']}/release/")
+    product.work()
+    assert paused(cluster, "infra"), "Only an approval lifts a pause"
+
+
+def test_movement_under_a_hold_turns_held_into_holding_and_is_paused(product, openshift):
+    cluster = openshift(pools={"worker": 3})
+    step = product.plan("prod", "4.18.11")["steps"][0]
+    hold_cluster(product)
+    product.run_to(step, "held", cluster)
+    cluster.apply_machine_config()
+    while not cluster.in_flight():
+        cluster.tick()
+
+    product.look()
+    assert product.state(step) == "holding"
+    assert "worker" in product.step(step)["waiting_for"]
+    product.run_to(step, "held", cluster)
+    assert paused(cluster)
+    assert not cluster.in_flight()
+
+
+def test_a_wide_hold_stops_a_pool_whose_step_has_failed(product, rolling):
+    cluster, step = rolling
+    product.api.post(f"steps/{step['id']}/fail/", {"reason": "Giving up"})
+    product.run_until(lambda: paused(cluster) and not cluster.in_flight(), cluster)
+    cluster.pause("worker", False)
+    product.work()
+    assert not paused(cluster)
+    hold_cluster(product)
+    product.work()
+    assert paused(cluster)
+
+
+def test_a_hold_is_stored_and_a_plan_cancelled_although_the_script_crashes(product, rolling, monkeypatch):
+    cluster, step = rolling
+    monkeypatch.setattr(registry.DRIVERS["openshift"], "script", lambda situation: 1 / 0)
+    assert product.hold(step)["state"] == "holding"
+    assert "crashed" in product.step(step)["waiting_for"]
+    hold_cluster(product)
+    product.work()
+    assert paused(cluster), "A cluster's hold needs no script"
+    assert product.api.post(f"upgrades/{step['upgrade']}/cancel/", {"reason": "Broken"})["state"] == "cancelled"
+
+
+def test_a_sweep_dispatches_a_hold_that_its_request_only_stored(product, rolling, monkeypatch):
+    cluster, _ = rolling
+    Hold.objects.create(scope="fleet", reason="Its request died", actor="admin", created_at=clock.now())
+    queued = []
+    monkeypatch.setattr(jobs, "detour", queued.append)
+    sweep()
+    stop(*next(arguments for task, arguments in queued if task == "stop"))
+    assert paused(cluster)
+    assert Hold.objects.get().dispatched
+
+
+def test_a_hold_stored_as_its_plan_ends_passes_to_the_cluster(product, rolling):
+    _, step = rolling
+    product.api.post(f"upgrades/{step['upgrade']}/cancel/", {"reason": "Another night"})
+    columns = {"step_id": step["id"], "cluster_id": step["cluster"], "actor": "other", "created_at": clock.now()}
+    dispatch.dispatch(Hold.objects.create(scope="step", reason="Too late", **columns))
+    assert active_holds(product) == [("cluster", "Too late")]
+
+
+def test_adopting_a_rollout_outside_its_window_writes_nothing(product, openshift, standin):
+    cluster = openshift(pools={"worker": 3})
+    product.api.post("policies/", {"name": "nights", "rules": {"windows": [window(3, 4)]}})
+    cluster.apply_machine_config()
+    product.run_until(cluster.in_flight, cluster)
+    upgrade = product.plan("prod")
+    product.work()
+    assert "running" in [step["state"] for step in product.upgrade(upgrade)["steps"]]
+    assert standin.writes() == []
+
+
+class TestAClockThatIsSetBack:
+    @pytest.fixture
+    def set_back(self, monkeypatch):
+        real = clock.now
+        return lambda: monkeypatch.setattr(clock, "now", lambda: real() - timedelta(seconds=60))
+
+    def test_the_old_snapshot_passes_no_gate_and_a_new_one_is_kept(self, product, openshift, set_back):
+        cluster = openshift()
+        step = product.plan("prod", "4.18.11")["steps"][0]
+        set_back()
+        assert product.gates(step)["fresh-evidence"]["result"] == "unknown"
+        assert product.cluster("prod")["state"] == "stale"
+        cluster.inject(DegradedOperator("etcd"))
+        cluster.tick()
+        product.look()
+        assert product.gates(step)["operators"]["result"] == "fail"
+        assert not requested(cluster)
+
+    def test_a_hold_still_pauses_and_waits_for_the_node_in_flight(self, product, rolling, set_back):
+        cluster, step = rolling
+        set_back()
+        product.hold(step)
+        product.work()
+        assert (paused(cluster), product.state(step)) == (True, "holding")
+        product.run_to(step, "held", cluster)
+        assert not cluster.in_flight()
+
+    def test_scheduled_work_does_not_wait_for_the_clock_to_catch_up(self, product, rolling, set_back):
+        heartbeat()
+        set_back()
+        heartbeat()
+        assert Connection.objects.get().next_poll_at <= clock.now()
+        assert Cluster.objects.get().next_drive_at <= clock.now()
