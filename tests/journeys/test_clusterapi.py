@@ -12,6 +12,11 @@ PLANE = "control-plane"
 SEVEN = Counter({(PLANE, VIA): 3, (PLANE, TARGET): 3, ("md-0", TARGET): 1})
 
 
+@pytest.fixture(autouse=True)
+def unlinked_clusters_may_upgrade(product):
+    product.api.post("policies/", {"name": "fleet", "rules": {"approval": {"accept_warnings": ["unlinked"]}}})
+
+
 @pytest.fixture
 def manage(product, standin):
     def connect(*, instant=False, **blueprint):

@@ -12,11 +12,13 @@ from upgate.lab.runner import tick_until
 from upgate.lab.standin import StandIn
 from upgate.look import Brief, Look
 from upgate.plan import PlanRequest
+from upgate.policy import ApprovalRules, Policy, Routine
 from upgate.script import Situation
 
 START, VIA, TARGET = "v1.33.4", "v1.34.2", "v1.35.1"
 PLANE = "control-plane"
 ROUTINE = {"do-not-merge", "owner-waiting", "version-suffix"}
+POLICY = Policy(approval=ApprovalRules(accept_warnings=[Routine.UNLINKED]))
 
 
 class Bench:
@@ -57,7 +59,8 @@ class Bench:
 
     def situation(self, plan, position=0, *, started=False):
         snapshot, now = self.look(), self.now()
-        return Situation(snapshot=snapshot, plan=plan, position=position, now=now, started_at=now if started else None)
+        started_at = now if started else None
+        return Situation(snapshot=snapshot, plan=plan, position=position, now=now, started_at=started_at, policy=POLICY)
 
     def gates(self, plan, position=0):
         return {gate.name: gate for gate in engine.run_gates(self.situation(plan, position))}

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.platforms.clusterapi.conftest import PLANE, START, TARGET, VIA
+from tests.platforms.clusterapi.conftest import PLANE, POLICY, START, TARGET, VIA
 from tests.platforms.deciding import ended, held, status_of
 from upgate.errors import BadInput
 from upgate.kube.writes import prepare
@@ -110,10 +110,11 @@ def test_a_paused_group_is_excused_its_version_but_not_its_health(bench):
 
     b.cluster.inject(Fault.NODE_NOT_READY, "prod-md-0")
     b.lab.tick()
-    assert b.blockers(plan, 1) == {"nodes": "fail", "machines": "fail"}
+    worker = f"Machine/default/{name_of(b.cluster.machines('md-0')[0])}"
+    assert (b.gates(plan, 1)["machines"].result, b.gates(plan, 1)["machines"].objects) == ("warn", [worker])
     b.later(6)
     b.lab.tick()
-    assert b.blockers(plan, 1)["remediation"] == "fail"
+    assert worker in b.gates(plan, 1)["remediation"].objects
 
 
 def test_a_dead_machine_only_warns_the_step_that_replaces_it(bench):
@@ -349,7 +350,7 @@ def test_a_control_plane_status_of_an_older_spec_is_unknown_until_the_step_itsel
     plan = b.plan()
     b.cluster.edit(PLANE, {"spec": {"kubeadmConfigSpec": {"files": []}}})
     assert b.blockers(plan) == {"control-plane": "unknown", "etcd": "unknown"}
-    assert status_of(b.situation(plan, started=True), Record()).blockers == []
+    assert status_of(b.situation(plan, started=True), Record(), policy=POLICY).blockers == []
     b.lab.settle()
     assert b.blockers(plan) == {}
 

@@ -130,7 +130,7 @@ def test_a_rollout_is_held_until_the_next_window(bench):
     b.later(7 * 24 * 60)
     script = b.script(plan)
     assert (script.under_way, script.in_flight) == (False, [])
-    assert "outdated Machines are not repaired" in script.hold_effect
+    assert "still replaces a Machine that fails its health check" in script.hold_effect
     assert "rollout-stalled" not in b.findings()
 
     b.start(plan)

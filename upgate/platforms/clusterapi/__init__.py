@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 
+from upgate.activity import Activity
 from upgate.extension import Platform, Right
 from upgate.gate import Gate
 from upgate.kube.source import Source
 from upgate.look import Look, Sighting
 from upgate.panels import Panel
 from upgate.plan import Plan, PlanRequest
-from upgate.platforms.clusterapi import gates, inventory, objects, panels, planning, scripts
+from upgate.platforms.clusterapi import activity, gates, inventory, objects, panels, planning, scripts
 from upgate.platforms.clusterapi.facts import DRIVER
 from upgate.platforms.clusterapi.observe import observe
 from upgate.script import Script, Situation
@@ -57,6 +58,9 @@ class ClusterApi(Platform):
 
     def script(self, situation: Situation) -> Script:
         return scripts.script(situation)
+
+    def activity(self, snapshot: Snapshot) -> Iterable[Activity]:
+        return activity.activity(snapshot)
 
     def panels(self, snapshot: Snapshot) -> Iterable[Panel]:
         return panels.panels(snapshot)

@@ -27,6 +27,8 @@ class Shape(StrEnum):
 class Ailment(StrEnum):
     UNHEALTHY = "unhealthy"
     UNREPORTED = "unreported"
+    UNCONFIRMED = "unconfirmed"
+    """Its `Ready` is Unknown, as when nothing reports one of its readiness gates."""
     STUCK = "stuck"
     WRONG_KUBELET = "wrong-kubelet"
     MARKED = "marked"
@@ -40,6 +42,7 @@ class Fault(Struct, frozen=True):
     machine: str
     message: str
     spec_version: str = ""
+    outdated: bool = False
 
 
 class Report(Struct, frozen=True):
@@ -50,7 +53,13 @@ class Report(Struct, frozen=True):
     message: str
     given: bool = True
     steady: bool = False
-    """A Machine that joins or leaves does not turn it bad."""
+    """A Machine that joins or leaves does not turn it bad, except for etcd's quorum."""
+    machines: list[str] = []
+    """The Machines that it blames, where it blames nothing else."""
+    healthy_members: int | None = None
+    """How many etcd members it counts as healthy, where a lack of quorum is its only complaint."""
+    lagging: bool = False
+    """It complains only of Machines that have gone, or that have just become Ready."""
 
 
 class Refusal(Struct, frozen=True):
@@ -70,6 +79,8 @@ class Entry(Struct, kw_only=True):
     metadata: dict[str, dict[str, str]] = {}
     behind_hold: bool = False
     """An earlier entry holds the whole sequence."""
+    overrides: str = ""
+    """A fingerprint of its own variables."""
 
     @property
     def annotations(self) -> dict[str, str]:
@@ -97,6 +108,10 @@ class Pausable(Struct, kw_only=True):
         return self.annotation is not None
 
     @property
+    def annotated_by_another(self) -> bool:
+        return self.annotated and PauseKind.ANNOTATION not in self.ours
+
+    @property
     def address(self) -> Target:
         if self.target is None:
             raise Unreadable("An object that this step writes to could not be read.")
@@ -112,8 +127,12 @@ class Group(Pausable, kw_only=True):
     status_version: str = ""
     newest: str | None = None
     """The highest version that any of its kubelets runs."""
+    asked: str | None = None
+    """The highest version that any of its Machines asks for."""
     replicas: int | None = None
     machines: int = 0
+    status_trails: bool = False
+    """Its status counts another number of Machines than there are."""
     acknowledged: bool = True
     kubeadm: bool = False
     on_delete: bool = False
@@ -122,6 +141,8 @@ class Group(Pausable, kw_only=True):
     template: str = ""
     template_kind: str = ""
     template_path: list[str] = []
+    configuration: str = ""
+    """The name or a fingerprint of what its Machines are bootstrapped with."""
     running_template: str = ""
     """The template that it named when it was last seen with nothing to roll."""
     template_unmatched: bool = False
@@ -137,6 +158,16 @@ class Group(Pausable, kw_only=True):
     deleting: list[str] = []
     resizing: list[str] = []
     """MachineSets on their way to another size, which no pause on their owner stops."""
+    remediating: list[str] = []
+    """Machines that are marked for remediation, and that a controller is about to delete or reboot."""
+    unavailable: dict[str, str] = {}
+    """The Machines that have joined and that Cluster API does not count as available, each with the reason."""
+    withheld: bool = False
+    """Its controller was paused before it was given what is outdated now."""
+    cannot_replace: bool = False
+    """Its MachineSets can make no Machine until the control plane has finished, or the group has caught up."""
+    repair_deferred: list[str] = []
+    """Ill Machines that nothing can replace until its own step starts or resumes."""
     obstacle: str = ""
     """Its controller's own word on why it cannot scale."""
     scale_down_guard: dict[str, str] = {}
@@ -172,6 +203,11 @@ class Group(Pausable, kw_only=True):
     def rolling(self) -> bool:
         return self.outdated and not self.stopped
 
+    @property
+    def provider_rolls(self) -> bool:
+        """A provider has its new version, and no pause stops a provider."""
+        return self.shape in (Shape.POOL, Shape.HOSTED) and self.outdated and not self.withheld
+
     def suffering(self, *ailments: Ailment) -> list[Fault]:
         return [fault for fault in self.faults if fault.ailment in ailments]
 
@@ -181,6 +217,12 @@ class TopologyFacts(Struct, kw_only=True):
     class_name: str
     variables: list[str] = []
     """Names only: a value can be a secret."""
+    fingerprints: dict[str, str] | None = None
+    """Of each variable's value."""
+    overrides: str = ""
+    """A fingerprint of the control plane's own variables."""
+    blocking_hook: str = ""
+    """The lifecycle hook that must end before the webhook takes another version."""
     class_versions: list[str] = []
     plan_extension: str = ""
     class_error: str = ""
@@ -200,11 +242,23 @@ class HealthCheckFacts(Struct, frozen=True):
     """Why it has stopped remediating, if it has."""
     reported: bool = True
     """It has a status, and of its present spec."""
+    targets: list[str] = []
+    lagging: int | None = None
+    """How many of the Machines that it counts are joining or leaving, have gone, or have only just joined."""
+
+    def covers(self, machine: str) -> bool:
+        return not self.targets or machine.rpartition("/")[2] in self.targets
+
+    def unhealthy(self, snapshot: Snapshot) -> int:
+        """Count the Machines that it takes for unhealthy, without those that come and go."""
+        return self.expected - self.healthy - self._churn(snapshot)
+
+    def _churn(self, snapshot: Snapshot) -> int:
+        return sum(node.phase.in_flight for node in snapshot.nodes) if self.lagging is None else self.lagging
 
     def complaint(self, snapshot: Snapshot) -> str:
-        """Empty too where it only takes Machines that are joining or leaving for unhealthy ones."""
-        churn = sum(node.phase.in_flight for node in snapshot.nodes)
-        if churn and self.expected - self.healthy <= churn:
+        """Say what it finds wrong. Machines that come and go are no complaint."""
+        if self._churn(snapshot) and self.unhealthy(snapshot) <= 0:
             return ""
         if self.refusal:
             return f"{self.object} repairs no Machine: {self.refusal}."
@@ -216,6 +270,7 @@ class Facts(Section, kw_only=True):
     key = DRIVER
 
     cluster: Pausable
+    uid: str = ""
     groups: list[Group]
     """In the order of the snapshot's pools, which end with that of the Nodes that have no Machine."""
     topology: TopologyFacts | None = None

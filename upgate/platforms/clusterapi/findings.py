@@ -10,7 +10,7 @@ from upgate.look import Brief
 from upgate.plan import Step, StepKind
 from upgate.platforms import pauses
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Ailment, Facts, Group, Shape
-from upgate.platforms.clusterapi.machines import STRANDED
+from upgate.platforms.clusterapi.machines import STRANDED, UNREADY
 from upgate.platforms.clusterapi.objects import DEPLOYMENTS, MACHINES, POOLS
 from upgate.platforms.clusterapi.releases import behind, reached
 from upgate.snapshot import Assessment, Finding, Level, Node, PauseKind, Phase, Pool, Snapshot
@@ -47,6 +47,8 @@ def _of_node(node: Node, group: Group, snapshot: Snapshot, brief: Brief, now: da
         return about("machine-stuck", Level.ERROR, f"Machine {node.machine} is stuck {node.phase}. {node.message}")
     if node.assessment is Assessment.DEGRADED:
         return about("node-degraded", Level.ERROR, f"Machine {node.machine} is degraded. {node.message}.")
+    if not node.phase.in_flight and any(trouble.condition == UNREADY for trouble in node.troubles):
+        return about("machine-not-ready", Level.WARNING, f"Machine {node.machine} is unavailable. {node.message}.")
     return node_health.lasting_trouble(node, now)
 
 
@@ -79,7 +81,10 @@ def _approved(pool: Pool, group: Group, facts: Facts, steps: list[Step]) -> bool
     if steps and steps[0].to_version is None and steps[0].pool == group.name:  # A release, or a change of config.
         return not group.reverted
     approved = (group.approved_version, facts.cluster.approved_version if group.leads or group.entry else "")
-    return behind(pool.version, group.spec_version) and any(reached(each, group.spec_version) for each in approved)
+    if any(behind(pool.version, each) and reached(each, group.spec_version) for each in approved):
+        return True
+    # Owners are read first, so a look can hold a step's first Machine beside the spec from before its write.
+    return bool(steps) and group.name in steps[0].rolls and behind(group.spec_version, group.asked)
 
 
 def _of_pauses(pool: Pool, group: Group, owner: str | None, steps: list[Step]) -> Iterator[Finding]:
@@ -108,9 +113,10 @@ def _of_pauses(pool: Pool, group: Group, owner: str | None, steps: list[Step]) -
 
 def _of_health(snapshot: Snapshot, facts: Facts) -> Iterator[Finding]:
     plane = facts.control_plane
-    reports = [*facts.components, facts.etcd] if plane.converged or not plane.machines else []
+    at_rest = plane.converged and not plane.status_trails
+    reports = [*facts.components, facts.etcd] if at_rest or not plane.machines else []
     for report in (*facts.cluster_faults, *reports):
-        if report and report.healthy is False:
+        if report and report.healthy is False and not report.lagging:
             message = f"{report.object}: {report.message}."
             yield Finding(id="cluster-unhealthy", level=Level.ERROR, message=message, objects=[report.object])
     for check in facts.health_checks:

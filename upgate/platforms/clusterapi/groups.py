@@ -1,18 +1,16 @@
 """One group's pool and facts. They come from its Machines, because a spec is a wish and a counter can be stale."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from upgate import versions
 from upgate.kube.core import NodeObject
-from upgate.kube.objects import reference
-from upgate.platforms.clusterapi import machines, pausing
-from upgate.platforms.clusterapi.facts import Ailment, Facts, Group, Refusal, Shape
+from upgate.platforms.clusterapi import machine_sets, machines, pausing, readiness
+from upgate.platforms.clusterapi.facts import Ailment, Facts, Group, Shape
 from upgate.platforms.clusterapi.lineup import Lineup, set_of
 from upgate.platforms.clusterapi.machines import Member, Surroundings
-from upgate.platforms.clusterapi.objects import NO_NEW_MACHINES, SETS, Cluster, Machine, MachineSet
+from upgate.platforms.clusterapi.objects import Cluster, Machine, MachineSet
 from upgate.platforms.clusterapi.releases import behind, reached, same
 from upgate.platforms.pools import summarise_pool
 from upgate.snapshot import Assessment, Pause, Phase, Pool, Role, Snapshot
@@ -41,10 +39,12 @@ def assess(lineup: Lineup, inherited: list[Pause], setting: Setting) -> tuple[Po
     before = setting.previous.pool(group.name) if setting.previous else None
     group.stale = bool(group.frozen or lineup.item.status.says("Paused", "True") or (earlier and earlier.frozen))
     describer = pausing.Describer(setting.cluster, setting.previous, setting.now)
-    pauses = describer.of_group(group, lineup.item.metadata, earlier) + inherited
+    pauses = describer.of_group(group, lineup, earlier) + inherited
 
     members = _members(lineup, group, setting, before, paused=bool(pauses))
-    _count(group, lineup, members)
+    _count(group, lineup, members, setting.wanted)
+    paused_first = earlier is not None and earlier.frozen and (earlier.withheld or not earlier.outdated)
+    group.withheld = group.frozen and group.outdated and paused_first
     pool = _pool(group, members, setting.wanted)
     pool.pauses = pauses
 
@@ -78,8 +78,9 @@ def _declared(lineup: Lineup, cluster: Cluster) -> Group:
         template=lineup.template.name,
         template_kind=lineup.template.kind,
         template_path=lineup.template_path,
-        template_unmatched=bool(lineup.target and lineup.sets) and not any(_current(lineup, s) for s in lineup.sets),
-        refusals=list(_refusals(lineup)),
+        configuration=lineup.configuration,
+        template_unmatched=bool(lineup.target and lineup.sets) and not _current_set(lineup),
+        refusals=list(machine_sets.refusals(lineup)),
     )
     pausing.note_pauses(group, metadata, status, spec_paused=spec.paused and lineup.shape is Shape.DEPLOYMENT)
     group.frozen = group.annotated or cluster.spec.paused
@@ -101,7 +102,7 @@ def _members(lineup: Lineup, group: Group, setting: Setting, before: Pool | None
         patience=setting.patience,
         wanted=setting.wanted,
         paused=paused,
-        frozen=group.stale,
+        frozen=group.stale and group.leads,
         replacing=any(outdated) or lagging or behind(group.status_version, group.spec_version),
         guests=setting.guests,
         every_guest=setting.every_guest,
@@ -109,7 +110,7 @@ def _members(lineup: Lineup, group: Group, setting: Setting, before: Pool | None
     )
     if not lineup.machines:
         return [machines.from_node_name(ref.name, group.spec_version, around) for ref in lineup.item.status.node_refs]
-    current = next((name for name, each in sets.items() if _current(lineup, each)), None)
+    current = _current_set(lineup)
     members = []
     for machine, stale in zip(lineup.machines, outdated, strict=True):
         member = machines.from_machine(machine, stale, around)
@@ -121,7 +122,9 @@ def _members(lineup: Lineup, group: Group, setting: Setting, before: Pool | None
 def _outdated(machine: Machine, owner: MachineSet | None, lineup: Lineup, group: Group) -> bool:
     if machine.spec.version and group.spec_version and not same(machine.spec.version, group.spec_version):
         return True
-    if owner and lineup.target and not _current(lineup, owner):
+    if owner and lineup.target and not machine_sets.is_current(lineup, owner):
+        return True
+    if group.leads and group.stale and not group.acknowledged:  # Only its paused controller could compare them.
         return True
     verdict = machine.status.says("UpToDate", "False")
     if (
@@ -140,16 +143,19 @@ def _suffixed_kubelet(machine: Machine) -> str:
     return kubelet if kubelet != machine.spec.version and same(kubelet, machine.spec.version) else ""
 
 
-def _count(group: Group, lineup: Lineup, members: list[Member]) -> None:
+def _count(group: Group, lineup: Lineup, members: list[Member], control_plane: str) -> None:
     group.machines = len(members)
     group.newest = versions.highest(member.node.version for member in members)
     group.faults = [fault for member in members for fault in member.faults]
     group.deleting = [member.object for member in members if member.node.phase in (Phase.DRAINING, Phase.DELETING)]
-    staying = Counter(set_of(machine) for machine in lineup.machines if not machine.metadata.deletion_timestamp)
-    group.resizing = [
-        reference(SETS.kind, each.metadata.name, each.metadata.namespace)
-        for each in lineup.sets
-        if _resizing(each, staying[each.metadata.name])
+    group.asked = versions.highest(member.asked for member in members)
+    group.status_trails = bool(lineup.machines) and lineup.item.status.replicas not in (None, len(members))
+    group.unavailable = {member.object: member.unavailable for member in members if member.unavailable}
+    group.resizing = machine_sets.resizing(lineup, control_plane)
+    group.remediating = [
+        member.object
+        for machine, member in zip(lineup.machines, members, strict=False)
+        if _about_to_be_remediated(machine, lineup, group, control_plane)
     ]
     if _seen_only_by_status(group, members):
         group.outdated = behind(group.status_version, group.spec_version)
@@ -160,9 +166,13 @@ def _count(group: Group, lineup: Lineup, members: list[Member]) -> None:
     group.converged = whole and group.acknowledged and not group.outdated
 
 
-def _resizing(machine_set: MachineSet, machines: int) -> bool:
-    wanted = machines if machine_set.spec.replicas is None else machine_set.spec.replicas
-    return machines > wanted or (machines < wanted and NO_NEW_MACHINES not in machine_set.metadata.annotations)
+def _about_to_be_remediated(machine: Machine, lineup: Lineup, group: Group, control_plane: str) -> bool:
+    if not readiness.awaits_remediation(machine):
+        return False
+    if not group.leads:
+        return machine_sets.remediates(lineup, machine, control_plane)
+    by_its_owner = machine.status.says("OwnerRemediated", "False") is not None
+    return not (group.frozen and by_its_owner)
 
 
 def _seen_only_by_status(group: Group, members: list[Member]) -> bool:
@@ -203,23 +213,20 @@ def _pool(group: Group, members: list[Member], wanted: str) -> Pool:
         pool.assessment = Assessment.PROGRESSING
     elif pool.assessment is Assessment.COMPLETED and pool.updated < pool.total:
         short = len(members) < pool.total
-        unwell = Assessment.DEGRADED if group.suffering(Ailment.UNHEALTHY) else Assessment.UNKNOWN
-        pool.assessment = Assessment.PROGRESSING if short else unwell
+        pool.assessment = Assessment.PROGRESSING if short else _not_all_sound(group)
     return pool
 
 
-def _current(lineup: Lineup, machine_set: MachineSet) -> bool:
-    return machine_set.spec.template.spec.essence == lineup.item.spec.template.spec.essence
+def _not_all_sound(group: Group) -> Assessment:
+    if group.suffering(Ailment.UNHEALTHY, Ailment.COMPONENT, Ailment.ETCD, Ailment.MARKED):
+        return Assessment.DEGRADED
+    if group.unavailable and not group.suffering(Ailment.UNCONFIRMED) and not (group.leads and group.frozen):
+        return Assessment.PROGRESSING
+    return Assessment.UNKNOWN
 
 
-def _refusals(lineup: Lineup) -> Iterator[Refusal]:
-    for each in lineup.sets:
-        for _, condition in each.status.located():
-            new = condition.type == "ScalingUp" and "preflight check failed" in condition.message
-            if new or (condition.type, condition.reason) == ("MachinesCreated", "PreflightCheckFailed"):
-                name = reference(SETS.kind, each.metadata.name, each.metadata.namespace)
-                yield Refusal(name, one_line(condition.message, 500), _current(lineup, each))
-                break
+def _current_set(lineup: Lineup) -> str | None:
+    return next((each.metadata.name for each in lineup.sets if machine_sets.is_current(lineup, each)), None)
 
 
 def _state(pool: Pool) -> set[tuple[str, Phase]]:

@@ -15,12 +15,13 @@ from upgate.platforms.clusterapi.objects import (
     MACHINES,
     POOLS,
     SETS,
+    Cluster,
     GroupObject,
     Machine,
     MachineSet,
     ParentMetadata,
     Ref,
-    Topology,
+    fingerprint,
     parent,
 )
 
@@ -32,6 +33,7 @@ _CONTROL_PLANE_TEMPLATES = (
     ["spec", "machineTemplate", "infrastructureTemplate"],
     ["spec", "infrastructureRef"],
 )
+_BOOTSTRAP_FIELDS = ("kubeadmConfigSpec", "agentConfig", "serverConfig", "files", "preRKE2Commands", "spec")
 _DEPLOYMENT_TEMPLATE = ["spec", "template", "spec", "infrastructureRef"]
 
 
@@ -43,7 +45,10 @@ class Lineup:
     target: Target | None = None
     template: Ref = field(default_factory=Ref)
     template_path: list[str] = field(default_factory=list)
+    configuration: str = ""
     entry: Entry | None = None
+    held_by: list[Target] = field(default_factory=list)
+    """The groups, itself included, whose entries in the topology hold the upgrade sequence up to its own."""
     machines: list[Machine] = field(default_factory=list)
     sets: list[MachineSet] = field(default_factory=list)
 
@@ -75,7 +80,11 @@ def line_up(family: Family, inventory: Inventory) -> list[Lineup]:
 
     lineups = [plane, *sorted(workers.values(), key=_order)]
     taken = set()
+    holders: dict[str, list[Target]] = defaultdict(list)
     for lineup in lineups:
+        if lineup.entry and lineup.target:
+            holders[lineup.entry.list_name] += [lineup.target] * (objects.HOLD_SEQUENCE in lineup.entry.annotations)
+            lineup.held_by = list(holders[lineup.entry.list_name])
         lineup.name += f" ({lineup.shape})" if lineup.name in taken else ""
         taken.add(lineup.name)
     return lineups
@@ -100,12 +109,14 @@ def _control_plane(family: Family) -> Lineup:
         if isinstance(ref, dict) and ref.get("name"):
             lineup.shape, lineup.template_path = Shape.CONTROL_PLANE, path
             lineup.template = msgspec.convert({key: str(value) for key, value in ref.items()}, Ref)
+            bootstrap = [item.spec.get(name) for name in _BOOTSTRAP_FIELDS]
+            lineup.configuration = fingerprint(bootstrap, family.cluster.metadata.uid)
             break
     return lineup
 
 
 def _workers(family: Family, inventory: Inventory) -> Iterator[Lineup]:
-    entries = _entries(family.cluster.spec.topology)
+    entries = _entries(family.cluster)
     for kind, shape, list_name in (
         (DEPLOYMENTS, Shape.DEPLOYMENT, "machineDeployments"),
         (POOLS, Shape.POOL, "machinePools"),
@@ -113,17 +124,20 @@ def _workers(family: Family, inventory: Inventory) -> Iterator[Lineup]:
         for item in family.of(kind):
             lineup = Lineup(item.metadata.name, shape, item, inventory.target(kind, item))
             lineup.entry = entries[list_name].get(item.metadata.labels.get(objects.ENTRY_LABELS[list_name], ""))
+            lineup.configuration = item.spec.template.spec.bootstrap.config_ref.name
             if shape is Shape.DEPLOYMENT:  # A MachinePool refers to a live object, which is not swapped for another.
                 lineup.template, lineup.template_path = item.spec.template.spec.infrastructure_ref, _DEPLOYMENT_TEMPLATE
             yield lineup
 
 
-def _entries(topology: Topology | None) -> dict[str, dict[str, Entry]]:
+def _entries(cluster: Cluster) -> dict[str, dict[str, Entry]]:
+    topology = cluster.spec.topology
     found: dict[str, dict[str, Entry]] = defaultdict(dict)
     for list_name, items in topology.workers.items() if topology else ():
         held = False
         for index, item in enumerate(items):
             entry = Entry(list_name=list_name, index=index, name=item.name, metadata=item.metadata, behind_hold=held)
+            entry.overrides = fingerprint(item.variables, cluster.metadata.uid)
             found[list_name][item.name] = entry
             held = held or objects.HOLD_SEQUENCE in entry.annotations
     return found

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from upgate import node_health
 from upgate.kube.core import NodeObject
 from upgate.kube.objects import Condition, reference
+from upgate.platforms.clusterapi import readiness
 from upgate.platforms.clusterapi.facts import Ailment, Fault
 from upgate.platforms.clusterapi.objects import MACHINES, Machine, MachineStatus
 from upgate.platforms.clusterapi.releases import behind
@@ -14,6 +15,9 @@ from upgate.snapshot import Assessment, Node, Phase, Trouble
 from upgate.words import one_line
 
 STRANDED = "Waiting for a pre-terminate hook"
+UNREADY = "MachineReady"
+"""The `Trouble` of a Machine whose Node is well, and which is not Ready all the same."""
+_UNCHECKED = "It joined while the control plane was paused, so its components have not been checked"
 
 _LEAVING = {
     "DrainingNode": "Draining",
@@ -28,14 +32,6 @@ _OLD_LEAVING = {
     "VolumeDetachSucceeded": "WaitingForVolumeDetach",
     "PreTerminateDeleteHookSucceeded": "WaitingForPreTerminateHook",
 }
-_COMPONENTS = {
-    "APIServerPodHealthy": Ailment.COMPONENT,
-    "ControllerManagerPodHealthy": Ailment.COMPONENT,
-    "SchedulerPodHealthy": Ailment.COMPONENT,
-    "AgentHealthy": Ailment.COMPONENT,
-    "EtcdPodHealthy": Ailment.ETCD,
-    "EtcdMemberHealthy": Ailment.ETCD,
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +44,7 @@ class Surroundings:
     """The version that every node is headed for."""
     paused: bool
     frozen: bool
-    """Its owner's controller is paused, so the conditions which that controller writes are stale."""
+    """Its control plane's controller is paused, so the conditions which that controller writes are stale."""
     replacing: bool
     guests: Mapping[str, NodeObject]
     every_guest: bool
@@ -62,65 +58,99 @@ class Member:
     object: str
     outdated: bool
     faults: list[Fault] = field(default_factory=list)
+    asked: str = ""
+    unavailable: str = ""
+    """Why Cluster API does not count it as available, if it does not."""
+
+    def suffers(self, ailment: Ailment, message: str) -> None:
+        self.faults.append(Fault(ailment, self.object, message, self.asked, self.outdated))
 
     @property
     def sound(self) -> bool:
         """It has joined, is staying, and is known to be well."""
         doubts = (Ailment.UNHEALTHY, Ailment.UNREPORTED, Ailment.WRONG_KUBELET)
-        return not self.node.phase.in_flight and not any(fault.ailment in doubts for fault in self.faults)
+        ill = any(fault.ailment in doubts for fault in self.faults)
+        return not (self.node.phase.in_flight or self.unavailable or ill)
 
 
 def from_machine(machine: Machine, outdated: bool, around: Surroundings) -> Member:
-    metadata, status, asked = machine.metadata, machine.status, machine.spec.version
+    metadata, status = machine.metadata, machine.status
     guest = around.guests.get(status.node_ref.name)
-    health = status.condition("NodeHealthy", "Ready")
     node = _node(status.node_ref.name or metadata.name, guest, status.node_info.kubelet_version)
     node.machine, node.uid = metadata.name, metadata.uid or metadata.name
-    if not guest and health and health.status != "True":
-        node.troubles = (Trouble(node_health.NOT_READY, _told("Not healthy", health), health.last_transition_time),)
-    elif not guest and around.every_guest and status.node_ref.name:
-        node.troubles = (node_health.GONE,)
-    member = Member(node, reference(MACHINES.kind, metadata.name, metadata.namespace), outdated)
-
-    def fault(ailment: Ailment, message: str) -> None:
-        member.faults.append(Fault(ailment, member.object, message, asked))
-
-    ill = [] if around.frozen else [each for name in _COMPONENTS if (each := _not_true(status, name))]
-    if metadata.deletion_timestamp:
-        _leaving(node, machine)
-    elif status.phase == "Failed":
-        _resting(node, True, around)
-        node.assessment, node.message = Assessment.DEGRADED, one_line(f"Failed. {status.failure_message}", 400)
-        fault(Ailment.UNHEALTHY, node.message)
-    elif updating := status.says("Updating", "True"):
-        node.phase, node.since = Phase.UPDATING, updating.last_transition_time
-        node.message = _told("Updating in place", updating)
-    elif not (status.node_ref.name or node.version) or ((node.troubles or ill) and _new(machine, member, around)):
-        node.phase, node.since = Phase.PROVISIONING, metadata.creation_timestamp
-        node.message = _joining(status, node, ill)
-    else:
-        _resting(node, outdated, around)
-        if node.troubles:
-            fault(Ailment.UNHEALTHY, node.message)
-        elif not (guest or health):
-            fault(Ailment.UNREPORTED, "It reports nothing of its Node's health")
-        if behind(node.version, asked):
-            node.assessment = Assessment.DEGRADED
-            node.message = f"Its kubelet is {node.version}, although the Machine asks for {asked}"
-            fault(Ailment.WRONG_KUBELET, node.message)
-        for condition in ill:
-            if condition.status == "False":  # Unknown comes and goes as others join, and the summaries carry it.
-                fault(_COMPONENTS[condition.type], _told(f"{condition.type} is False", condition))
+    node.provider_id = machine.spec.provider_id or None
+    node.troubles = node.troubles or _troubles(machine, guest, around)
+    name = reference(MACHINES.kind, metadata.name, metadata.namespace)
+    member = Member(node, name, outdated, asked=machine.spec.version)
+    _place(member, machine, around)
 
     if not metadata.deletion_timestamp and (marked := status.says("HealthCheckSucceeded", "False")):
         why = _told("Marked for remediation", status.says("OwnerRemediated", "False") or marked)
         node.message = f"{node.message}. {why}" if node.message else why
-        fault(Ailment.MARKED, why)
+        member.suffers(Ailment.MARKED, why)
     if node.phase.in_flight and node.since and around.now - node.since > around.patience:
         node.assessment = Assessment.STALLED
         if not (around.frozen and node.message.startswith(STRANDED)):  # Lifting the pause is the cure.
-            fault(Ailment.STUCK, node.message)
+            member.suffers(Ailment.STUCK, node.message)
     return member
+
+
+def _troubles(machine: Machine, guest: NodeObject | None, around: Surroundings) -> tuple[Trouble, ...]:
+    """Return what the Machine says is wrong, for one whose Node shows nothing wrong or was not read."""
+    status = machine.status
+    health = status.condition("NodeHealthy", "Ready")
+    if not guest and health and health.status != "True":
+        return (Trouble(node_health.NOT_READY, _told("Not healthy", health), health.last_transition_time),)
+    if not guest and around.every_guest and status.node_ref.name:
+        return (node_health.GONE,)
+    unready = None if machine.metadata.deletion_timestamp else readiness.unready(machine)
+    if unready and unready.status != "Unknown":
+        summary = "Not Ready" if unready.type == "Ready" else f"{unready.type} is {unready.status}"
+        return (Trouble(UNREADY, _told(summary, unready), unready.last_transition_time),)
+    return ()
+
+
+def _place(member: Member, machine: Machine, around: Surroundings) -> None:
+    """Give a Machine's node its phase."""
+    node, status = member.node, machine.status
+    starting = bool(status.fails("Ready") or _ill_components(status))
+    new = _new(machine, member, around)
+    if machine.metadata.deletion_timestamp:
+        _leaving(node, machine)
+    elif status.phase == "Failed":
+        _resting(node, True, around)
+        node.assessment, node.message = Assessment.DEGRADED, one_line(f"Failed. {status.failure_message}", 400)
+        member.suffers(Ailment.UNHEALTHY, node.message)
+    elif updating := status.says("Updating", "True"):
+        node.phase, node.since = Phase.UPDATING, updating.last_transition_time
+        node.message = _told("Updating in place", updating)
+    elif not (status.node_ref.name or node.version) or (new and (node.troubles or (starting and not around.frozen))):
+        node.phase, node.since = Phase.PROVISIONING, _joining_since(machine, node, around)
+        node.message = _joining(status, node)
+    else:
+        node.message = _UNCHECKED if new and starting else ""
+        _serving(member, machine, around)
+
+
+def _serving(member: Member, machine: Machine, around: Surroundings) -> None:
+    """Note the faults of a Machine that has joined and is staying."""
+    node, status = member.node, machine.status
+    _resting(node, member.outdated, around)
+    member.unavailable = one_line(readiness.unavailable(machine), 400)
+    if node.troubles:
+        member.suffers(Ailment.UNHEALTHY, node.message)
+    elif not (node.name in around.guests or status.condition("NodeHealthy", "Ready")):
+        member.suffers(Ailment.UNREPORTED, "It reports nothing of its Node's health")
+    elif unready := readiness.unready(machine):
+        node.assessment, node.message = Assessment.UNKNOWN, _told(f"{unready.type} is Unknown", unready)
+        member.suffers(Ailment.UNCONFIRMED, node.message)
+    if behind(node.version, member.asked):
+        node.assessment = Assessment.DEGRADED
+        node.message = f"Its kubelet is {node.version}, although the Machine asks for {member.asked}"
+        member.suffers(Ailment.WRONG_KUBELET, node.message)
+    for condition in () if around.frozen else _ill_components(status):
+        if condition.status == "False":  # Unknown comes and goes as others join, and the summaries carry it.
+            member.suffers(readiness.COMPONENTS[condition.type], _told(f"{condition.type} is False", condition))
 
 
 def from_node_name(name: str, asked: str, around: Surroundings) -> Member:
@@ -185,18 +215,30 @@ def _new(machine: Machine, member: Member, around: Surroundings) -> bool:
 
 def _arriving(node: Node, around: Surroundings) -> bool:
     earlier = (around.before or {}).get(node.identity)
-    return earlier is None or earlier.phase is Phase.PROVISIONING
+    return earlier is None or earlier.phase is Phase.PROVISIONING or earlier.message == _UNCHECKED
 
 
-def _joining(status: MachineStatus, node: Node, ill: list[Condition]) -> str:
+def _joining_since(machine: Machine, node: Node, around: Surroundings) -> datetime | None:
+    """Return when a Machine began to join. The time that it spent under a pause does not count."""
+    earlier = (around.before or {}).get(node.identity)
+    if earlier is None:
+        return machine.metadata.creation_timestamp
+    return earlier.since if earlier.phase is Phase.PROVISIONING else around.now
+
+
+def _joining(status: MachineStatus, node: Node) -> str:
+    if status.node_ref.name and node.troubles:
+        return node.troubles[0].message
+    if status.node_ref.name and (starting := _ill_components(status)):
+        return _told("Starting its control-plane components", starting[0])
     if status.node_ref.name:
-        return node.troubles[0].message if node.troubles else _told("Starting its control-plane components", ill[0])
+        return _told("Waiting to be Ready", status.fails("Ready"))
     for type_, what in (
         ("BootstrapConfigReady", "its bootstrap data"),
         ("BootstrapReady", "its bootstrap data"),
         ("InfrastructureReady", "its infrastructure"),
     ):
-        if waiting := _not_true(status, type_):
+        if waiting := status.fails(type_):
             return _told(f"Waiting for {what}", waiting)
     return "Waiting for its Node to join"
 
@@ -215,8 +257,8 @@ def _leaving(node: Node, machine: Machine) -> None:
     node.message = _told(_LEAVING.get(reason, "Being deleted"), condition)
 
 
-def _not_true(status: MachineStatus, type_: str) -> Condition | None:
-    return status.says(type_, "False") or status.says(type_, "Unknown")
+def _ill_components(status: MachineStatus) -> list[Condition]:
+    return [each for name in readiness.COMPONENTS if (each := status.fails(name))]
 
 
 def _told(summary: str, condition: Condition | None) -> str:

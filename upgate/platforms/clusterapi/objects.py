@@ -1,5 +1,6 @@
 """Cluster API's kinds. Each model reads v1beta1 and v1beta2 alike, because a version's name does not imply a shape."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -10,7 +11,7 @@ from msgspec import field
 
 from upgate.kube.core import NodeInfo
 from upgate.kube.kinds import Kind
-from upgate.kube.objects import Condition, ManagedMetadata, Metadata, Model, Named, Object
+from upgate.kube.objects import Condition, ManagedMetadata, Metadata, Model, Object
 
 M = TypeVar("M", bound=Model)
 
@@ -30,6 +31,8 @@ ENTRY_LABELS = {
 
 PAUSED = f"{API_GROUP}/paused"
 NO_NEW_MACHINES = f"{API_GROUP}/disable-machine-create"
+REVISION = "machinedeployment.clusters.x-k8s.io/revision"
+PENDING_HOOKS = f"runtime.{API_GROUP}/pending-hooks"
 DEFER = f"topology.{API_GROUP}/defer-upgrade"
 HOLD_SEQUENCE = f"topology.{API_GROUP}/hold-upgrade-sequence"
 APPROVED = "upgate.io/approved-version"
@@ -66,6 +69,11 @@ def parent(metadata: ChildMetadata | ParentMetadata, kind: str, label: str) -> s
     return next((ref.name for ref in metadata.owner_references if ref.kind == kind), metadata.labels.get(label, ""))
 
 
+def fingerprint(value: Any, salt: str) -> str:
+    """Return a short digest by which a change shows, for a value that can hold a secret."""
+    return hashlib.sha256(msgspec.json.encode([salt, value], order="sorted")).hexdigest()[:12]
+
+
 class Conditions(Model):
     conditions: list[Condition] = []
 
@@ -87,6 +95,10 @@ class Status(Conditions):
         found = self.condition(type_)
         return found if found and found.status == status else None
 
+    def fails(self, type_: str) -> Condition | None:
+        """Return the condition of this type where it is False or Unknown."""
+        return self.says(type_, "False") or self.says(type_, "Unknown")
+
     def located(self) -> Iterator[tuple[str, Condition]]:
         """Every condition with its JSON pointer, the newest style first."""
         for path, holder in (("/v1beta2", self.v1beta2), ("", self), ("/deprecated/v1beta1", self.deprecated.v1beta1)):
@@ -98,12 +110,19 @@ class Bootstrap(Model):
     config_ref: Ref = field(default_factory=Ref)
 
 
+class ReadinessGate(Model):
+    condition_type: str = ""
+    polarity: str = ""
+
+
 class MachineSpec(Model):
     cluster_name: str = ""
     version: str = ""
     failure_domain: str = ""
+    provider_id: str = field(default="", name="providerID")
     bootstrap: Bootstrap = field(default_factory=Bootstrap)
     infrastructure_ref: Ref = field(default_factory=Ref)
+    readiness_gates: list[ReadinessGate] = []
 
     @property
     def essence(self) -> tuple[str, ...]:
@@ -159,6 +178,7 @@ class GroupStatus(Status):
     version: str = ""
     versions: list[VersionCount] = []
     ready: bool | None = None
+    replicas: int | None = None
     updated_replicas: int | None = None
     up_to_date_replicas: int | None = None
     node_refs: list[Ref] = []
@@ -198,8 +218,14 @@ def _what_fits(fields: Any, model: type[M]) -> M:
     return msgspec.convert(fitting, model)
 
 
+class Variable(Model):
+    name: str = ""
+    value: Any = None
+
+
 class TopologyEntry(Model):
     name: str = ""
+    variables: Any = None
     metadata: dict[str, dict[str, str]] = {}
 
 
@@ -208,7 +234,8 @@ class Topology(Model):
     class_name: str = field(default="", name="class")
     class_namespace: str = ""
     class_ref: Ref = field(default_factory=Ref)
-    variables: list[Named] = []
+    variables: list[Variable] = []
+    control_plane: TopologyEntry = field(default_factory=TopologyEntry)
     workers: dict[str, list[TopologyEntry]] = {}
 
 
@@ -244,6 +271,7 @@ class ClusterClass(Object):
 class HealthCheckStatus(Status):
     expected_machines: int = 0
     current_healthy: int = 0
+    targets: list[str] = []
 
 
 class HealthCheckSpec(Model):

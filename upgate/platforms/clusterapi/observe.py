@@ -11,16 +11,18 @@ from upgate.kube.objects import reference
 from upgate.kube.ownership import gitops_owner
 from upgate.kube.source import Source
 from upgate.look import Brief, Look, Sighting
-from upgate.platforms.clusterapi import findings, groups, health, machines, pausing
+from upgate.platforms.clusterapi import findings, groups, health, machines, pausing, repairs
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Facts, Pausable, Shape, TopologyFacts
 from upgate.platforms.clusterapi.inventory import Family, Inventory
 from upgate.platforms.clusterapi.lineup import Lineup, line_up
-from upgate.platforms.clusterapi.objects import CLUSTERS, MACHINES, POOLS
+from upgate.platforms.clusterapi.objects import CLUSTERS, MACHINES, PENDING_HOOKS, POOLS, fingerprint
 from upgate.platforms.clusterapi.releases import behind
 from upgate.platforms.pools import unmanaged_pools
 from upgate.snapshot import Assessment, ControlPlane, Finding, Level, Node, Offer, PauseKind, Phase, SecretKey, Snapshot
 
 logger = logging.getLogger(__name__)
+
+_LAST_HOOK = "AfterClusterUpgrade"
 
 NOT_LINKED = (
     "The workload cluster is not linked, so its Nodes are seen only through their Machines, "
@@ -98,12 +100,12 @@ def _fill(
     _note_gaps(snapshot, family, inventory, lineups)
     facts = Facts(
         cluster=Pausable(target=family.target),
+        uid=cluster.metadata.uid,
         groups=[],
         topology=_topology(family, inventory),
         cluster_faults=list(health.cluster_faults(family)),
-        components=health.components(family, plane.status),
-        etcd=health.etcd(family, plane.status),
-        health_checks=list(health.health_checks(family)),
+        components=health.components(family, lineups[0], look.now),
+        etcd=health.etcd(family, lineups[0], look.now),
     )
     pausing.note_pauses(facts.cluster, cluster.metadata, cluster.status, spec_paused=cluster.spec.paused)
     cluster_pauses = pausing.Describer(cluster, brief.previous, look.now).of_cluster(facts.cluster)
@@ -127,6 +129,8 @@ def _fill(
             names = inventory.templates(lineup.template, cluster)
             facts.templates |= {} if names is None else {group.template_kind: names}
 
+    facts.health_checks = list(health.health_checks(family, snapshot, look.now))
+    repairs.note_deferred(snapshot, facts, setting.earlier)
     snapshot.owner = gitops_owner(cluster.metadata, *(lineup.item.metadata for lineup in lineups))
     _summarise(snapshot, facts)
     snapshot.findings += findings.find(snapshot, facts, brief, look.now)
@@ -163,13 +167,18 @@ def _topology(family: Family, inventory: Inventory) -> TopologyFacts | None:
     if topology is None:
         return None
     waiting = family.cluster.status.says("TopologyReconciled", "False")
+    metadata = family.cluster.metadata
+    pending = metadata.annotations.get(PENDING_HOOKS, "").split(",")
     facts = TopologyFacts(
         version=topology.version,
         class_name=topology.class_ref.name or topology.class_name,
         variables=[variable.name for variable in topology.variables],
+        fingerprints={variable.name: fingerprint(variable.value, metadata.uid) for variable in topology.variables},
+        overrides=fingerprint(topology.control_plane.variables, metadata.uid),
+        blocking_hook=_LAST_HOOK if _LAST_HOOK in pending else "",
         waiting=waiting.message if waiting else "",
     )
-    namespace = topology.class_ref.namespace or topology.class_namespace or family.cluster.metadata.namespace
+    namespace = topology.class_ref.namespace or topology.class_namespace or metadata.namespace
     try:
         spec = inventory.cluster_class(namespace, facts.class_name).spec
     except ClusterError as error:
@@ -182,7 +191,7 @@ def _topology(family: Family, inventory: Inventory) -> TopologyFacts | None:
 
 def _summarise(snapshot: Snapshot, facts: Facts) -> None:
     pool, group = snapshot.pools[0], facts.control_plane
-    ill = next((report for report in facts.components if report.healthy is False), None)
+    ill = next((report for report in facts.components if report.healthy is False and not report.lagging), None)
     snapshot.control_plane = ControlPlane(
         version=pool.version,
         assessment=Assessment.DEGRADED if ill and pool.assessment is Assessment.COMPLETED else pool.assessment,

@@ -8,21 +8,25 @@ from upgate.kube.objects import ManagedMetadata
 from upgate.kube.writes import OPERATION_ANNOTATION, Target
 from upgate.platforms import pauses
 from upgate.platforms.clusterapi.facts import Group, Pausable, Shape
-from upgate.platforms.clusterapi.objects import APPROVED, PAUSED, Cluster, Status
+from upgate.platforms.clusterapi.lineup import Lineup
+from upgate.platforms.clusterapi.objects import APPROVED, DEFER, PAUSED, Cluster, Status
 from upgate.snapshot import Pause, PauseKind, Snapshot
 
 _STALE = "Its status is stale, so progress is counted from Machines."
 ANNOTATION_EFFECTS = {
-    Shape.CONTROL_PLANE: "Its controller is stopped: no Machine is added, removed or repaired. "
+    Shape.CONTROL_PLANE: "Its controller is stopped: it adds, removes and remediates no Machine. "
     f"A Machine that is joining finishes. {_STALE}",
     Shape.HOSTED: "Its controller is stopped and its status is stale. An upgrade that the provider has begun goes on.",
-    Shape.DEPLOYMENT: "Its controller is stopped: it neither rolls nor scales, and outdated Machines are not repaired. "
-    f"MachineSets still reach their present size, and started drains finish. {_STALE}",
+    Shape.DEPLOYMENT: "Its controller is stopped: it neither rolls nor scales. Its MachineSets are not: they still "
+    "reach their present size, and the newest still replaces a Machine that fails its health check. "
+    f"Started drains finish. {_STALE}",
     Shape.POOL: "Its controller is stopped and its status is stale. A rollout that the provider has begun may go on.",
 }
 _TOPOLOGY_EFFECT = "No further version is passed down from the topology. Rollouts that have started go on."
+_SEQUENCE_EFFECT = "It takes no new version from the topology, and nor does any group that is listed after it."
 _EFFECTS = {
-    PauseKind.SPEC_PAUSED: "It does not roll out, but still scales. Paused mid-rollout, it can add one more Machine.",
+    PauseKind.SPEC_PAUSED: "It does not roll out, but still scales and remediates. "
+    "Paused mid-rollout, it can add one more Machine.",
     PauseKind.CLUSTER: "All its controllers are stopped, drains and remediation too. Its statuses are stale.",
     PauseKind.DEFERRED: "It takes no new version from the topology, nor other edits while it lags. "
     "A rollout that has started goes on.",
@@ -56,7 +60,8 @@ class Describer:
         subject.ours = [pause.kind for pause in found if pause.ours]
         return found
 
-    def of_group(self, group: Group, metadata: ManagedMetadata, earlier: Group | None) -> list[Pause]:
+    def of_group(self, group: Group, lineup: Lineup, earlier: Group | None) -> list[Pause]:
+        metadata = lineup.item.metadata
         found = list(self._of_group(group, metadata))
         group.ours = [pause.kind for pause in found if pause.ours]
         group.operation = metadata.annotations.get(OPERATION_ANNOTATION, "")
@@ -67,7 +72,12 @@ class Describer:
         if earlier and group.operation in ("", earlier.operation):
             expected |= {*earlier.ours, *earlier.reverted} - {PauseKind.DEFERRED}
         group.reverted = sorted(expected - {pause.kind for pause in found})
-        return found
+        return found + [self._sequence_hold(holder) for holder in lineup.held_by]
+
+    def _sequence_hold(self, holder: Target) -> Pause:
+        pause = self._describe(PauseKind.DEFERRED, holder, ManagedMetadata(), (), _SEQUENCE_EFFECT)
+        pause.by = "a hold-upgrade-sequence annotation"  # A field inside a topology's list names no manager.
+        return pause
 
     def _of_group(self, group: Group, metadata: ManagedMetadata) -> Iterator[Pause]:
         if group.spec_paused:
@@ -75,7 +85,7 @@ class Describer:
         if group.annotated:
             effect = ANNOTATION_EFFECTS[group.shape]
             yield self._describe(PauseKind.ANNOTATION, group.target, metadata, _ANNOTATION_FIELD, effect)
-        if group.entry and (group.entry.deferred or group.entry.behind_hold):
+        if group.entry and DEFER in group.entry.annotations:
             yield self._describe(
                 PauseKind.DEFERRED, group.target, ManagedMetadata(annotations=group.entry.annotations), ()
             )

@@ -169,8 +169,9 @@ def _cautions(snapshot: Snapshot, facts: Facts, moves: list[Move], mode: Mode) -
 def _merge_note(snapshot: Snapshot) -> str:
     return (
         f"{snapshot.owner or 'Another system'} makes the changes, and each approval lifts one pause. Merge nothing "
-        "until the first step is done. While a group is paused it neither scales nor repairs itself, and a long wait "
-        "or hold can time out the owner's own readiness check."
+        "until the first step is done. A paused control plane makes and remediates no Machine. Paused workers do not "
+        "scale, but their MachineSet still replaces a Machine that fails its health check, from the old template. "
+        "A long wait or hold can time out the owner's own readiness check."
     )
 
 
@@ -186,10 +187,25 @@ def _release(snapshot: Snapshot, facts: Facts, name: str) -> Plan:
     if pool is None or not pool.pauses:
         raise BadInput(f"{snapshot.name} has no paused pool named {name!r}.")
     group = facts.group(name)
+    owner_has_set_a_hop = snapshot.owner and not facts.topology and behind(pool.version, group.spec_version)
+    if owner_has_set_a_hop and group.leads and PauseKind.ANNOTATION in group.ours:
+        return _release_for_one_hop(snapshot, facts)
     step = _lift(group, f"Lift the pause on {group.label}", gated=False)
     if snapshot.owner and group.ours:  # Take back our own, and leave the owner its spec.paused.
         step = replace(step, expected_pauses=[PauseKind.SPEC_PAUSED])
     return Plan(target_version=None, steps=[step])
+
+
+def _release_for_one_hop(snapshot: Snapshot, facts: Facts) -> Plan:
+    """Plan the hop that an owner has declared, and no more: with the pause gone for good, it would set the next."""
+    plane = facts.control_plane
+    step = _step(Move(None, _running(snapshot, plane), plane.spec_version), {"pause_again": True}, facts, Mode.GATE)
+    note = (
+        f"{snapshot.owner} can set a later version as soon as this one runs, so the pause goes back afterwards. "
+        "Lift it again to roll that version or, once there is nothing to roll, to remove it for good."
+    )
+    step = replace(step, title=f"Lift the pause on {plane.label} until it runs {plane.spec_version}")
+    return Plan(target_version=None, mode=Mode.GATE, steps=[step], notes=[note])
 
 
 def _lift(group: Group, title: str, *, gated: bool) -> Step:

@@ -1,13 +1,12 @@
 """The writes that start and hold each Cluster API step, and how to tell that it is done."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from upgate.kube.objects import reference
 from upgate.kube.writes import Write
 from upgate.plan import StepKind
-from upgate.platforms.clusterapi import writes
+from upgate.platforms.clusterapi import activity, binding, writes
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, Ailment, Shape
 from upgate.platforms.clusterapi.objects import DEPLOYMENTS, MACHINES, POOLS
 from upgate.platforms.clusterapi.pausing import ANNOTATION_EFFECTS
@@ -25,30 +24,31 @@ def script(situation: Situation) -> Script:
     group, pool = stage.group, stage.pool
     if group.leads:
         stage.snapshot.require(CONTROL_PLANE)
-    start, done = list(_start(stage)), _done(stage)
-    moving = group.outdated or (stage.step.to_version is not None and not _arrived(stage))
-    under_way = stage.requested and moving and not group.stopped and not done
+    converged = _converged(stage)
+    done = converged and not stage.unplanned
+    under_way = _under_way(stage) and not converged
     # Pausing a hosted control plane would not stop its provider. It would only hide the end.
     stoppable = not (group.shape is Shape.HOSTED and under_way)
     arrived = [node for node in pool.nodes if node.phase is Phase.UPDATED and reached(node.version, stage.version)]
     return Script(
-        start=start,
+        start=_bound(stage, _start(stage)),
         stop=_stop(stage) if stoppable else [],
         cleanup=[writes.annotate(group)] if _pauses_again(stage) else [],
         done=done,
         under_way=under_way,
         in_flight=_in_flight(stage),
-        waiting_for=_waiting_for(stage),
-        updated=pool.total if done else min(len(arrived), pool.total),
+        waiting_for=_amendment(stage) if converged and not done else _waiting_for(stage),
+        updated=pool.total if converged else min(len(arrived), pool.updated),
         total=pool.total,
         stoppable=stoppable,
         hold_effect=_hold_effect(stage, stoppable),
+        left_paused=_left_paused(stage),
     )
 
 
 def _prepare(stage: Stage) -> Script:
     stage.snapshot.require(CONTROL_PLANE, MACHINES.title, DEPLOYMENTS.title, POOLS.title)
-    start = [writes.annotate(group) for group in stage.waiting]
+    start = _bound(stage, map(writes.annotate, stage.waiting))
     confirmed = sum(write.confirmed for write in start)
     return Script(
         start=start,
@@ -60,11 +60,15 @@ def _prepare(stage: Stage) -> Script:
     )
 
 
+def _bound(stage: Stage, start: Iterable[Write]) -> list[Write]:
+    return [replace(write, binds=binding.of_cluster(stage) | write.binds) for write in start]
+
+
 def _start(stage: Stage) -> Iterator[Write]:
-    facts, group, step = stage.facts, stage.group, stage.step
+    facts, group = stage.facts, stage.group
     if stage.gated:
         yield from map(writes.annotate, stage.waiting)
-    elif step.kind is StepKind.CONTROL_PLANE:
+    elif stage.step.kind is StepKind.CONTROL_PLANE:
         yield from (writes.sit_out(each) for each in stage.waiting if each.shape is Shape.DEPLOYMENT and not each.entry)
 
     # The foreign-pause gate stands before these two, unless the annotation is our own hold on a chain.
@@ -72,12 +76,19 @@ def _start(stage: Stage) -> Iterator[Write]:
         yield writes.unpause_cluster(facts.cluster)
     if group.leads and (stage.chain or facts.cluster.annotated):
         yield writes.lift(facts.cluster, "Lift any paused annotation on the Cluster", spec_too=False)
+    binds = binding.of_rollout(stage)
+    yield from (replace(write, binds=binds) for write in _roll(stage))
 
+
+def _roll(stage: Stage) -> Iterator[Write]:
+    """Yield the writes that set the step's own group rolling."""
+    facts, group, step = stage.facts, stage.group, stage.step
     rolls = f"which rolls it to {stage.version}" + ("" if step.to_version else " if it is outdated")
     left_to_owner = PauseKind.SPEC_PAUSED in step.expected_pauses and PauseKind.SPEC_PAUSED not in group.ours
     spec_too = group.shape is Shape.DEPLOYMENT and not left_to_owner
     if stage.gated:
         summary = f"Lift the paused annotation on {group.label}" + (f", {rolls}" if step.to_version else "")
+        summary += _afterwards(stage)
         yield writes.lift(group, summary, spec_too=spec_too, version=step.to_version or "", awaits=_owner_to_act(stage))
     elif step.to_version and not stage.by_class:
         yield writes.set_version(group, step.to_version, stage.template)
@@ -85,9 +96,22 @@ def _start(stage: Stage) -> Iterator[Write]:
         if step.to_version and group.leads:
             yield writes.set_topology_version(facts, stage.version, step.params.get("variables", {}), stage.waiting)
         summary = f"Lift {'the paused annotation' if left_to_owner else 'any pause'} on {group.label}, {rolls}"
-        yield writes.lift(group, summary, spec_too=spec_too, version=stage.version)
-    if group.entry and (group.entry.deferred or not stage.gated):
+        yield writes.lift(group, summary + _afterwards(stage), spec_too=spec_too, version=stage.version)
+    if group.entry and (group.entry.deferred or group.entry.behind_hold or not stage.gated):
         yield writes.undefer(facts, group.entry, f"Stop deferring {group.label}, {rolls}")
+
+
+def _afterwards(stage: Stage) -> str:
+    """Tell the approver what an owner can start once the pause is lifted. A pause cannot name a version."""
+    owner = stage.snapshot.owner or "its owner"
+    if _pauses_again(stage):
+        return (
+            f". The pause goes back at the first look after that: if {owner} sets a later version sooner, "
+            "that rollout starts without approval and runs until Upgate has paused it"
+        )
+    if stage.snapshot.owner and not stage.gated and stage.step.to_version is None:
+        return f". The pause does not go back, so every later version that {owner} sets rolls without approval"
+    return ""
 
 
 def _owner_to_act(stage: Stage) -> str:
@@ -103,15 +127,25 @@ def _owner_to_act(stage: Stage) -> str:
 
 def _stop(stage: Stage) -> list[Write]:
     chained = [writes.annotate(stage.facts.cluster)] if stage.chain and not stage.gated else []
-    stops = [*chained, writes.annotate(stage.group)]
-    dormant = stage.group.spec_paused and stage.situation.started_at is None
-    if stage.gated or (stage.requested and not dormant):
+    stops = [*chained, writes.annotate(stage.group) if stage.gated else activity.stop(stage.snapshot, stage.group)]
+    if stage.needs_a_pause:
         return stops
     return [replace(write, applied=True, confirmed=True) for write in stops]  # Nothing has been asked of it yet.
 
 
 def _pauses_again(stage: Stage) -> bool:
-    return stage.gated and bool(stage.later_steps(stage.group))
+    return stage.gated and bool(stage.later_steps(stage.group) or stage.step.params.get("pause_again"))
+
+
+def _under_way(stage: Stage) -> bool:
+    """Tell whether the cluster would carry on with the step if it were left alone."""
+    group = stage.group
+    if group.stopped:
+        return False
+    if stage.started and group.outdated and reached(group.spec_version, stage.version):
+        return True  # Even if someone has changed its target since.
+    unfinished = group.outdated or (stage.step.to_version is not None and not _arrived(stage))
+    return stage.requested and unfinished
 
 
 def _arrived(stage: Stage) -> bool:
@@ -120,38 +154,56 @@ def _arrived(stage: Stage) -> bool:
     return group.converged and reached(running, stage.version) and stage.template in ("", group.template)
 
 
-def _done(stage: Stage) -> bool:
-    group, pool, facts = stage.group, stage.pool, stage.facts
+def _converged(stage: Stage) -> bool:
+    """Tell whether the step's own group is where the step takes it."""
+    group, facts = stage.group, stage.facts
     if stage.blind:
         return False
     if stage.step.to_version is None:
-        kept = [pause for pause in pool.pauses if pause.ours or pause.kind not in stage.step.expected_pauses]
-        return not kept and (_arrived(stage) or group.spec_paused)
-    if behind(stage.version, group.spec_version) and reached(pool.version, stage.version):
-        return not group.deleting  # Its owner has moved on, so end at once and let the pause go back.
-    # Cluster API and GitOps owners go by `status.version`, which a pause would freeze.
-    if not _arrived(stage) or (group.leads and behind(group.status_version, stage.version)):
+        kept = [pause for pause in stage.pool.pauses if pause.ours or pause.kind not in stage.step.expected_pauses]
+        return not kept and ((_arrived(stage) and not _status_trails(stage)) or group.spec_paused)
+    if stage.overtaken:
+        return not group.deleting  # End at once, and let the pause go back.
+    if not _arrived(stage) or _status_trails(stage):
         return False
     if _pauses_again(stage):
-        # Likewise a condition that still shows the last replacement would be frozen so, and block the next step.
+        # A condition that still shows the last replacement would be frozen so, and block the next step.
         reports = [each for each in (*facts.components, facts.etcd) if group.leads and each and each.given]
-        return all(report.healthy for report in reports) or not stage.situation.started_at
+        return all(report.healthy for report in reports) or not stage.started
     return not group.ours and not (stage.chain and facts.cluster.ours)
 
 
+def _status_trails(stage: Stage) -> bool:
+    """Tell whether a control plane has yet to report its end. Cluster API and GitOps owners go by that report."""
+    group = stage.group
+    return group.leads and (group.status_trails or behind(group.status_version, stage.version))
+
+
 def _in_flight(stage: Stage) -> list[str]:
-    group, namespace = stage.group, stage.group.address.namespace
+    group = stage.group
     if stage.blind:
         return ["Machines that cannot be read"]
-    moving = [
-        reference(MACHINES.kind, node.machine, namespace) if node.machine else reference("Node", node.name)
-        for node in stage.pool.in_flight
-    ]
-    resizing = ["MachineSets that cannot be read"] if stage.sets_unread else group.resizing
-    # No pause stops a provider that has the version, and in gate mode it gets that only from the step's start.
-    withheld = stage.gated and group.frozen and not stage.situation.started_at
-    provider_rolls = group.shape in (Shape.POOL, Shape.HOSTED) and stage.declared and group.outdated and not withheld
-    return moving + resizing + ([str(group.address)] if provider_rolls else [])
+    moving = activity.in_flight(stage.pool, group, group.address.namespace)
+    if stage.sets_unread:
+        moving.append("MachineSets that cannot be read")
+    # In gate mode a provider gets the version only from the step's start.
+    withheld = stage.gated and group.frozen and not stage.started
+    if group.provider_rolls and stage.declared and not withheld:
+        moving.append(str(group.address))
+    if stage.needs_a_pause and not _arrived(stage):
+        moving += activity.borrowed_pause(group)
+    return moving
+
+
+def _amendment(stage: Stage) -> str:
+    lagging = some(f"{group.name} ({stage.pool_of(group).version})" for group in stage.unplanned)
+    return f"A step for {lagging}, which the plan lacks. Amend the plan to add it."
+
+
+def _left_paused(stage: Stage) -> str:
+    if stage.gated or PauseKind.ANNOTATION not in stage.group.ours:
+        return ""
+    return f"Upgate's paused annotation stays on {stage.group.label} until this step starts."
 
 
 def _waiting_for(stage: Stage) -> str:
@@ -168,6 +220,8 @@ def _waiting_for(stage: Stage) -> str:
         return f"Preflight checks to pass. {group.refusals[0].message}"
     if unwell := group.suffering(Ailment.UNHEALTHY, Ailment.UNREPORTED):
         return f"Healthy nodes. {unwell[0].machine}: {unwell[0].message}."
+    if unavailable := [f"{machine} ({why})" for machine, why in group.unavailable.items()]:
+        return f"Machines to become available: {some(unavailable, separator='; ')}."
     if group.shape in (Shape.HOSTED, Shape.POOL):
         return f"The provider to bring {group.label} to {stage.version}."
     if group.outdated:

@@ -2,13 +2,15 @@
 
 from functools import cached_property
 
+from upgate import versions
 from upgate.plan import Mode, Step
 from upgate.platforms.clusterapi import images
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Facts, Group, Shape
 from upgate.platforms.clusterapi.objects import DEPLOYMENTS, MACHINES, POOLS, SETS
 from upgate.platforms.clusterapi.releases import behind, reached, same
+from upgate.platforms.skew import too_old
 from upgate.script import Situation
-from upgate.snapshot import Node, Pool
+from upgate.snapshot import Node, PauseKind, Pool
 
 
 class Stage:
@@ -18,6 +20,7 @@ class Stage:
         self.step = situation.step
         self.facts = situation.snapshot.section(Facts)
         self.gated = situation.plan.mode is Mode.GATE
+        self.started = situation.started_at is not None
 
     @cached_property
     def group(self) -> Group:
@@ -39,6 +42,10 @@ class Stage:
     def moves(self, group: Group) -> bool:
         return self.step.driver == DRIVER and group.name in self.step.rolls
 
+    def plans(self, group: Group) -> bool:
+        """Tell whether this step or a later one moves a group."""
+        return self.moves(group) or bool(self.later_steps(group))
+
     @property
     def by_class(self) -> bool:
         return images.by_class(self.group, self.facts)
@@ -49,6 +56,21 @@ class Stage:
         topology = self.facts.topology
         declared = topology.version if topology and self.by_class else self.group.spec_version
         return self.step.to_version or declared
+
+    @property
+    def heading(self) -> str:
+        """The version that the group would reach if this step let it go now."""
+        group, topology = self.group, self.facts.topology
+        declared = group.spec_version
+        later = (step.to_version for step in self.later_steps(group))
+        if topology and self.by_class and not any(same(each, topology.version) for each in later):
+            declared = topology.version
+        return declared if behind(self.version, declared) else self.version
+
+    @property
+    def overtaken(self) -> bool:
+        """The group runs this step's version, and its owner has already set a later one."""
+        return behind(self.step.to_version, self.group.spec_version) and reached(self.pool.version, self.version)
 
     @property
     def blind(self) -> bool:
@@ -93,9 +115,43 @@ class Stage:
         if self.declared or not (topology and self.by_class and same(topology.version, self.version)):
             return self.declared
         if group.entry is None:
-            return True
+            return self._control_planes_turn
         its_turn = reached(self.snapshot.control_plane.version, self.version)
         return its_turn and not (group.entry.deferred or group.entry.behind_hold)
+
+    @property
+    def _control_planes_turn(self) -> bool:
+        """The topology has no earlier hop to finish, and no workers to roll before this one."""
+        if behind(self.pool.version, self.step.from_version):
+            return False
+        running = (self.pool_of(group).version for group in self.facts.workers if group.entry)
+        return not any(too_old(each, self.version) for each in running if versions.try_parse(each))
+
+    @property
+    def needs_a_pause(self) -> bool:
+        """The group has been asked for this step, or will be, and no earlier pause of Upgate's keeps it back."""
+        group, topology = self.group, self.facts.topology
+        if self.gated:
+            return True
+        if PauseKind.SPEC_PAUSED in group.ours and not self.started:
+            return False
+        if self.declared or reached(group.spec_version, self.version) or (self.started and group.outdated):
+            return True
+        offered = topology is not None and self.by_class and reached(topology.version, self.version)
+        return offered and PauseKind.DEFERRED not in group.ours
+
+    @property
+    def unplanned(self) -> list[Group]:
+        """On a plan's last step, the groups that have no step and whose Machines are short of its target."""
+        plan = self.situation.plan
+        if any(step.driver == DRIVER for step in self.situation.later_steps):
+            return []
+        planned = {name for step in plan.steps for name in step.rolls}
+        return [
+            group
+            for group in self.facts.workers
+            if group.name not in planned and behind(self.pool_of(group).version, plan.target_version)
+        ]
 
     def later_steps(self, group: Group) -> list[Step]:
         later = self.situation.later_steps

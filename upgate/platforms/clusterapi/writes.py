@@ -1,7 +1,7 @@
 """Every write that Upgate makes to Cluster API objects."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -9,7 +9,7 @@ from upgate.kube.writes import Json, Write, pointer_to
 from upgate.platforms import pauses
 from upgate.platforms.clusterapi.facts import Entry, Facts, Group, Pausable, Shape
 from upgate.platforms.clusterapi.objects import APPROVED, DEFER, HOLD_SEQUENCE, PAUSED
-from upgate.platforms.clusterapi.releases import minor, names_only_minor, reached
+from upgate.platforms.clusterapi.releases import behind, minor, names_only_minor, reached
 from upgate.snapshot import MissingEvidence, PauseKind
 from upgate.words import some
 
@@ -17,6 +17,7 @@ _ANNOTATION = pointer_to("metadata", "annotations", PAUSED)
 _ANNOTATION_MARK = pauses.mark(PauseKind.ANNOTATION)
 _SPEC_MARK = pauses.mark(PauseKind.SPEC_PAUSED)
 _DEFER_MARK = pauses.mark(PauseKind.DEFERRED)
+_OUR_DEFERRAL = {DEFER: "", _DEFER_MARK: "true"}
 
 
 def annotate(subject: Pausable) -> Write:
@@ -116,8 +117,8 @@ def set_topology_version(facts: Facts, version: str, variables: dict[str, Any], 
     expect: Json = {"/spec/topology/version": topology.version}
     for entry in filter(None, (group.entry for group in deferred)):
         expect |= _as_seen(entry)
-        if not entry.deferred:
-            patch.append(_reannotate(entry, entry.annotations | {DEFER: "", _DEFER_MARK: "true"}))
+        if DEFER not in entry.annotations:
+            patch.append(_reannotate(entry, entry.annotations | _OUR_DEFERRAL))
     if variables and not topology.variables:
         expect["/spec/topology/variables"] = None
         patch.append({"op": "add", "path": "/spec/topology/variables", "value": []})
@@ -140,20 +141,40 @@ def set_topology_version(facts: Facts, version: str, variables: dict[str, Any], 
         applied=applied,
         confirmed=applied,
         waits=True,
+        awaits=f"The {topology.blocking_hook} hook of the last upgrade to end." if topology.blocking_hook else "",
     )
 
 
 def undefer(facts: Facts, entry: Entry, summary: str) -> Write:
-    kept = {key: value for key, value in entry.annotations.items() if key not in (DEFER, HOLD_SEQUENCE, _DEFER_MARK)}
+    """Let one group take the topology's version. Each other that a lifted sequence hold kept back is deferred."""
+    lifted = {key: value for key, value in entry.annotations.items() if key not in (DEFER, HOLD_SEQUENCE, _DEFER_MARK)}
+    changes = [(entry, lifted)] if lifted != entry.annotations else []
+    if entry.behind_hold or HOLD_SEQUENCE in entry.annotations:
+        changes += _instead_of_the_sequence_hold(facts, entry)
+        summary += ". Lift hold-upgrade-sequence, and defer the other groups that it holds"
+    expect = reduce(_merged, (_as_seen(each) for each, _ in changes), _as_seen(entry))
     return Write(
         key="undefer",
         summary=summary,
         target=facts.cluster.address,
-        patch=[_reannotate(entry, kept)],
-        expect=_as_seen(entry) | {"/spec/topology/version": facts.topology.version if facts.topology else None},
-        applied=not entry.deferred,
-        confirmed=not entry.deferred,
+        patch=[_reannotate(each, annotations) for each, annotations in changes],
+        expect=expect | {"/spec/topology/version": facts.topology.version if facts.topology else None},
+        applied=not (entry.deferred or entry.behind_hold),
+        confirmed=not (entry.deferred or entry.behind_hold),
     )
+
+
+def _instead_of_the_sequence_hold(facts: Facts, freed: Entry) -> Iterator[tuple[Entry, dict[str, str]]]:
+    wanted = facts.topology.version if facts.topology else None
+    for group in facts.workers:
+        entry = group.entry
+        if entry is None or entry == freed or entry.list_name != freed.list_name:
+            continue
+        if HOLD_SEQUENCE in entry.annotations and entry.index < freed.index:  # Unmarked, it stays its owner's pause.
+            kept = {key: value for key, value in entry.annotations.items() if key not in (HOLD_SEQUENCE, _DEFER_MARK)}
+            yield entry, kept | {DEFER: ""}
+        elif entry.behind_hold and not entry.deferred and behind(group.spec_version, wanted):
+            yield entry, entry.annotations | _OUR_DEFERRAL
 
 
 def unpause_cluster(cluster: Pausable) -> Write:

@@ -9,13 +9,14 @@ from upgate.platforms.clusterapi.gates.machines import machines, remediation
 from upgate.platforms.clusterapi.gates.other_pauses import other_pauses
 from upgate.platforms.clusterapi.gates.other_rollouts import other_rollouts
 from upgate.platforms.clusterapi.gates.preflight import preflight
+from upgate.platforms.clusterapi.gates.topology import topology_settled
 from upgate.platforms.clusterapi.gates.version_skew import version_skew
 from upgate.platforms.clusterapi.stage import Stage
 from upgate.script import Situation
 from upgate.snapshot import MissingEvidence
 
 _HEALTH = (control_plane, etcd, machines, remediation)
-_READINESS = (preflight, version_skew, other_rollouts, other_pauses, declared_version, machine_image)
+_READINESS = (preflight, version_skew, other_rollouts, other_pauses, declared_version, topology_settled, machine_image)
 
 
 def for_step(situation: Situation) -> tuple[Gate, ...]:

@@ -1,13 +1,17 @@
 from collections.abc import Iterator
 
 from upgate.gate import Verdict, failed, gate, outdated, passed, unknown, warned, worst
-from upgate.platforms.clusterapi.facts import CONTROL_PLANE, Ailment, Report, Shape
+from upgate.platforms.clusterapi.facts import CONTROL_PLANE, Ailment, Group, Report, Shape
 from upgate.platforms.clusterapi.releases import behind
 from upgate.platforms.clusterapi.stage import Stage
 from upgate.policy import Routine
 from upgate.script import Situation
 
 _REMEDY = "Repair the control plane first. `clusterctl describe cluster` shows each Machine's conditions."
+_FROZEN_REMEDY = (
+    "This report cannot change while the control plane is paused. Check the control plane by other means, "
+    "repair it, and waive this gate."
+)
 
 
 @gate("control-plane")
@@ -38,18 +42,41 @@ def _judge(stage: Stage, reports: list[Report], ailment: Ailment) -> Iterator[Ve
     plane = stage.facts.control_plane
     for fault in plane.suffering(ailment):
         yield failed(f"{fault.machine}: {fault.message}", [fault.machine], remedy=_REMEDY)
-    if _churning(stage):
-        reports = [report for report in reports if report.steady and not plane.stale]
     for report in reports:
-        if report.healthy is None:
-            yield unknown(report.message, [report.object], remedy=_REMEDY)
-        elif not report.healthy:
-            yield failed(report.message, [report.object], remedy=_REMEDY)
+        if not (report.healthy or _explained(stage, report)):
+            yield _of_bad_report(plane, report)
     if plane.frozen:
         message = "The control plane is paused, so its controller's word on this dates from before the pause."
         yield warned(message, [str(plane.target)], causes=["stale"], routine=Routine.PAUSED_CONTROL_PLANE)
-    elif not (plane.acknowledged or stage.situation.started_at):
+    elif not (plane.acknowledged or stage.started):
         yield outdated(str(plane.target), "its provider's controller")
+
+
+def _of_bad_report(plane: Group, report: Report) -> Verdict:
+    remedy = _FROZEN_REMEDY if plane.frozen else _REMEDY
+    if report.healthy is None:
+        return unknown(report.message, [report.object], remedy=remedy)
+    if plane.status_trails and not (plane.frozen or report.steady or plane.deleting):
+        message = f"{report.message}. That dates from before a Machine came or went."
+        return unknown(message, [report.object], remedy="If this lasts, check that its controller is running.")
+    return failed(report.message, [report.object], remedy=remedy)
+
+
+def _explained(stage: Stage, report: Report) -> bool:
+    """Tell whether a bad report shows only a rollout's Machines as they come and go, or a status that trails them."""
+    plane = stage.facts.control_plane
+    pool = stage.pool_of(plane)
+    if report.lagging:
+        return True
+    awaiting_repair = {machine.rpartition("/")[2] for machine in plane.repair_deferred}
+    if report.machines and awaiting_repair.issuperset(report.machines) and stage.plans(plane):
+        return True  # The `remediation` gate tells of these.
+    if not report.steady or plane.stale:
+        return _churning(stage)
+    # One Machine has no quorum beside a second that joins or leaves, which counts as an unhealthy member.
+    settled = len(pool.nodes) - len(pool.in_flight)
+    every_settled_member_is_healthy = report.healthy_members is not None and report.healthy_members >= settled > 0
+    return every_settled_member_is_healthy and (_churning(stage) or plane.status_trails)
 
 
 def _churning(stage: Stage) -> bool:
@@ -57,9 +84,12 @@ def _churning(stage: Stage) -> bool:
     plane = stage.facts.control_plane
     if plane.shape is Shape.HOSTED:
         return False
-    midway = behind(plane.status_version, plane.newest) or plane.machines != plane.replicas
+    midway = behind(plane.status_version, plane.newest) or plane.machines != plane.replicas or plane.status_trails
+    held_in_its_rollout = stage.moves(plane) and stage.started
+    if plane.stale and (midway or held_in_its_rollout):
+        return True
     rollout = plane.outdated or (stage.moves(plane) and stage.requested)  # As opposed to a repair.
-    return (rollout and bool(stage.pool_of(plane).in_flight)) or (plane.stale and midway)
+    return rollout and (bool(stage.pool_of(plane).in_flight) or plane.status_trails)
 
 
 def _passed(stage: Stage, subject: str) -> Verdict:

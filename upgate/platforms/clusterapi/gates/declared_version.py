@@ -1,6 +1,7 @@
 from upgate.gate import Verdict, failed, gate, passed, warned
-from upgate.platforms.clusterapi.releases import behind, reached, same
+from upgate.platforms.clusterapi.releases import behind, reached
 from upgate.platforms.clusterapi.stage import Stage
+from upgate.platforms.skew import minors_between
 from upgate.script import Situation
 
 
@@ -8,20 +9,13 @@ from upgate.script import Situation
 def declared_version(situation: Situation) -> Verdict | None:
     """What the cluster would roll to once this step lets it is what the step says."""
     stage = Stage(situation)
-    group, version, owner, topology = stage.group, stage.step.to_version, situation.snapshot.owner, stage.facts.topology
+    group, version, owner = stage.group, stage.step.to_version, situation.snapshot.owner
     if version is None:
         return None
-    declared = group.spec_version
-    if (
-        topology
-        and group.leads
-        and not any(same(topology.version, step.to_version) for step in stage.later_steps(group))
-    ):
-        declared = topology.version
+    declared = stage.heading
     if behind(version, declared) and not reached(stage.pool.version, version):
         message = f"{declared} is declared for {group.label}, which would roll past this step's {version}."
-        remedy = f"Set it back to {version}, or plan for {declared}."
-        return failed(message, [stage.pool.object], remedy=remedy, causes=[declared])
+        return failed(message, [stage.pool.object], remedy=_remedy(stage, declared), causes=[declared])
     if stage.gated and stage.declared:
         return passed(f"{owner or 'Another system'} has set {group.label} to {group.spec_version}.")
     if stage.gated:
@@ -30,3 +24,11 @@ def declared_version(situation: Situation) -> Verdict | None:
         message = f"{owner} declares this cluster. If it reverts the version, that asks for a downgrade."
         return warned(message, [stage.pool.object], remedy="Suspend it, or plan in gate mode.")
     return None
+
+
+def _remedy(stage: Stage, declared: str) -> str:
+    if stage.by_class:  # A topology's version cannot be lowered.
+        return f"Plan for {declared}."
+    if stage.group.leads and minors_between(stage.pool.version or stage.version, declared) > 1:
+        return f"Set it back to {stage.version}: a control plane moves one minor at a time."
+    return f"Set it back to {stage.version}, or plan for {declared}."

@@ -1,13 +1,15 @@
 from collections.abc import Iterator
 
 from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
-from upgate.platforms.clusterapi.facts import Ailment, Fault, Group, Shape
+from upgate.platforms.clusterapi.facts import Ailment, Fault, Group, HealthCheckFacts, Shape
 from upgate.platforms.clusterapi.objects import HEALTH_CHECKS, MACHINES
 from upgate.platforms.clusterapi.releases import behind
 from upgate.platforms.clusterapi.stage import Stage
 from upgate.policy import Routine
 from upgate.script import Situation
 from upgate.words import count, one_line, some
+
+_ILL = (Ailment.UNHEALTHY, Ailment.UNCONFIRMED, Ailment.STUCK, Ailment.WRONG_KUBELET)
 
 
 @gate("machines")
@@ -16,26 +18,11 @@ def machines(situation: Situation) -> Verdict | None:
     situation.snapshot.require(MACHINES.title)
     stage = Stage(situation)
     total = sum(group.machines for group in stage.facts.groups)
-    verdicts = [verdict for group in stage.facts.groups for verdict in _check(stage, group)]
+    verdicts = []
+    for group in stage.facts.groups:
+        verdicts += _judge(stage, group, group.suffering(*_ILL))
+        verdicts += filter(None, (_unreported(stage, group), _short(stage, group)))
     return worst(verdicts) or (passed(f"No fault in {count(total, 'Machine')}.") if total else None)
-
-
-def _check(stage: Stage, group: Group) -> Iterator[Verdict]:
-    faults = group.suffering(Ailment.UNHEALTHY, Ailment.STUCK, Ailment.WRONG_KUBELET)
-    yield from _judge(stage, group, faults, "Repair each Machine, or delete it so that it is replaced.")
-    if silent := group.suffering(Ailment.UNREPORTED):
-        remedy = "Link the workload cluster."
-        if group.shape is Shape.POOL and stage.snapshot.unlinked:
-            message = f"The health of the nodes of {group.name} cannot be seen."
-            yield warned(message, [str(group.target)], remedy=remedy, routine=Routine.UNLINKED)
-        else:
-            yield unknown(_tell(silent), (fault.machine for fault in silent), remedy=remedy)
-
-    replacing = stage.moves(group) and stage.requested
-    if group.replicas and group.machines < group.replicas and not replacing:
-        message = f"{group.name} has {group.machines} of its {count(group.replicas, 'Machine')}."
-        judge = warned if group.machines else unknown
-        yield judge(message, [str(group.target)], causes=["short"], remedy="Wait for it to scale up.")
 
 
 @gate("remediation")
@@ -43,36 +30,105 @@ def remediation(situation: Situation) -> Verdict | None:
     situation.snapshot.require(HEALTH_CHECKS.title, MACHINES.title)
     stage = Stage(situation)
     groups, checks = stage.facts.groups, stage.facts.health_checks
-    remedy = "Wait for the remediation to end, or repair the Machine by hand."
-    verdicts = [each for group in groups for each in _judge(stage, group, group.suffering(Ailment.MARKED), remedy)]
-
-    for check in checks:
-        if not check.reported:
-            message = f"{check.object} has not reported on its present spec."
-            verdicts.append(unknown(message, [check.object], remedy="Check that Cluster API's controller is running."))
-        elif (message := check.complaint(situation.snapshot)) and check.refusal:
-            verdicts.append(failed(message, [check.object], remedy="Repair Machines by hand until it resumes."))
-        elif message:
-            verdicts.append(warned(message, [check.object]))
+    verdicts = [each for group in groups for each in _judge(stage, group, group.suffering(Ailment.MARKED))]
+    verdicts += filter(None, (_of_health_check(stage, check) for check in checks))
     return worst(verdicts) or (passed("No Machine awaits remediation.") if checks else None)
 
 
-def _judge(stage: Stage, group: Group, faults: list[Fault], remedy: str) -> Iterator[Verdict]:
-    cured = [fault for fault in faults if _cures(stage, group, fault)]
-    if lasting := [fault for fault in faults if fault not in cured]:
-        causes = (fault.ailment for fault in lasting)
-        yield failed(_tell(lasting), (fault.machine for fault in lasting), remedy=remedy, causes=causes)
-    if cured:
-        yield warned(f"{_tell(cured)}. This step replaces them.", (fault.machine for fault in cured))
+def _unreported(stage: Stage, group: Group) -> Verdict | None:
+    silent, remedy = group.suffering(Ailment.UNREPORTED), "Link the workload cluster."
+    if not silent:
+        return None
+    if group.shape is Shape.POOL and stage.snapshot.unlinked:
+        message = f"The health of the nodes of {group.name} cannot be seen."
+        return warned(message, [str(group.target)], remedy=remedy, routine=Routine.UNLINKED)
+    return unknown(_tell(silent), (fault.machine for fault in silent), remedy=remedy)
 
 
-def _cures(stage: Stage, group: Group, fault: Fault) -> bool:
+def _short(stage: Stage, group: Group) -> Verdict | None:
+    replacing = stage.moves(group) and stage.requested
+    if not group.replicas or group.machines >= group.replicas or replacing:
+        return None
+    message = f"{group.name} has {group.machines} of its {count(group.replicas, 'Machine')}."
+    kept_from_scaling = group.cannot_replace or group.frozen or (group.spec_paused and group.template_unmatched)
+    if kept_from_scaling and stage.plans(group):
+        return warned(message, [str(group.target)], causes=["short"], remedy="It scales up in its own step.")
+    remedy = "Wait for it to scale up."
+    if kept_from_scaling:
+        remedy = "It cannot scale up while it is paused or lags the control plane. Plan a step for it."
+    judge = warned if group.machines else unknown
+    return judge(message, [str(group.target)], causes=["short"], remedy=remedy)
+
+
+def _of_health_check(stage: Stage, check: HealthCheckFacts) -> Verdict | None:
+    if not check.reported:
+        message = f"{check.object} has not reported on its present spec."
+        return unknown(message, [check.object], remedy="Check that Cluster API's controller is running.")
+    message = check.complaint(stage.snapshot)
+    if not message:
+        return None
+    cured = {
+        fault.machine
+        for group in stage.facts.groups
+        for fault in group.faults
+        if check.covers(fault.machine) and (_replaces(stage, group, fault) or _awaits_its_step(stage, group, fault))
+    }
+    if check.refusal and len(cured) < max(check.unhealthy(stage.snapshot), 1):
+        return failed(message, [check.object], remedy="Repair Machines by hand until it resumes.")
+    return warned(message, [check.object])
+
+
+def _judge(stage: Stage, group: Group, faults: list[Fault]) -> Iterator[Verdict]:
+    """Fail on each fault that can be mended now. One that only this plan can cure must not block the plan."""
+    replaced = [fault for fault in faults if _replaces(stage, group, fault)]
+    waiting = [fault for fault in faults if fault not in replaced and _awaits_its_step(stage, group, fault)]
+    if lasting := [fault for fault in faults if fault not in replaced + waiting]:
+        remedy = " ".join(dict.fromkeys(_remedy(stage, group, fault) for fault in lasting))
+        causes = {fault.ailment for fault in lasting}
+        judge = unknown if causes == {Ailment.UNCONFIRMED} else failed
+        yield judge(_tell(lasting), (fault.machine for fault in lasting), remedy=remedy, causes=causes)
+    if replaced:
+        yield warned(f"{_tell(replaced)}. This step replaces them.", (fault.machine for fault in replaced))
+    if waiting:
+        message = f"{_tell(waiting)}. Nothing can replace them until the step of {group.label} runs."
+        yield warned(message, (fault.machine for fault in waiting), remedy="Go on, or repair them by hand.")
+
+
+def _replaces(stage: Stage, group: Group, fault: Fault) -> bool:
+    """Tell whether this step's own rollout swaps the Machine for a new one."""
     if not stage.moves(group) or fault.machine in group.deleting:
         return False
     if fault.ailment is Ailment.WRONG_KUBELET and stage.template and stage.template != group.running_template:
         return not stage.declared or group.outdated
-    # A control plane replaces nothing while one of its Machines is ill.
-    return group.shape is not Shape.CONTROL_PLANE and behind(fault.spec_version, stage.version)
+    if group.shape is Shape.CONTROL_PLANE:  # It rolls nothing while one of its Machines is ill.
+        return False
+    return fault.outdated or behind(fault.spec_version, stage.version) or stage.template not in ("", group.template)
+
+
+def _awaits_its_step(stage: Stage, group: Group, fault: Fault) -> bool:
+    return fault.machine in group.repair_deferred and stage.plans(group)
+
+
+def _remedy(stage: Stage, group: Group, fault: Fault) -> str:
+    if fault.machine in group.deleting:
+        return "Remove what keeps it from leaving, which its message names."
+    if fault.ailment is Ailment.UNCONFIRMED:
+        return "Check the controller that reports the condition which it names."
+    if fault.ailment is Ailment.WRONG_KUBELET:
+        return "Plan again with a template whose image has that version."
+    if group.shape is Shape.CONTROL_PLANE and group.machines == 1:
+        return "Repair the Machine. Do not delete it: it is the whole control plane."
+    if group.cannot_replace and stage.plans(group):
+        return "It fell ill while the control plane was rolling. Repair it, or hold this step and find out why."
+    if group.cannot_replace:
+        return f"Repair the Machine, or plan a step for {group.label}: until then a deleted one is not replaced."
+    if fault.machine in group.remediating:
+        return "Wait for the remediation to end."
+    if group.shape is Shape.CONTROL_PLANE and group.frozen:
+        return "Repair the Machine. Or delete it and go on: it is replaced only once the pause is lifted."
+    if group.shape in (Shape.CONTROL_PLANE, Shape.DEPLOYMENT):
+        return "Repair the Machine, or delete it so that it is replaced."
+    return "Repair or remove the Machine."
 
 
 def _tell(faults: list[Fault]) -> str:

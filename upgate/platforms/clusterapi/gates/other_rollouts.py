@@ -1,4 +1,4 @@
-from upgate.gate import Verdict, failed, gate, passed
+from upgate.gate import Verdict, failed, gate, passed, warned
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, Group
 from upgate.platforms.clusterapi.objects import DEPLOYMENTS, MACHINES, POOLS
 from upgate.platforms.clusterapi.releases import behind, reached
@@ -15,11 +15,24 @@ def other_rollouts(situation: Situation) -> Verdict:
     rolling = [group for group in stage.facts.groups if _rolls_apart(stage, group)]
     if not rolling:
         return passed("No other rollout is running.")
-    return failed(
-        f"A rollout that is not this step's is replacing Machines of {some(group.label for group in rolling)}.",
-        (str(group.target or group.name) for group in rolling),
-        remedy="Find out what started it, and let it finish.",
-    )
+    names, objects = some(group.label for group in rolling), [str(group.target or group.name) for group in rolling]
+    if stage.group.leads and all(_awaits_the_control_plane(stage, group) for group in rolling):
+        return warned(f"A rollout of {names} has been asked for, and waits for the control plane.", objects)
+    message = f"A rollout that is not this step's is replacing Machines of {names}."
+    return failed(message, objects, remedy=" ".join(dict.fromkeys(map(_remedy, rolling))))
+
+
+def _awaits_the_control_plane(stage: Stage, group: Group) -> bool:
+    plane = stage.facts.control_plane
+    return not group.leads and group.cannot_replace and behind(plane.status_version, plane.spec_version)
+
+
+def _remedy(group: Group) -> str:
+    if group.stopped:
+        return f"The rollout of {group.label} is paused halfway. Lift that pause, and let it finish."
+    if group.on_delete:
+        return f"Delete the outdated Machines of {group.label}: its strategy is OnDelete."
+    return "Find out what started it, and let it finish."
 
 
 def _rolls_apart(stage: Stage, group: Group) -> bool:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from upgate import versions
 from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
 from upgate.kube.objects import reference
-from upgate.platforms.clusterapi.facts import CONTROL_PLANE, Group
+from upgate.platforms.clusterapi.facts import CONTROL_PLANE, Group, Shape
 from upgate.platforms.clusterapi.objects import DEPLOYMENTS, MACHINES, POOLS
 from upgate.platforms.clusterapi.releases import behind
 from upgate.platforms.clusterapi.stage import Stage
@@ -46,17 +46,18 @@ def _control_plane(stage: Stage, server: str) -> Iterator[Verdict]:
 def _lag(stage: Stage, group: Group) -> Iterator[Verdict]:
     pool = stage.pool_of(group)
     objects = [pool.object or group.name]
+    emptied = group.shape is Shape.DEPLOYMENT and not pool.nodes  # It has no kubelet to be too old.
     if pool.version is None:
-        if pool.total and len(pool.in_flight) < max(len(pool.nodes), 1):
-            yield unknown(
-                f"Nothing shows which version {group.name} runs.", objects, remedy="Link the workload cluster."
-            )
+        if pool.total and not emptied and len(pool.in_flight) < max(len(pool.nodes), 1):
+            remedy = "Link the workload cluster."
+            yield unknown(f"Nothing shows which version {group.name} runs.", objects, remedy=remedy)
     elif too_old(pool.version, stage.version):
         message = f"{group.name} runs {pool.version}, over {allowed_lag(pool.version)} minors behind {stage.version}."
         yield failed(message, objects, remedy="Upgrade that group first.", causes=["too-old"])
-    elif behind(pool.version, stage.version) and not stage.later_steps(group) and stage.step.to_version:
+    elif behind(pool.version, stage.version) and not stage.later_steps(group) and stage.situation.plan.target_version:
         message = f"{group.name} has no step in this plan, and stays on {pool.version}."
-        yield warned(message, objects, remedy="Amend the plan.", causes=["unplanned"])
+        remedy = "Amend the plan." if group.target else "No group owns its Machines. Replace them by hand."
+        yield warned(message, objects, remedy=remedy, causes=["unplanned"])
 
 
 def _workers(stage: Stage, server: str) -> Iterator[Verdict]:

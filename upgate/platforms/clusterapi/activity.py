@@ -1,0 +1,91 @@
+"""What is moving in a Cluster API cluster or is about to, and the pause that stops it."""
+
+from collections.abc import Iterator
+
+from upgate.activity import Activity
+from upgate.kube.objects import reference
+from upgate.kube.writes import Write
+from upgate.platforms.clusterapi import writes
+from upgate.platforms.clusterapi.facts import CONTROL_PLANE, Facts, Group, Shape
+from upgate.platforms.clusterapi.objects import DEPLOYMENTS, MACHINES, POOLS, SETS
+from upgate.platforms.clusterapi.releases import behind
+from upgate.snapshot import PauseKind, Pool, Snapshot
+from upgate.words import some
+
+
+def activity(snapshot: Snapshot) -> Iterator[Activity]:
+    facts = snapshot.section(Facts)
+    for pool, group in zip(snapshot.pools, facts.groups, strict=False):
+        if found := _of_group(snapshot, facts, pool, group):
+            yield found
+    snapshot.require(CONTROL_PLANE, MACHINES.title, DEPLOYMENTS.title, POOLS.title)
+    if any(group.shape is Shape.DEPLOYMENT for group in facts.groups):
+        snapshot.require(SETS.title)
+
+
+def stop(snapshot: Snapshot, group: Group) -> Write:
+    """Return the write that pauses a group. Beside someone else's annotation, only `spec.paused` can be Upgate's."""
+    may_set_spec = group.shape is Shape.DEPLOYMENT and not snapshot.owner
+    if group.annotated_by_another and may_set_spec:
+        return writes.sit_out(group)
+    return writes.annotate(group)
+
+
+def in_flight(pool: Pool, group: Group, namespace: str) -> list[str]:
+    """Name what no pause stops: Machines that join, leave or await remediation, and MachineSets that resize."""
+    moving = [
+        reference(MACHINES.kind, node.machine, namespace) if node.machine else reference("Node", node.name)
+        for node in pool.in_flight
+    ]
+    return list(dict.fromkeys([*moving, *group.remediating, *group.resizing]))
+
+
+def borrowed_pause(group: Group) -> list[str]:
+    """Name a group that only someone else's annotation stops, which they can lift while Upgate is not looking."""
+    if not group.annotated_by_another or PauseKind.SPEC_PAUSED in group.ours:
+        return []
+    return [f"the rollout of {group.target} (only someone else's pause stops it, and they can lift that at any time)"]
+
+
+def _of_group(snapshot: Snapshot, facts: Facts, pool: Pool, group: Group) -> Activity | None:
+    name = str(group.target or group.name)
+
+    def listed(message: str, *stops: Write) -> Activity:
+        return Activity(object=name, pool=pool.name, message=message, stop=list(stops))
+
+    if group.shape is Shape.HOSTED and group.provider_rolls:
+        return listed(f"The provider is upgrading {name}, and nothing can stop that.")
+    due = group.target is not None and _would_roll(facts, group)
+    stops = [stop(snapshot, group)] if due else []
+    if not all(write.confirmed for write in stops):
+        return listed(f"{name} is rolling, or is about to.", *stops)
+    if group.provider_rolls:
+        return listed(f"The provider may go on replacing the nodes of {name}, although it is paused.", *stops)
+    moving = in_flight(pool, group, snapshot.key.partition("/")[0]) + (borrowed_pause(group) if due else [])
+    if moving:
+        return listed(f"No pause of Upgate's stops {some(moving)}.", *stops)
+    if not (group.frozen or group.acknowledged):
+        return listed(f"{name} has a new spec, on which its controller has yet to report.")
+    if _would_scale(group):
+        return listed(f"{name} has {group.machines} of {group.replicas} Machines, and is about to scale.")
+    return None
+
+
+def _would_scale(group: Group) -> bool:
+    if group.frozen or group.replicas is None or group.target is None:
+        return False
+    if group.shape is Shape.CONTROL_PLANE:
+        return group.machines != group.replicas
+    kept_small = group.cannot_replace or (group.spec_paused and group.template_unmatched)
+    return group.shape is Shape.DEPLOYMENT and group.machines < group.replicas and not kept_small
+
+
+def _would_roll(facts: Facts, group: Group) -> bool:
+    """Tell whether a group has a rollout to make, from which no earlier step of Upgate's keeps it."""
+    if PauseKind.SPEC_PAUSED in group.ours:
+        return False
+    awaits_a_person = group.on_delete and not group.deleting and group.machines >= (group.replicas or 0)
+    if group.outdated and not awaits_a_person:
+        return True
+    follows_topology = group.leads or (group.entry is not None and PauseKind.DEFERRED not in group.ours)
+    return facts.topology is not None and follows_topology and behind(group.spec_version, facts.topology.version)

@@ -1,0 +1,31 @@
+from upgate.gate import Verdict, failed, gate, passed, unknown
+from upgate.platforms.clusterapi.releases import behind, reached
+from upgate.platforms.clusterapi.stage import Stage
+from upgate.script import Situation
+from upgate.words import some
+
+
+@gate("topology-settled")
+def topology_settled(situation: Situation) -> Verdict | None:
+    """Cluster API's webhook takes a topology's next version only once its last upgrade has ended."""
+    stage = Stage(situation)
+    topology, cluster = stage.facts.topology, [str(stage.facts.cluster.target)]
+    if topology is None or stage.gated or not stage.group.leads or reached(topology.version, stage.version):
+        return None
+    cured = {name for step in situation.assumed_done for name in step.rolls}
+    lagging = [
+        group
+        for group in stage.facts.groups
+        if (group.leads or group.entry)
+        and group.name not in cured
+        and (behind(group.spec_version, topology.version) or behind(stage.pool_of(group).version, topology.version))
+    ]
+    if lagging:
+        message = f"The topology takes no new version until {some(g.label for g in lagging)} run {topology.version}."
+        remedy = "Plan again: the new plan takes them there first."
+        return failed(message, (str(group.target) for group in lagging), remedy=remedy)
+    if topology.blocking_hook:
+        message = f"The topology takes no new version until its {topology.blocking_hook} hook ends. {topology.waiting}"
+        remedy = "Wait for it. If that lasts, see the log of the Runtime Extension that serves the hook."
+        return unknown(message.strip(), cluster, remedy=remedy, causes=["hook"])
+    return passed("The topology's last upgrade has ended.")

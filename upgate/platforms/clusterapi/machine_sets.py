@@ -1,0 +1,66 @@
+"""What a MachineDeployment's MachineSets are about to do. No pause on their owner stops them."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from upgate.kube.objects import reference
+from upgate.platforms.clusterapi.facts import Refusal
+from upgate.platforms.clusterapi.lineup import Lineup, set_of
+from upgate.platforms.clusterapi.objects import NO_NEW_MACHINES, REVISION, SETS, Machine, MachineSet
+from upgate.platforms.clusterapi.releases import behind
+from upgate.words import one_line
+
+
+def is_current(lineup: Lineup, machine_set: MachineSet) -> bool:
+    return machine_set.spec.template.spec.essence == lineup.item.spec.template.spec.essence
+
+
+def refusals(lineup: Lineup) -> Iterator[Refusal]:
+    for each in lineup.sets:
+        if message := _refusal(each):
+            yield Refusal(_name(each), one_line(message, 500), is_current(lineup, each))
+
+
+def resizing(lineup: Lineup, control_plane: str) -> list[str]:
+    """Name the MachineSets that are about to create or delete a Machine. Machines are counted, since a status lags."""
+    staying = Counter(set_of(machine) for machine in lineup.machines if not machine.metadata.deletion_timestamp)
+    return [_name(each) for each in lineup.sets if _resizing(each, staying[each.metadata.name], control_plane)]
+
+
+def remediates(lineup: Lineup, machine: Machine, control_plane: str) -> bool:
+    """Tell whether a Machine's MachineSet would delete it once it is marked for remediation."""
+    owner = next((each for each in lineup.sets if each.metadata.name == set_of(machine)), None)
+    request = machine.status.says("OwnerRemediated", "False")
+    if owner is None or request is None:
+        return True
+    revisions = owner.metadata.annotations.get(REVISION), lineup.item.metadata.annotations.get(REVISION)
+    superseded = all(revisions) and revisions[0] != revisions[1]
+    return not (superseded or _left_behind(owner, request.message, control_plane))
+
+
+def _resizing(machine_set: MachineSet, machines: int, control_plane: str) -> bool:
+    metadata, seen = machine_set.metadata, machine_set.status.observed_generation
+    wanted = machines if machine_set.spec.replicas is None else machine_set.spec.replicas
+    may_act_on_an_earlier_size = seen is not None and seen < metadata.generation
+    if machines > wanted or may_act_on_an_earlier_size:
+        return True
+    if machines == wanted or metadata.annotations.get(NO_NEW_MACHINES) == "true":
+        return False
+    return not _left_behind(machine_set, _refusal(machine_set), control_plane)
+
+
+def _left_behind(machine_set: MachineSet, refusal: str, control_plane: str) -> bool:
+    """Tell whether a preflight check refuses a MachineSet for good: a control plane never returns to its version."""
+    return "VersionSkew" in refusal and behind(machine_set.spec.template.spec.version, control_plane)
+
+
+def _refusal(machine_set: MachineSet) -> str:
+    for _, condition in machine_set.status.located():
+        new_style = condition.type == "ScalingUp" and "preflight check failed" in condition.message
+        if new_style or (condition.type, condition.reason) == ("MachinesCreated", "PreflightCheckFailed"):
+            return condition.message or condition.reason
+    return ""
+
+
+def _name(machine_set: MachineSet) -> str:
+    return reference(SETS.kind, machine_set.metadata.name, machine_set.metadata.namespace)
