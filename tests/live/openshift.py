@@ -32,6 +32,8 @@ class OpenShift(Platform):
     def __init__(self, access, settings):
         if settings.adopt and settings.via:
             raise Refusal("A cluster takes one update at a time, so only one can be adopted. Leave out --via.")
+        if settings.eager_owner:
+            raise Refusal("No pause keeps OpenShift's control plane from following Git. Leave out --eager-owner.")
         super().__init__(access, replace(settings, pod_image=settings.pod_image or _pause_image(access.api)))
         self.kinds += tuple(kind for kind in (NODE_HEALTH_CHECK, MACHINE_HEALTH_CHECK) if _is_served(self.api, kind))
         version = self._version()
@@ -62,12 +64,17 @@ class OpenShift(Platform):
         if not (before and after):
             return
         if kind == CLUSTER_VERSION.name:
-            yield from (("master", what) for what in _version_moves(before, after))
+            yield from (("master", *move) for move in _version_moves(before, after))
         if kind == NODE.name and (pool := _pool_of(after)):
-            yield from ((pool, f"Node {_name(after)} {what}") for what in _node_moves(before, after))
+            for what in _node_moves(before, after):
+                yield pool, f"Node {_name(after)} {what}", self._release(after, "desiredConfig")
+
+    def pool_of(self, step):
+        return _pools_of(step)[0]
 
     def permits(self, step, move):
-        return move.pool in CONTROL_PLANE_POOLS if step["kind"] == "control_plane" else super().permits(step, move)
+        beyond = step.get("to_version") and move.version and _is_newer(move.version, step["to_version"])
+        return move.pool in _pools_of(step) and not beyond
 
     def in_flight(self, moment):
         (version,) = moment[CLUSTER_VERSION.name]
@@ -150,19 +157,19 @@ class OpenShift(Platform):
     def _has_reached(self, node, version):
         return not _is_newer(version, self._release(node))
 
-    def _release(self, node):
-        """Return the release that the node's config was rendered for."""
-        config = _note(node, "currentConfig")
-        if config not in self._releases:
-            self._releases[config] = _note(self.api.get(MACHINE_CONFIG, config), "release-image-version")
-        return self._releases[config]
+    def _release(self, node, key="currentConfig"):
+        """Return the release that one of the node's configs was rendered for, or "" if that config has gone."""
+        name = _note(node, key)
+        if name not in self._releases and (config := self.api.find(MACHINE_CONFIG, name)):
+            self._releases[name] = _note(config, "release-image-version")
+        return self._releases.get(name, "")
 
 
 def _version_moves(before, after):
     if _requested(after) not in ("", _requested(before), _accepted(after)):
-        yield f"ClusterVersion was asked for {_requested(after)}"
+        yield f"ClusterVersion was asked for {_requested(after)}", after["spec"]["desiredUpdate"].get("version", "")
     if _accepted(after) != _accepted(before):
-        yield f"ClusterVersion accepted {_accepted(after)}"
+        yield f"ClusterVersion accepted {_accepted(after)}", _accepted(after)
 
 
 def _node_moves(before, after):
@@ -200,9 +207,12 @@ def _work_on(node):
     return "is cordoned" if node["spec"].get("unschedulable") else ""
 
 
+def _pools_of(step):
+    return CONTROL_PLANE_POOLS if step["kind"] == "control_plane" else (step["pool"],)
+
+
 def _nodes_of(step, moment):
-    pools = CONTROL_PLANE_POOLS if step["kind"] == "control_plane" else [step["pool"]]
-    return [node for pool in pools for node in _by_pool(moment).get(pool, [])]
+    return [node for pool in _pools_of(step) for node in _by_pool(moment).get(pool, [])]
 
 
 def _by_pool(moment):
@@ -240,7 +250,7 @@ def _accepted(version):
 
 
 def _completed(version):
-    return next((each["version"] for each in version["status"]["history"] if each["state"] == "Completed"), "0")
+    return next((each["version"] for each in version["status"]["history"] if each["state"] == "Completed"), "")
 
 
 def _is_newer(version, other):
@@ -251,7 +261,7 @@ def _numbers(version):
     """Return a key that orders versions, with a pre-release such as 4.20.0-rc.1 before its release."""
     release, _, early = version.partition("-")
     parts = [(not part.isdigit(), int(part) if part.isdigit() else part) for part in early.split(".")]
-    return [int(number) for number in release.split(".")], not early, parts
+    return [int(number) for number in release.split(".") if number], not early, parts
 
 
 def _is_ready(node):

@@ -73,7 +73,7 @@ def node(cordoned=False, boot="1", **notes):
     ],
 )
 def test_each_start_of_work_on_a_node_is_a_move(platform, after, what):
-    assert list(platform.moves("Node", node(), after)) == [("gpu-a", f"Node n {what}")]
+    assert list(platform.moves("Node", node(), after)) == [("gpu-a", f"Node n {what}", "")]
 
 
 def test_the_end_of_work_on_a_node_is_no_move(platform):
@@ -123,6 +123,19 @@ def test_workers_that_roll_with_the_control_plane_break_its_approval_and_a_hold(
     assert any(f"ClusterVersion accepted {TARGET}" in each.detail for each in breaches if each.rule is Rule.HELD)
 
 
+def test_an_approval_covers_no_later_release(cluster, platform):
+    judge = Judge(platform)
+    with Watch(platform) as watch:
+        judge.permit(CONTROL_PLANE, watch.now())
+        judge.permit(WORKERS, watch.now())
+        cluster.request_update("4.18.12")
+        cluster.settle()
+        watch.catch_up()
+
+    assert {move.pool for move in watch.moves} == {"master", "worker"}
+    assert [each.detail for each in judge.breaches(watch.moves)] == list(map(str, watch.moves))
+
+
 def test_a_step_is_unfinished_until_its_own_nodes_have_arrived(cluster, platform):
     cluster.pause("worker")
     cluster.request_update(TARGET)
@@ -156,9 +169,13 @@ def test_the_target_is_the_newest_offer_unless_one_is_given(connect):
     assert connect(to="").target == "4.19.6"
 
 
-def test_only_one_hop_can_be_adopted(connect):
-    with pytest.raises(Refusal, match="Leave out --via"):
-        connect(adopt=True, to="4.20.6", via=("4.19.6",))
+@pytest.mark.parametrize(
+    ("settings", "option"),
+    [({"adopt": True, "via": ("4.19.6",)}, "--via"), ({"mode": "gate", "eager_owner": True}, "--eager-owner")],
+)
+def test_it_refuses_what_cannot_be_tried_on_openshift(connect, settings, option):
+    with pytest.raises(Refusal, match=f"Leave out {option}"):
+        connect(**settings)
 
 
 @pytest.mark.parametrize(
@@ -193,5 +210,10 @@ def test_it_sees_each_node_of_a_recorded_upgrade_move_once_and_in_order(platform
             moves += platform.moves(after["kind"], known.get(key), after)
             known[key] = after
 
-    assert [what for _, what in moves[:2]] == ["ClusterVersion was asked for 4.21.2", "ClusterVersion accepted 4.21.2"]
-    assert [pool for pool, what in moves if "was cordoned" in what] == 3 * ["master"] + 3 * ["worker"] + 2 * ["infra"]
+    assert [what for _, what, _ in moves[:2]] == [
+        "ClusterVersion was asked for 4.21.2",
+        "ClusterVersion accepted 4.21.2",
+    ]
+    assert [pool for pool, what, _ in moves if "was cordoned" in what] == 3 * ["master"] + 3 * ["worker"] + 2 * [
+        "infra"
+    ]
