@@ -112,6 +112,13 @@ class DrainRules(Settings, frozen=True, kw_only=True):
     ignore_budgets: list[Text] = []
 
 
+class RemediationRules(Settings, frozen=True, kw_only=True):
+    pause_limit_minutes: Minutes = 10
+    """How long Upgate's pause may keep a health check from repairing a node that it counts as unhealthy."""
+    reboot_minutes: Minutes = 60
+    """How long an update excuses a node that is down. Past this it is more likely dead than rebooting."""
+
+
 class RemovedApiRules(Settings, frozen=True, kw_only=True):
     block_within_hours: Annotated[float, Meta(ge=0, le=8 * 24)] = 24
     ignore_users: list[Text] = []
@@ -175,6 +182,7 @@ class Policy(Settings, frozen=True, kw_only=True):
     freezes: Annotated[dict[Name, Freeze], Meta(max_length=100)] = {}
     automatic_hold: AutomaticHoldRules = AutomaticHoldRules()
     drains: DrainRules = DrainRules()
+    remediation: RemediationRules = RemediationRules()
     alerts: AlertRules = AlertRules()
     removed_apis: RemovedApiRules = RemovedApiRules()
     prometheus: Endpoint | None = None

@@ -5,6 +5,7 @@ from upgate.extensions.alerts import AlertGates
 from upgate.extensions.crds import CrdInventory
 from upgate.extensions.custom import CustomGates
 from upgate.extensions.drains import DrainGates
+from upgate.extensions.machine_health_check import MachineHealthChecks
 from upgate.extensions.manual import ManualSteps
 from upgate.extensions.node_health_check import NodeHealthChecks
 from upgate.extensions.olm import Operators
@@ -26,6 +27,7 @@ EXTENSIONS: tuple[Extension, ...] = (
     CommonGates(),  # First, so that the freshness of the evidence heads every list.
     DrainGates(),
     NodeHealthChecks(),
+    MachineHealthChecks(),
     AlertGates(),
     RemovedApiGates(),
     CrdInventory(),

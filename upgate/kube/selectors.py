@@ -35,6 +35,11 @@ class Selector(Model):
     def empty(self) -> bool:
         return not (self.match_labels or self.match_expressions)
 
+    def validate(self) -> None:
+        """Raise `BadInput` if a requirement is invalid, whichever objects there are to match."""
+        for requirement in self.match_expressions or ():
+            requirement.matches({})
+
     def matches(self, labels: Mapping[str, str]) -> bool:
         """An empty selector matches everything. Kinds that read it otherwise check `empty` first."""
         if self.match_labels and not self.match_labels.items() <= labels.items():

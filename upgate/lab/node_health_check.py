@@ -47,7 +47,7 @@ class SimulatedNodeHealthCheck:
         check, now = self.api.get(CHECK, self.name), self.clock()
         spec, running = check["spec"], check.get("status", {}).get("unhealthyNodes", [])
         nodes = [node for node in self.api.list(NODE) if selectors.selects(spec["selector"], labels_of(node))]
-        due = {name_of(node): moment for node in nodes if (moment := _unhealthy_at(spec, node))}
+        due = {name_of(node): moment for node in nodes if (moment := unhealthy_at(spec["unhealthyConditions"], node))}
         unhealthy = [node for node in nodes if due.get(name_of(node), now) < now]
         counts = {"observedNodes": 0, "healthyNodes": 0}
         if not spec.get("pauseRequests") and not self._upgrading(unhealthy):
@@ -76,10 +76,10 @@ class SimulatedNodeHealthCheck:
         self.api.acting_as("oc").merge_patch(CHECK, self.name, {"spec": {"pauseRequests": list(entries)}})
 
 
-def _unhealthy_at(spec: Object, node: Object) -> datetime | None:
+def unhealthy_at(rules: list[Object], node: Object) -> datetime | None:
     moments = (
         datetime.fromisoformat(condition["lastTransitionTime"]) + _duration(rule["duration"])
-        for rule in spec["unhealthyConditions"]
+        for rule in rules
         for condition in node["status"]["conditions"]
         if (condition["type"], condition["status"]) == (rule["type"], rule["status"])
     )

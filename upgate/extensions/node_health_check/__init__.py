@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from upgate.extension import Extension, Leftover, Right
-from upgate.extensions.node_health_check import pausing, reporting
+from upgate.extensions.node_health_check import reporting
 from upgate.extensions.node_health_check.facts import Check, Facts, apply
 from upgate.extensions.node_health_check.gate import node_health_check
 from upgate.extensions.node_health_check.objects import CHECKS
+from upgate.extensions.remediation import pausing
+from upgate.extensions.remediation.checks import follow_pauses
 from upgate.gate import Gate
 from upgate.kube.core import NODES
 from upgate.kube.errors import ClusterError
@@ -30,16 +32,17 @@ class NodeHealthChecks(Extension):
         snapshot, own = sighting.snapshot, sighting.own
         if snapshot.unlinked:
             return
+        previous = look.brief(snapshot.key).previous
+        earlier = previous.find(Facts) if previous else None
         try:
             if own:
-                _observe(snapshot, own, look.now)
+                _observe(snapshot, own, earlier or Facts(), look)
                 return
             why = snapshot.gaps.get(NODES.title, "The cluster's own API server cannot be read.")
         except ClusterError as error:
             why = error.message
         snapshot.gaps[self.name] = why
-        previous = look.brief(snapshot.key).previous
-        if earlier := previous.find(Facts) if previous else None:
+        if earlier:
             snapshot.keep(Facts(checks=earlier.checks, outdated=True))
 
     def gates(self, situation: Situation) -> Iterable[Gate]:
@@ -47,27 +50,28 @@ class NodeHealthChecks(Extension):
 
     def wrap(self, script: Script, situation: Situation) -> Script:
         facts = situation.snapshot.find(Facts) if situation.step.rolls else None
-        return pausing.wrap(script, situation, facts) if facts else script
+        return pausing.wrap(script, situation, facts.checks, outdated=facts.outdated) if facts else script
 
     def leftovers(self, snapshot: Snapshot) -> Iterable[Leftover]:
         facts = snapshot.find(Facts)
-        checks = facts.checks if facts else []
-        return [pausing.leftover(check, bool(snapshot.key)) for check in checks if check.others != check.pause_requests]
+        return pausing.leftovers(facts.checks, snapshot) if facts else []
 
     def panels(self, snapshot: Snapshot) -> Iterable[Panel]:
         facts = snapshot.find(Facts)
         return [reporting.panel(facts)] if facts else []
 
 
-def _observe(snapshot: Snapshot, source: Source, now: datetime) -> None:
+def _observe(snapshot: Snapshot, source: Source, earlier: Facts, look: Look) -> None:
     items = source.read(CHECKS) if source.serves(CHECKS) else []
     if not items:
         return
+    now, rules = look.now, look.brief(snapshot.key).policy.remediation
     checks = [apply(item, source.read(NODES), snapshot) for item in items]
+    follow_pauses(checks, earlier.checks, rules, now)
     for version in Reader(source, {}).want(CLUSTER_VERSION):  # Its operator detects upgrades only on OpenShift.
         for check in checks:
             check.postponed = _postponement(check, condition_status(version.status.conditions, "Progressing"), now)
-    snapshot.findings += [finding for check in checks for finding in reporting.findings(check, now)]
+    snapshot.findings += [finding for check in checks for finding in reporting.findings(check, rules, now)]
     snapshot.keep(Facts(checks=checks))
 
 

@@ -1,26 +1,27 @@
-"""The NodeHealthCheck kind, and how its operator reads durations and thresholds."""
+"""The NodeHealthCheck kind, and how its operator reads its thresholds."""
 
 import math
 import re
-from datetime import timedelta
 
 from msgspec import field
 
 from upgate.errors import BadInput
+from upgate.extensions.remediation.checks import Rule
+from upgate.extensions.remediation.durations import parse_duration
 from upgate.kube.kinds import Kind
 from upgate.kube.objects import Condition, Model, Object
 from upgate.kube.selectors import Selector
 from upgate.words import one_line
-
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_PART = rf"([0-9]+(?:\.[0-9]+)?)({'|'.join(_SECONDS)})"
-_LONGEST_SECONDS = 2**63 / 1e9
 
 
 class UnhealthyCondition(Model):
     type: str = ""
     status: str = ""
     duration: str | float = ""
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(self.type, self.status, parse_duration(self.duration))
 
 
 def _default_conditions() -> list[UnhealthyCondition]:
@@ -54,16 +55,6 @@ class Status(Model):
 class NodeHealthCheck(Object):
     spec: Spec = field(default_factory=Spec)
     status: Status = field(default_factory=Status)
-
-
-def parse_duration(value: str | float) -> timedelta:
-    """Go's syntax, such as `1h30m`."""
-    text = str(value)
-    if text == "0" or (len(text) < 100 and re.fullmatch(f"(?:{_PART})+", text)):
-        seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
-        if seconds < _LONGEST_SECONDS:
-            return timedelta(seconds=seconds)
-    raise BadInput(f"{one_line(text, 40)!r} is not a duration. Write it like 300s or 1h30m.")
 
 
 def healthy_needed(spec: Spec, selected: int) -> int:

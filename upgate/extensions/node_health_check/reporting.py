@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from upgate.extensions.node_health_check.facts import Check, Facts
-from upgate.extensions.node_health_check.gate import excused
 from upgate.kube.objects import reference
 from upgate.panels import Panel, Row
+from upgate.policy import RemediationRules
 from upgate.snapshot import Finding, Level
 from upgate.words import one_line, some
 
 
-def findings(check: Check, now: datetime) -> Iterator[Finding]:
+def findings(check: Check, rules: RemediationRules, now: datetime) -> Iterator[Finding]:
     def finding(id_: str, level: Level, message: str, nodes: list[str] | None = None) -> Finding:
         objects = [check.object, *(reference("Node", name) for name in nodes or ())]
         return Finding(id=id_, level=level, message=f"NodeHealthCheck {check.name} {message}", objects=objects)
@@ -26,12 +26,10 @@ def findings(check: Check, now: datetime) -> Iterator[Finding]:
     if check.remediating:
         message = f"is remediating {some(check.remediating)}."
         yield finding("remediation-running", Level.WARNING, message, check.remediating)
-    if unhealthy := [each.name for each in check.suspects if each.unhealthy(now) and not excused(each, now)]:
+    if unhealthy := [each.name for each in check.unhealthy(rules, now)]:
         yield finding("nodes-unhealthy", Level.WARNING, f"counts as unhealthy: {some(unhealthy)}.", unhealthy)
     if check.pause_requests:
-        ours = len(check.pause_requests) > len(check.others)
-        who = some([*["Upgate"] * ours, *(repr(one_line(entry, 80)) for entry in check.others)], 5)
-        yield finding("remediation-paused", Level.INFO, f"is paused by {who}.")
+        yield finding("remediation-paused", Level.INFO, f"is paused by {check.paused_by}.")
     if check.postponed:
         yield finding("remediation-postponed", Level.INFO, f"postpones all remediation, because {check.postponed}.")
     if check.changing_config and not (check.pause_requests or check.postponed):

@@ -1,0 +1,175 @@
+"""A health check applied to the Nodes. Its own counts are no use, since they stand still or read zero in a pause."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import ClassVar, NamedTuple
+
+from msgspec import Struct
+
+from upgate.kube.core import NodeObject
+from upgate.kube.objects import reference
+from upgate.kube.writes import Json, Target
+from upgate.platforms.ocp.objects import MACHINE_CONFIG
+from upgate.policy import RemediationRules
+from upgate.snapshot import Snapshot
+from upgate.words import one_line, some
+
+ENTRY_PREFIX = "upgate.io/step-"
+
+
+class Rule(NamedTuple):
+    """A node condition that is unhealthy once it has lasted for the timeout."""
+
+    type: str
+    status: str
+    timeout: timedelta
+
+
+class Edit(NamedTuple):
+    """A merge patch, and the values that the object must still hold when it is sent."""
+
+    patch: Json
+    expect: Json
+
+
+class Suspect(Struct, kw_only=True):
+    """A node that matches one of the unhealthy conditions, perhaps not yet for long enough."""
+
+    name: str
+    condition: str
+    since: datetime | None
+    unhealthy_at: datetime | None
+    updating: bool
+    predates_pause: bool = False
+    """It was unhealthy before Upgate paused the check, so a step that has started was let past it."""
+
+    def unhealthy(self, now: datetime) -> bool:
+        return self.unhealthy_at is None or now > self.unhealthy_at
+
+    def excused(self, rules: RemediationRules, now: datetime) -> bool:
+        return self.updating and now - (self.since or now) < timedelta(minutes=rules.reboot_minutes)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.condition})"
+
+
+class HealthCheck(Struct, kw_only=True):
+    """One object that repairs unhealthy nodes. Each kind says how it is paused."""
+
+    kind: ClassVar[str]
+    pause_field: ClassVar[str]
+
+    name: str
+    namespace: str = ""
+    pause_requests: list[str] = []
+    """One entry for each party that has paused it. Upgate's begin with `ENTRY_PREFIX`."""
+    paused_at: datetime | None = None
+    """When Upgate's pause was first seen."""
+    problem: str = ""
+    pools: list[str] | None = None
+    """Those with a node that it selects. None where its selector is invalid."""
+    selected: int = 0
+    suspects: list[Suspect] = []
+    remediating: list[str] = []
+    in_flight: list[str] = []
+    """Selected nodes that are being updated."""
+    postponed: str = ""
+    """Why its controller holds back all remediation, paused or not."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+    @property
+    def object(self) -> str:
+        return reference(self.kind, self.name, self.namespace)
+
+    @property
+    def others(self) -> list[str]:
+        return [entry for entry in self.pause_requests if not entry.startswith(ENTRY_PREFIX)]
+
+    @property
+    def paused_by_upgate(self) -> bool:
+        return self.others != self.pause_requests
+
+    @property
+    def paused_by(self) -> str:
+        others = (repr(one_line(entry, 80)) if entry else "someone else" for entry in self.others)
+        return some([*["Upgate"] * self.paused_by_upgate, *others], 5)
+
+    def covers(self, pools: list[str]) -> bool:
+        return bool(set(pools) & set(self.pools or ()))
+
+    def unexcused(self, rules: RemediationRules, now: datetime) -> list[Suspect]:
+        return [each for each in self.suspects if not each.excused(rules, now)]
+
+    def unhealthy(self, rules: RemediationRules, now: datetime) -> list[Suspect]:
+        """List the nodes that need repair, which leaves out those that an update has taken down."""
+        return [each for each in self.unexcused(rules, now) if each.unhealthy(now)]
+
+    def select(self, nodes: list[NodeObject], rules: Iterable[Rule], snapshot: Snapshot) -> None:
+        """Record the pools and the health of the nodes that it selects."""
+        names = {node.name for node in nodes}
+        self.selected = len(names)
+        self.pools = [pool.name for pool in snapshot.pools if any(node.name in names for node in pool.nodes)]
+        self.in_flight = sorted({node.name for node in snapshot.nodes if node.phase.in_flight} & names)
+        updating = {*self.in_flight, *(node.name for node in nodes if changes_config(node))}
+        self.suspects = _suspects(list(rules), nodes, updating)
+
+    def target(self, *, guest: bool) -> Target:
+        raise NotImplementedError
+
+    def is_paused_for(self, entry: str) -> bool:
+        """Say whether the step that owns this entry has no need to pause it."""
+        raise NotImplementedError
+
+    @property
+    def confirms_pause(self) -> bool:
+        raise NotImplementedError
+
+    def adding(self, entry: str) -> Edit:
+        raise NotImplementedError
+
+    def keeping(self, entries: list[str]) -> Edit:
+        """Return the edit that removes every entry but these."""
+        raise NotImplementedError
+
+
+def changes_config(node: NodeObject) -> bool:
+    notes = node.metadata.annotations
+    return notes.get(f"{MACHINE_CONFIG}/desiredConfig", "") not in ("", notes.get(f"{MACHINE_CONFIG}/currentConfig"))
+
+
+def follow_pauses(
+    checks: Sequence[HealthCheck], earlier: Sequence[HealthCheck], rules: RemediationRules, now: datetime
+) -> None:
+    """Record when Upgate's pause on each check began, and which nodes were already unhealthy by then."""
+    last_look = {check.object: check for check in earlier}
+    for check in checks:
+        before = last_look.get(check.object)
+        if check.paused_by_upgate:
+            check.paused_at = (before.paused_at if before else None) or now
+            known = {each.name for each in (before.suspects if before else ()) if each.predates_pause}
+        else:
+            known = {each.name for each in check.unhealthy(rules, now)}
+        for suspect in check.suspects:
+            suspect.predates_pause = suspect.name in known
+
+
+def _suspects(rules: list[Rule], nodes: list[NodeObject], updating: set[str]) -> list[Suspect]:
+    suspects = []
+    for node in sorted(nodes, key=lambda each: each.name):
+        matches = [
+            Suspect(
+                name=node.name,
+                condition=f"{rule.type}={rule.status}",
+                since=each.last_transition_time,
+                unhealthy_at=each.last_transition_time + rule.timeout if each.last_transition_time else None,
+                updating=node.name in updating,
+            )
+            for rule in rules
+            for each in node.status.conditions
+            if (each.type, each.status) == (rule.type, rule.status)
+        ]
+        if matches:
+            suspects.append(min(matches, key=lambda each: each.unhealthy_at.timestamp() if each.unhealthy_at else 0))
+    return suspects
