@@ -1,19 +1,21 @@
 """Servers that misbehave: each gives a message that names the cause, within a deadline."""
 
+import gc
 import gzip
 import socket
 import threading
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import contextmanager
+from itertools import count, cycle
 
 import pytest
 from msgspec.structs import replace
 
+from tests.support.health import Web
 from upgate.kube import client as transport
 from upgate.kube import kubeconfig
 from upgate.kube.client import Client
 from upgate.kube.core import NODES
-from upgate.kube.credentials import Credentials
+from upgate.kube.credentials import Credentials, ExecPlugin
 from upgate.kube.errors import ClusterError, Reason
 from upgate.kube.live import LiveSource
 from upgate.lab.credentials import Certificate
@@ -21,21 +23,11 @@ from upgate.lab.standin import Fault
 
 
 @contextmanager
-def serving(answer):
-    """Credentials for a plain HTTP server, on which `answer` is given each request's handler."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            with suppress(OSError):
-                answer(self)
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield Credentials(server=f"http://127.0.0.1:{server.server_port}", token="a-long-secret")
-        server.shutdown()
+def serving(answer, *, tls=True):
+    """Credentials for a server on which `answer` is given each request's handler."""
+    with Web(tls=tls) as web:
+        web.replies["/api/v1/nodes"] = web.replies["/elsewhere"] = answer
+        yield Credentials(server=web.url, certificate_authority=web.certificate.pem, token="a-long-secret")
 
 
 def replying(status, body=b"", **headers):
@@ -70,14 +62,61 @@ def test_a_server_that_hangs(standin):
     assert "no answer within 0.2 s" in error.message
 
 
-def test_a_server_that_drips_for_ever():
+@pytest.mark.parametrize(
+    ("start", "reason"),
+    [
+        (b"HTTP/1.1 200 OK", Reason.TIMEOUT),
+        (b"HTTP/1.1 200 OK\r\nServer: slow", Reason.TIMEOUT),
+        (b"HTTP/1.1 200 OK\r\n\r\n", Reason.TIMEOUT),
+        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1;", Reason.TIMEOUT),
+        (b"HTTP/1.1 503 Unavailable\r\n\r\n", Reason.SERVER_ERROR),
+    ],
+    ids=["status", "headers", "body", "chunk size", "error body"],
+)
+def test_a_server_that_drips_for_ever(start, reason):
     def drip(handler):
-        replying(200)(handler)
+        handler.wfile.write(start)
         while not threading.Event().wait(0.01):
             handler.wfile.write(b" ")
 
     with serving(drip) as credentials:
-        assert failure(credentials, timeout=0.2).reason is Reason.TIMEOUT
+        assert failure(credentials, timeout=0.2).reason is reason
+
+
+@pytest.mark.parametrize(
+    ("tokens", "said"), [(cycle("a"), "repeats its continue token"), (cycle("abc"), "repeats"), (count(1), "timed out")]
+)
+def test_a_list_that_never_ends(tokens, said):
+    def page(handler):
+        handler.answer(200, {"metadata": {"continue": str(next(tokens))}, "items": []})
+
+    with serving(page, tls=False) as credentials:
+        assert said in failure(credentials, timeout=0.1 if said == "timed out" else 10).message
+
+
+@pytest.mark.parametrize("status", [200, 500])
+@pytest.mark.parametrize("value", [b"[" * 100_000 + b"]" * 100_000, b'"\xff"'], ids=["deep", "not UTF-8"])
+def test_json_that_cannot_be_decoded_is_an_error_and_no_crash(status, value):
+    gc.collect()  # Another test's finalizer would fail if it ran at the limit of recursion.
+    body = b'{"other": %b, "message": %b, "metadata": {"continue": %b}}' % (value, value, value)
+    with serving(replying(status, body)) as credentials:
+        assert failure(credentials).reason in (Reason.BAD_REPLY, Reason.SERVER_ERROR)
+
+
+@pytest.mark.parametrize(
+    "secret", [{}, {"token": "", "basic_auth": "me:secret"}, {"plugin": ExecPlugin(("/nonexistent/plugin",))}]
+)
+def test_no_credential_is_sent_without_tls(secret):
+    sent = []
+
+    def answer(handler):
+        sent.append(handler.headers.get("Authorization"))
+        replying(401)(handler)
+
+    with serving(answer, tls=False) as credentials:
+        assert "No credential is sent to an http:// address" in failure(replace(credentials, **secret)).message
+        assert Client(replace(credentials, **secret)).bearer_token() == ""
+    assert sent == [None]
 
 
 def test_an_expired_token(standin):

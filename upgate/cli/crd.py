@@ -81,13 +81,15 @@ def _check_files(old: Path, new: Path, objects: tuple[Path, ...], stored_version
     return check(before, after, objects=saved, stored_versions=stored_versions)
 
 
-@working("Checking the CRDs against the cluster")
 def _check_cluster(new: Path, kubeconfig: Path | None, context: str | None) -> Report:
     # TLS and HTTP take longer to import than most checks of files take to run.
     from upgate.crd.live import check_live
     from upgate.kube.client import Client
     from upgate.kube.kubeconfig import from_environment
 
-    crds = read_crds(new)
-    with closing(Client(from_environment(kubeconfig, context), timeout=30)) as client:
-        return check_live(client, crds)
+    with working("Reading the CRDs"):
+        crds = read_crds(new)
+    with closing(Client(from_environment(kubeconfig, context), timeout=30, attended=True)) as client:
+        client.sign_in()
+        with working("Checking the CRDs against the cluster"):
+            return check_live(client, crds)

@@ -14,6 +14,7 @@ import click
 from upgate.cli.options import output_option
 from upgate.cli.progress import working
 from upgate.errors import BadInput, NotAllowed, NotPossible, UpgateError
+from upgate.kube import proxies
 from upgate.words import printable
 
 TIMEOUT_SECONDS = 300
@@ -32,13 +33,13 @@ class Remote:
     token: str
 
     def get(self, path: str, **query: object) -> Any:
-        return json.loads(self.text(path, **query))
+        return self._decode(self.text(path, **query))
 
     def text(self, path: str, **query: object) -> str:
         return self._call("GET", f"{path}?{urlencode(query)}" if query else path)
 
     def post(self, path: str, body: Json | None = None, method: str = "POST") -> Any:
-        return json.loads(self._call(method, path, body or {}))
+        return self._decode(self._call(method, path, body or {}))
 
     def all(self, path: str, **query: object) -> Iterator[Json]:
         """It counts the pages itself: behind a proxy `next` can name another host, which must not get the token."""
@@ -58,6 +59,12 @@ class Remote:
         detail: Json = self.get(f"{kind}s/{found[0]['id'] if found else name}/")
         return detail
 
+    def _decode(self, text: str) -> Any:
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            raise UpgateError(f"{self.url} does not answer as Upgate does. Check UPGATE_URL.") from None
+
     @working("Waiting for the server")
     def _call(self, method: str, path: str, body: Json | None = None) -> str:
         import http.client
@@ -71,11 +78,13 @@ class Remote:
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(f"{self.url}/api/v1/{path}", data, headers, method=method)
+        proxy = proxies.from_environment(self.url)
+        route = urllib.request.ProxyHandler({request.type: proxy} if proxy else {})
         try:
-            with urllib.request.build_opener(NoRedirect).open(request, timeout=TIMEOUT_SECONDS) as reply:
+            with urllib.request.build_opener(NoRedirect, route).open(request, timeout=TIMEOUT_SECONDS) as reply:
                 if reply.headers.get_content_type() not in ("application/json", "text/markdown"):
                     raise UpgateError(f"{self.url} does not answer as Upgate does. Check UPGATE_URL.")
-                return str(reply.read().decode())
+                return str(reply.read().decode(errors="replace"))
         except urllib.error.HTTPError as error:
             with error:
                 raise self._refusal(error.code, error.read()) from None
@@ -88,7 +97,7 @@ class Remote:
         try:
             reply = json.loads(body)
             return kind(printable(reply["detail"]), code=reply["code"])
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             return kind(f"{self.url} answered with status {status}, and not as Upgate does. Check UPGATE_URL.")
 
 

@@ -37,7 +37,9 @@ class Sources:
 
     @cached_property
     def client(self) -> Client:
-        return Client(kubeconfig.from_environment(self.kubeconfig, self.context))
+        client = Client(kubeconfig.from_environment(self.kubeconfig, self.context), attended=True)
+        client.sign_in()
+        return client
 
     @cached_property
     def saved(self) -> SavedSource:

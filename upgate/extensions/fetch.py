@@ -15,7 +15,8 @@ import urllib3
 from cachetools import TTLCache
 from urllib3 import exceptions
 
-from upgate.kube.client import pool_manager
+from upgate.kube import proxies
+from upgate.kube.transport import pool_manager, until
 from upgate.policy import Endpoint
 from upgate.snapshot import MissingEvidence
 
@@ -91,10 +92,11 @@ def get(address: Address, seconds: float, limit: int) -> Reply:
 
 def _get(address: Address, seconds: float, limit: int) -> Reply:
     headers = {"User-Agent": "upgate"} | ({"Authorization": f"Bearer {address.token}"} if address.token else {})
-    deadline, body = time.monotonic() + seconds, bytearray()
+    proxy_url, body = address.proxy_url or proxies.from_environment(address.url), bytearray()
     try:
         with (
-            pool_manager(address.proxy_url, ssl_context=_trusting(address.authority)) as pool,
+            until(time.monotonic() + seconds),
+            pool_manager(proxy_url, ssl_context=_trusting(address.authority)) as pool,
             pool.request(
                 "GET",
                 address.url,
@@ -110,12 +112,12 @@ def _get(address: Address, seconds: float, limit: int) -> Reply:
                 body += chunk
                 if len(body) > limit:
                     raise MissingEvidence(f"The reply of {address} is over {limit / 2**20:g} MiB.")
-                if time.monotonic() > deadline:
-                    raise TimeoutError
             return Reply(response.status, bytes(body))
     except (exceptions.SSLError, ssl.SSLError) as error:
         why = getattr(error.args[0], "verify_message", "") or "the handshake did not complete"
         raise MissingEvidence(f"TLS with {address} failed: {why}. Check its certificate authority.") from None
+    except exceptions.ProxyError:
+        raise MissingEvidence(f"The proxy did not connect Upgate to {address}. Check it, or set NO_PROXY.") from None
     except exceptions.NewConnectionError:
         raise MissingEvidence(f"{address} is unreachable. Check the address and the network path to it.") from None
     except exceptions.TimeoutError:

@@ -6,21 +6,25 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any, TypeVar
-from urllib.parse import unquote, urlencode, urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import msgspec
 import urllib3
 from urllib3 import exceptions
-from urllib3.contrib.socks import SOCKSProxyManager
 
-from upgate.kube.credentials import Credentials, run_plugin
-from upgate.kube.errors import ClusterError, Reason
+from upgate.kube import proxies
+from upgate.kube.credentials import Credentials
+from upgate.kube.errors import UNDECODABLE, ClusterError, Reason
+from upgate.kube.plugins import run_plugin
+from upgate.kube.transport import pool_manager, until
 from upgate.words import one_line
 
 T = TypeVar("T")
 
 CONNECT_SECONDS = 3.0
 MAX_REPLY_BYTES = 256 * 2**20
+TIMEOUTS_PER_REPLY = 3
+"""A whole reply may take this many times the longest silence."""
 JSON = "application/json"
 
 _REASONS = {
@@ -35,6 +39,7 @@ _REMEDIES = {
     Reason.UNAUTHORIZED: " The token or certificate has expired or was revoked: give this connection a new one.",
     Reason.FORBIDDEN: " Grant that right; `upgate rbac` prints the roles that Upgate needs.",
 }
+_NOT_SENT = " No credential is sent to an http:// address: use the API server's https:// one."
 
 
 class _Status(msgspec.Struct):
@@ -46,13 +51,15 @@ class _Session:
     """The sockets to one server, with the credentials that they were made for."""
 
     def __init__(self, credentials: Credentials) -> None:
-        self.credentials, self._manager = credentials, _manager(credentials)
+        self.credentials = credentials
+        self.proxy_url = credentials.proxy_url or proxies.from_environment(credentials.server)
+        self._manager = _manager(credentials, self.proxy_url)
         self._pool: urllib3.HTTPConnectionPool | None = None
         self._prefix = urlsplit(credentials.server).path
 
     def open(self, method: str, target: str, **options: Any) -> urllib3.BaseHTTPResponse:
         options |= {"retries": False, "redirect": False, "preload_content": False}
-        if self.credentials.proxy_url:
+        if self.proxy_url:
             return self._manager.urlopen(method, self.credentials.server + target, **options)
         # The manager would parse the address and look the pool up each time, for a fifth of a request's cost.
         pool = self._pool = self._pool or self._manager.connection_from_url(self.credentials.server)
@@ -66,8 +73,10 @@ class _Session:
 class Client:
     """Safe to share between threads."""
 
-    def __init__(self, credentials: Credentials, *, timeout: float = 10) -> None:
+    def __init__(self, credentials: Credentials, *, timeout: float = 10, attended: bool = False) -> None:
+        """Only a command that a person runs is `attended`, which lets an exec plugin use their terminal."""
         self.credentials = credentials
+        self.attended = attended
         self.timeout = timeout
         self._lock = threading.Lock()
         self._session: _Session | None = None
@@ -88,7 +97,9 @@ class Client:
             return msgspec.json.decode(reply, type=model)
         except msgspec.ValidationError as error:
             problem = f"an object of an unexpected shape ({error})"
-        except msgspec.DecodeError:
+        except RecursionError:
+            problem = "JSON that is nested too deeply"
+        except UNDECODABLE:
             problem = "something other than JSON. Check that the address is that of a Kubernetes API server"
         raise ClusterError(Reason.BAD_REPLY, f"{self.credentials.server} answered {path} with {problem}.")
 
@@ -102,7 +113,6 @@ class Client:
         content_type: str = JSON,
         accept: str = JSON,
     ) -> bytes:
-        deadline = time.monotonic() + 3 * self.timeout  # A server that drips bytes never trips the read timeout.
         chunks, size = [], 0
         with self.stream(
             method, path, query=query, body=body, content_type=content_type, accept=accept, compressed=True
@@ -112,8 +122,6 @@ class Client:
                 size += len(chunk)
                 if size > MAX_REPLY_BYTES:
                     raise ClusterError(Reason.BAD_REPLY, f"The reply to {path} is over {MAX_REPLY_BYTES >> 20} MiB.")
-                if time.monotonic() > deadline:
-                    raise self._timed_out(3 * self.timeout)
         return b"".join(chunks)
 
     @contextmanager
@@ -142,27 +150,39 @@ class Client:
         parameters = urlencode({key: value for key, value in (query or {}).items() if value})
         timeout = timeout or self.timeout
         self._asked_at.append(asked_at := time.monotonic())
+        deadline = asked_at + TIMEOUTS_PER_REPLY * timeout
         try:
             try:
-                response = session.open(
-                    method,
-                    path + (f"?{parameters}" if parameters else ""),
-                    body=None if body is None else msgspec.json.encode(body),
-                    headers=headers,
-                    timeout=urllib3.Timeout(connect=min(CONNECT_SECONDS, timeout), read=timeout),
-                )
+                with until(deadline):
+                    response = session.open(
+                        method,
+                        path + (f"?{parameters}" if parameters else ""),
+                        body=None if body is None else msgspec.json.encode(body),
+                        headers=headers,
+                        timeout=urllib3.Timeout(connect=min(CONNECT_SECONDS, timeout), read=timeout),
+                    )
             finally:
                 self._asked_at.remove(asked_at)
             try:
                 if response.status >= 300:
-                    raise self._refusal(response, method, path)
+                    raise self._refusal(response, method, path, credentials)
                 yield response
             finally:
                 if not response.closed:  # A half-read connection cannot be used again.
                     response.close()
                 response.release_conn()
         except exceptions.HTTPError as error:
-            raise self._failure(error, timeout) from None
+            if time.monotonic() > deadline:
+                raise self._timed_out(TIMEOUTS_PER_REPLY * timeout) from None
+            raise self._failure(error, timeout, proxied=bool(session.proxy_url)) from None
+
+    def sign_in(self) -> None:
+        """Run its exec plugin now, so that a prompt comes before any other output."""
+        self._connect()
+
+    def reconnected(self) -> "Client":
+        """Return a client that shares no socket with this one, and needs no new sign-in."""
+        return Client(msgspec.structs.replace(self._connect().credentials, plugin=None), timeout=self.timeout)
 
     def bearer_token(self) -> str:
         """For the cluster's other endpoints. Empty where it signs in some other way."""
@@ -177,33 +197,34 @@ class Client:
         with self._lock:
             if self._session is None or (self._renew_at and self._renew_at < datetime.now(UTC)):
                 credentials = self.credentials
-                if credentials.plugin:
-                    credentials, self._renew_at = run_plugin(credentials, credentials.plugin)
+                if credentials.plugin and credentials.secure:
+                    credentials, self._renew_at = run_plugin(credentials, credentials.plugin, attended=self.attended)
                 self._session = _Session(credentials)
             return self._session
 
-    def _refusal(self, response: urllib3.BaseHTTPResponse, method: str, path: str) -> ClusterError:
+    def _refusal(self, response: urllib3.BaseHTTPResponse, method: str, path: str, sent: Credentials) -> ClusterError:
         status = response.status
         reason = _REASONS.get(status) or (Reason.SERVER_ERROR if status >= 500 else Reason.REFUSED)
         try:  # Only a Kubernetes Status is quoted: another server's page could hold anything.
             reply = msgspec.json.decode(response.read(2**16), type=_Status)
             detail = one_line(reply.message, 600).rstrip(".") if reply.kind == "Status" else ""
-        except msgspec.DecodeError:
+        except (*UNDECODABLE, exceptions.HTTPError):
             detail = ""
-        if token := self._connect().credentials.token:
+        if token := sent.token:
             detail = detail.replace(token, "[token]") if len(token) >= 8 else detail
         if reason is Reason.UNAUTHORIZED and self.credentials.plugin:
             self._renew_at = datetime.now(UTC)
+        remedy = _REMEDIES.get(reason, "")
         wait = response.headers.get("Retry-After", "")
         return ClusterError(
             reason,
             f"The API server answered {method} {path} with {status}{f': {detail}' if detail else ''}."
-            + _REMEDIES.get(reason, ""),
+            + (_NOT_SENT if remedy and not sent.secure else remedy),
             status=status,
             retry_after=float(wait) if wait.isascii() and wait.isdigit() else None,
         )
 
-    def _failure(self, error: exceptions.HTTPError, timeout: float) -> ClusterError:
+    def _failure(self, error: exceptions.HTTPError, timeout: float, *, proxied: bool) -> ClusterError:
         server = self.credentials.server
         match error:
             case exceptions.ProxyError():
@@ -222,9 +243,10 @@ class Client:
                 )
             case _:
                 cause = "the connection broke"
-        return ClusterError(
-            Reason.UNREACHABLE, f"{server} is unreachable: {cause}. Check the address and the network path to it."
-        )
+        remedy = "Check the address and the network path to it."
+        if proxied and not self.credentials.proxy_url:
+            remedy = "The environment names a proxy: check that, or add this host to NO_PROXY."
+        return ClusterError(Reason.UNREACHABLE, f"{server} is unreachable: {cause}. {remedy}")
 
     def _timed_out(self, seconds: float) -> ClusterError:
         return ClusterError(
@@ -234,26 +256,13 @@ class Client:
         )
 
 
-def _manager(credentials: Credentials) -> urllib3.PoolManager:
+def _manager(credentials: Credentials, proxy_url: str) -> urllib3.PoolManager:
     options: dict[str, Any] = {"maxsize": 48}
-    if credentials.server.startswith("https:"):
+    if credentials.secure:
         options["ssl_context"] = credentials.ssl_context()
         if credentials.insecure:
             options["cert_reqs"] = "CERT_NONE"
             urllib3.disable_warnings(exceptions.InsecureRequestWarning)
         if credentials.tls_server_name:
             options["server_hostname"] = credentials.tls_server_name
-    return pool_manager(credentials.proxy_url, **options)
-
-
-def pool_manager(proxy_url: str, **options: Any) -> urllib3.PoolManager:
-    if not proxy_url:
-        return urllib3.PoolManager(**options)
-    proxy = urlsplit(proxy_url)
-    if proxy.scheme == "socks5":  # As in kubectl, the proxy resolves the name.
-        username, password = (unquote(part) if part else None for part in (proxy.username, proxy.password))
-        return SOCKSProxyManager(f"socks5h://{proxy.netloc.rpartition('@')[2]}", username, password, **options)
-    if proxy.username:
-        login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
-        options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=login)
-    return urllib3.ProxyManager(proxy_url, **options)
+    return pool_manager(proxy_url, **options)

@@ -2,18 +2,19 @@
 
 import base64
 import ssl
-import subprocess
 import tempfile
-from datetime import UTC, datetime, timedelta
-from os import environ
+from enum import StrEnum
 from pathlib import Path
 
 import msgspec
 
 from upgate.kube.errors import ClusterError, Reason
 
-PLUGIN_TIMEOUT_SECONDS = 30
-PLUGIN_REUSE = timedelta(minutes=5)
+
+class InteractiveMode(StrEnum):
+    NEVER = "Never"
+    IF_AVAILABLE = "IfAvailable"
+    ALWAYS = "Always"
 
 
 class ExecPlugin(msgspec.Struct, frozen=True):
@@ -21,6 +22,9 @@ class ExecPlugin(msgspec.Struct, frozen=True):
     api_version: str = "client.authentication.k8s.io/v1"
     env: tuple[tuple[str, str], ...] = ()
     wants_cluster: bool = False
+    cluster_config: str = ""
+    """The cluster's exec extension, as JSON, where the plugin wants the cluster."""
+    interactive_mode: InteractiveMode = InteractiveMode.IF_AVAILABLE
 
 
 class Credentials(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -43,7 +47,14 @@ class Credentials(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     def __repr__(self) -> str:
         return f"Credentials(server={self.server!r})"
 
+    @property
+    def secure(self) -> bool:
+        return self.server.lower().startswith("https:")
+
     def authorization(self) -> str | None:
+        """Return the Authorization header. As in kubectl, there is none without TLS."""
+        if not self.secure:
+            return None
         token = self.token
         if self.token_file:  # Read each time, because such tokens rotate.
             try:
@@ -68,55 +79,3 @@ class Credentials(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
                 chain.flush()
                 context.load_cert_chain(chain.name, password="")
         return context
-
-
-class _Issued(msgspec.Struct, rename="camel"):
-    token: str = ""
-    client_certificate_data: str = ""
-    client_key_data: str = ""
-    expiration_timestamp: datetime | None = None
-
-
-class _ExecCredential(msgspec.Struct):
-    status: _Issued
-
-
-def run_plugin(credentials: Credentials, plugin: ExecPlugin) -> tuple[Credentials, datetime]:
-    """The credentials that an exec plugin issues, and when to ask again."""
-    spec: dict[str, object] = {"interactive": False}
-    if plugin.wants_cluster:
-        authority = credentials.certificate_authority.encode()  # Bytes are encoded as base64.
-        spec["cluster"] = {"server": credentials.server, "certificate-authority-data": authority}
-    request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
-    env = {name: value for name, value in environ.items() if not name.startswith("UPGATE_")}
-    env |= dict(plugin.env) | {"KUBERNETES_EXEC_INFO": msgspec.json.encode(request).decode()}
-    try:
-        result = subprocess.run(
-            plugin.command,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=PLUGIN_TIMEOUT_SECONDS,
-            check=True,
-        )
-        issued = msgspec.json.decode(result.stdout, type=_ExecCredential).status
-    except OSError as error:
-        problem = f"could not be started ({error.strerror})"
-    except subprocess.TimeoutExpired:
-        problem = f"gave no answer in {PLUGIN_TIMEOUT_SECONDS} s"
-    except subprocess.CalledProcessError as error:
-        problem = f"exited with status {error.returncode}"  # Its output may hold a secret.
-    except msgspec.DecodeError:
-        problem = "did not print an ExecCredential"
-    else:
-        fresh = msgspec.structs.replace(
-            credentials,
-            token=issued.token,
-            client_certificate=issued.client_certificate_data or credentials.client_certificate,
-            client_key=issued.client_key_data or credentials.client_key,
-        )
-        expiry = issued.expiration_timestamp
-        return fresh, expiry.astimezone(UTC) - timedelta(seconds=30) if expiry else datetime.now(UTC) + PLUGIN_REUSE
-    raise ClusterError(
-        Reason.UNAUTHORIZED, f"The credential plugin {plugin.command[0]} {problem}. Run it by hand to see why."
-    )

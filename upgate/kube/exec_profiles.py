@@ -22,11 +22,14 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     command: list[str]
     env: dict[str, str] = {}
     proxy_url: str = ""
+    cluster_config: bool = False
+    """The kubeconfig may hand the plugin its cluster's exec extension, which can steer it as an option would."""
 
     def allows(self, credentials: Credentials, plugin: ExecPlugin) -> bool:
         return (
             any(_fits(pattern, credentials.server) for pattern in self.servers)
             and credentials.proxy_url in ("", self.proxy_url)
+            and (self.cluster_config or not plugin.cluster_config)
             and len(plugin.command) == len(self.command)
             and all(map(_fits, self.command, plugin.command))
             and all(name in self.env and _fits(self.env[name], value) for name, value in plugin.env)
@@ -64,6 +67,8 @@ def suggest(credentials: Credentials, plugin: ExecPlugin) -> str:
         profile["env"] = {name: "*" for name, _ in plugin.env}
     if credentials.proxy_url:
         profile["proxy_url"] = "THE KUBECONFIG'S proxy-url"
+    if plugin.cluster_config:
+        profile["cluster_config"] = True
     return yaml.safe_dump({Path(plugin.command[0]).name: profile}, sort_keys=False, default_flow_style=None, width=200)
 
 

@@ -13,10 +13,11 @@ import msgspec
 from upgate.documents import parse_documents
 from upgate.errors import BadInput
 from upgate.kube import exec_profiles
-from upgate.kube.credentials import Credentials, ExecPlugin
+from upgate.kube.credentials import Credentials, ExecPlugin, InteractiveMode
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
+_EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 _LOCAL_ONLY = {
     "auth-provider": "run a command",
     "tokenFile": "read a file",
@@ -27,7 +28,7 @@ _LOCAL_ONLY = {
 
 
 class _Entry(msgspec.Struct):
-    name: str | int
+    name: str | float
     cluster: dict[str, Any] | None = None
     user: dict[str, Any] | None = None
     context: dict[str, Any] | None = None
@@ -37,7 +38,7 @@ class _File(msgspec.Struct, rename="kebab"):
     clusters: list[_Entry] | None = None
     users: list[_Entry] | None = None
     contexts: list[_Entry] | None = None
-    current_context: str | int | None = None
+    current_context: str | float | None = None
 
 
 class _Section:
@@ -117,10 +118,25 @@ def in_cluster() -> Credentials:
 
 
 def _parse(data: str | bytes, source: str) -> list[_File]:
+    """Read numbers as text, except in a cluster's extensions, which a plugin is given as they are."""
+    files = _convert(data, source, numbers_as_text=True)
+    if any("extensions" in cluster for cluster in _clusters(files)):
+        typed = _convert(data, source, numbers_as_text=False)
+        for cluster, original in zip(_clusters(files), _clusters(typed), strict=True):
+            cluster["extensions"] = original.get("extensions")
+    return files
+
+
+def _convert(data: str | bytes, source: str, *, numbers_as_text: bool) -> list[_File]:
+    documents = parse_documents(data, source, numbers_as_text=numbers_as_text)
     try:
-        return msgspec.convert(list(_unlisted(parse_documents(data, source, numbers_as_text=True))), list[_File])
+        return msgspec.convert(list(_unlisted(documents)), list[_File])
     except msgspec.ValidationError as error:
         raise BadInput(f"{source} is not a kubeconfig: {error}.", code="bad_kubeconfig") from None
+
+
+def _clusters(files: list[_File]) -> list[dict[str, Any]]:
+    return [entry.cluster for file in files for entry in file.clusters or () if entry.cluster]
 
 
 def _unlisted(documents: Iterable[Any]) -> Iterator[Any]:
@@ -179,13 +195,13 @@ def _combine(name: str, cluster: _Section, user: _Section) -> Credentials:
         basic_auth=f"{user.text('username')}:{user.text('password')}" if user.text("username") else "",
         client_certificate=user.pem("client-certificate"),
         client_key=user.pem("client-key"),
-        plugin=_plugin(user),
+        plugin=_plugin(user, cluster),
     )
     if not (credentials.token.isascii() and credentials.token.isprintable()):
         raise _bad("has a `token` with a line break or a character outside ASCII. Copy it again, as one line.")
     if credentials.token == "REDACTED":
         raise _bad("has its token blanked out. Export it with `kubectl config view --minify --flatten`.")
-    if credentials.server.startswith("https:"):
+    if credentials.secure:
         try:
             credentials.ssl_context()
         except (ssl.SSLError, ValueError):
@@ -210,7 +226,7 @@ def _url(section: _Section, key: str) -> str:
     return text.rstrip("/")
 
 
-def _plugin(user: _Section) -> ExecPlugin | None:
+def _plugin(user: _Section, cluster: _Section) -> ExecPlugin | None:
     spec = user.values.get("exec")
     if not spec:
         return None
@@ -218,14 +234,27 @@ def _plugin(user: _Section) -> ExecPlugin | None:
         command = str(spec["command"])
         if user.folder and os.sep in command:
             command = str(user.folder / command)
+        wants_cluster = str(spec.get("provideClusterInfo")).lower() == "true"
         return ExecPlugin(
             command=(command, *map(str, spec.get("args") or [])),
-            wants_cluster=str(spec.get("provideClusterInfo")).lower() == "true",
+            wants_cluster=wants_cluster,
+            cluster_config=_exec_extension(cluster) if wants_cluster else "",
+            interactive_mode=InteractiveMode(spec.get("interactiveMode") or InteractiveMode.IF_AVAILABLE),
             api_version=str(spec.get("apiVersion", "client.authentication.k8s.io/v1")),
             env=tuple((str(item["name"]), str(item["value"])) for item in spec.get("env") or []),
         )
     except (KeyError, TypeError):
         raise _bad("has an `exec` section without a `command`, or with a malformed `env`.") from None
+    except ValueError:
+        raise _bad(f"has an `interactiveMode` that is not one of: {', '.join(InteractiveMode)}.") from None
+
+
+def _exec_extension(cluster: _Section) -> str:
+    extensions = cluster.values.get("extensions")
+    for entry in extensions if isinstance(extensions, list) else ():
+        if isinstance(entry, dict) and entry.get("name") == _EXEC_EXTENSION and entry.get("extension") is not None:
+            return msgspec.json.encode(entry["extension"]).decode()
+    return ""
 
 
 def _provider_token(user: _Section) -> str:

@@ -1,6 +1,7 @@
 """Objects read from an API server, now."""
 
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
@@ -15,6 +16,10 @@ from upgate.kube.source import Source
 T = TypeVar("T")
 
 PAGE_SIZE = 500
+MOST_PAGES = 2000
+MOST_OBJECTS = 500_000
+TIMEOUTS_PER_LIST = 12
+"""The pages of one list may together take this many times the client's timeout."""
 MOST_SILENCES = 3
 """After this many kinds have gone unanswered, a look stops asking."""
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
@@ -37,18 +42,29 @@ class _ServerVersion(Model):
 
 
 def pages(client: Client, kind: Kind[T], version: str, size: int = PAGE_SIZE) -> Iterator[Page[T]]:
-    """A consistent list, one page in memory at a time."""
-    token = ""
+    """Yield the pages of a consistent list, one in memory at a time. Raises `ClusterError` if it has no end."""
+    path, limit = kind.path(version), TIMEOUTS_PER_LIST * client.timeout
+    token, used, objects, seconds = "", set[int](), 0, 0.0
     while True:
+        began = time.monotonic()
         page: Page[T] = client.get(
-            kind.path(version),
+            path,
             Page[kind.model],  # type: ignore[name-defined]
             {"limit": size, "continue": token, **kind.selectors},
             accept=METADATA_ONLY if kind.metadata_only else JSON,
         )
+        seconds += time.monotonic() - began  # What the caller does between pages is not the server's fault.
+        objects += len(page.items or ())
         yield page
         if not (token := page.metadata.next_page):
             return
+        if hash(token) in used:
+            raise ClusterError(Reason.BAD_REPLY, f"The list {path} has no end: the server repeats its continue token.")
+        if len(used) >= MOST_PAGES or objects >= MOST_OBJECTS:
+            raise ClusterError(Reason.BAD_REPLY, f"The list {path} has no end after {objects:,} objects.")
+        if seconds > limit:
+            raise ClusterError(Reason.TIMEOUT, f"The list {path} timed out: it did not end within {limit:g} s.")
+        used.add(hash(token))
 
 
 class LiveSource(Source):
