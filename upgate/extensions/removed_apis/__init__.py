@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from upgate.extension import Extension, Right
 from upgate.extensions.removed_apis.evidence import RemovedApis, read
 from upgate.extensions.removed_apis.gate import removed_apis
+from upgate.extensions.removed_apis.replicas import LEASES
 from upgate.extensions.removed_apis.request_counts import REQUEST_COUNTS
 from upgate.gate import Gate
 from upgate.look import Look, Sighting
@@ -15,7 +16,11 @@ from upgate.snapshot import Snapshot
 
 class RemovedApiGates(Extension):
     name = RemovedApis.key
-    reads = (*Right.to_read(REQUEST_COUNTS), Right("", "", ("get",), url="/metrics"))
+    reads = (
+        *Right.to_read(REQUEST_COUNTS),
+        Right(LEASES.group, LEASES.plural, ("list",), LEASES.namespace),
+        Right("", "", ("get",), url="/metrics"),
+    )
 
     def observe(self, sighting: Sighting, look: Look) -> None:
         if section := read(sighting, look):

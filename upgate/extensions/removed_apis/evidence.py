@@ -5,23 +5,36 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import ClassVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from upgate.errors import UpgateError
-from upgate.extensions.removed_apis import metrics, request_counts
+from upgate.extensions.removed_apis import replicas, request_counts
+from upgate.extensions.removed_apis.metrics import Metrics
 from upgate.extensions.removed_apis.request_counts import REQUEST_COUNTS
 from upgate.extensions.removed_apis.use import Precision, Use, crosses_a_release
 from upgate.kube.client import Client
 from upgate.kube.errors import ClusterError, Reason
 from upgate.kube.source import Source
 from upgate.look import Look, Sighting
-from upgate.snapshot import Section
+from upgate.snapshot import Role, Section, Snapshot
 
 REST_PER_SECOND_SPENT = 50
 LONGEST_REST = timedelta(minutes=5)
 SELDOM = timedelta(hours=1)
 REMEMBERED = timedelta(days=8)
 MOST_COUNTERS = 200
+HEARD_FOR = timedelta(minutes=15)
+"""How long a replica counts as heard, so that one unlucky search does not change the gate's result."""
+BY_CLUSTER = "APIRequestCounts"
+"""The one source that speaks for every replica."""
+
+
+class Answer(Struct, frozen=True):
+    """The last read of one replica's metrics."""
+
+    started_at: datetime | None
+    read_at: datetime
 
 
 class RemovedApis(Section):
@@ -38,6 +51,10 @@ class RemovedApis(Section):
     """How long this read stands while a new release is near: the costlier it was, the longer."""
     counters: dict[str, int] = {}
     """Requests so far, by replica and API."""
+    identities: list[str] = []
+    """Those of the running replicas. Empty where they could not be counted."""
+    replicas: int = 0
+    heard: list[Answer] = []
 
 
 def read(sighting: Sighting, look: Look) -> RemovedApis | None:
@@ -54,38 +71,55 @@ def read(sighting: Sighting, look: Look) -> RemovedApis | None:
         if earlier.read_at and timedelta() <= now - earlier.read_at < rest and not look.thorough:
             return earlier
         began = time.monotonic()
-        section = _read(source, earlier, now)
+        section = _read(source, sighting.snapshot, earlier, now, every_replica=near)
         section.rest_seconds = REST_PER_SECOND_SPENT * (time.monotonic() - began) if near else 0.0
         return section
     except UpgateError as error:
         return replace(earlier, error=error.message, read_at=now, rest_seconds=0.0)
 
 
-def _read(source: Source, earlier: RemovedApis, now: datetime) -> RemovedApis:
+def _read(
+    source: Source, snapshot: Snapshot, earlier: RemovedApis, now: datetime, *, every_replica: bool
+) -> RemovedApis:
     section = RemovedApis(read_at=now)
     if source.serves(REQUEST_COUNTS) and (counts := source.read(REQUEST_COUNTS)):
-        section.source, section.covers_from = "APIRequestCounts", now - timedelta(hours=23)
+        section.source, section.covers_from = BY_CLUSTER, now - timedelta(hours=23)
         section.uses = list(request_counts.uses(counts, now))
     elif source.client:
+        section.identities = replicas.running(source) if every_replica else []
+        hosts = sum(pool.total for pool in snapshot.pools if pool.role is Role.CONTROL_PLANE)
+        section.replicas = max(len(section.identities), hosts) if section.identities else 0
         _from_metrics(section, source.client, earlier, now)
     section.uses = _latest(use for use in (*earlier.uses, *section.uses) if now - use.last_seen < REMEMBERED)
     return section
 
 
 def _from_metrics(section: RemovedApis, client: Client, earlier: RemovedApis, now: datetime) -> None:
+    # A replica that has restarted would otherwise be counted twice.
+    same_replicas = bool(section.identities) and section.identities == earlier.identities
+    heard = {each.started_at: each for each in earlier.heard if same_replicas and now - each.read_at < HEARD_FOR}
+    fresh = [each.started_at for each in heard.values() if now - each.read_at < LONGEST_REST]
     try:
-        found = metrics.read(client)
+        answers = replicas.sample(client, len(section.identities), fresh)
     except ClusterError as error:
         if error.reason is Reason.NOT_FOUND:
             return
         raise
-    section.source, section.covers_from = "the metrics of one API server", found.started_at
+    heard |= {each.started_at: Answer(each.started_at, now) for each in answers}
+    section.source, section.heard = "the API server's metrics", list(heard.values())
+    section.covers_from = max(filter(None, heard), default=None)
+    _note_calls(section, answers, earlier, now)
+
+
+def _note_calls(section: RemovedApis, answers: list[Metrics], earlier: RemovedApis, now: datetime) -> None:
+    """Record a use of each removed API whose counter has risen on some replica."""
     counters = dict(earlier.counters)
-    for api, release in found.removed_in.items():
-        key = f"{found.started_at} {api}"
-        if counters.pop(key, None) != found.requests[api]:
-            section.uses.append(Use(api=api, removed_in=release, last_seen=now, precision=Precision.BY))
-        counters[key] = found.requests[api]
+    for found in answers:
+        for api, release in found.removed_in.items():
+            key = f"{found.started_at} {api}"
+            if counters.pop(key, None) != found.requests[api]:
+                section.uses.append(Use(api=api, removed_in=release, last_seen=now, precision=Precision.BY))
+            counters[key] = found.requests[api]
     section.counters = dict(list(counters.items())[-MOST_COUNTERS:])
 
 

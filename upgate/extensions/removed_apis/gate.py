@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from fnmatch import fnmatchcase
 
-from upgate.extensions.removed_apis.evidence import RemovedApis
+from upgate.extensions.removed_apis.evidence import BY_CLUSTER, RemovedApis
 from upgate.extensions.removed_apis.use import Precision, Release, Use, crosses_a_release
 from upgate.gate import Verdict, failed, gate, passed, unchecked, unknown, warned, worst
 from upgate.platforms.ocp.releases import kubernetes_release
@@ -46,7 +46,24 @@ def removed_apis(situation: Situation) -> Verdict | None:
         message = "Removed APIs are not checked: there are neither APIRequestCounts nor API server metrics to read."
         return warned(message, causes=["no-source"], routine=Routine.NO_API_USAGE)
     since = f" since {moment(section.covers_from)}" if section.covers_from else ""
-    return passed(f"No call to an API removed by Kubernetes 1.{target[1]} was observed{since}, in {section.source}.")
+    quiet = f"No call to an API removed by Kubernetes 1.{target[1]} was observed{since}, in {section.source}."
+    if section.source == BY_CLUSTER or 0 < section.replicas <= len(section.heard):
+        return passed(quiet)
+    return _unheard(section, quiet)
+
+
+def _unheard(section: RemovedApis, quiet: str) -> Verdict:
+    """Warn, and do not block: behind a virtual IP the other replicas can never be heard."""
+    remedy = (
+        "Look for apiserver_requested_deprecated_apis in each replica's /metrics, "
+        "or for k8s.io/deprecated=true in the audit log."
+    )
+    if section.replicas:
+        doubt = f"Only {len(section.heard)} of its {section.replicas} replicas answered, and each counts its own calls."
+    else:
+        doubt = "One replica answered, and its identity Leases could not be read to tell whether there are more."
+        remedy += " From Kubernetes 1.26, the role that `upgate rbac` prints lets Upgate count the replicas."
+    return warned(f"{quiet} {doubt}", remedy=remedy, causes=["unheard-replicas"], routine=Routine.NO_API_USAGE)
 
 
 def _verdicts(uses: list[Use], target: Release, situation: Situation) -> Iterator[Verdict]:

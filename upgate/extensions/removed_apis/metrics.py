@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from upgate import versions
-from upgate.kube.client import Client
 from upgate.snapshot import MissingEvidence
 
 _SAMPLE = re.compile(
     rb"^(apiserver_requested_deprecated_apis|apiserver_request_total|process_start_time_seconds)"
-    rb"(?:\{(.*)\})? ([0-9][0-9.]*(?:e[+-]?[0-9]{1,2})?)$",
+    rb"(?:\{(.*)\})? ([0-9]{1,40}(?:\.[0-9]{1,40})?(?:e[+-]?[0-9]{1,2})?)$",
     re.MULTILINE,
 )
-_LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
+_LABEL = re.compile(r'\b(\w+)="((?:[^"\\]|\\.)*)"')
+_LAST_SECOND = 2**37
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,13 @@ class Metrics:
     requests: Counter[str]
 
 
-def read(client: Client) -> Metrics:
+def parse(reply: bytes) -> Metrics:
     started_at, removed_in, requests = None, {}, Counter[str]()
-    for name, text, number in _SAMPLE.findall(client.request("GET", "/metrics", accept="text/plain")):
+    for name, text, number in _SAMPLE.findall(reply):
         labels = dict(_LABEL.findall(text.decode(errors="replace")))
         api = ".".join(filter(None, (labels.get(part) for part in ("resource", "version", "group"))))
         if name == b"process_start_time_seconds":
-            started_at = datetime.fromtimestamp(int(float(number)), UTC)
+            started_at = datetime.fromtimestamp(min(float(number), _LAST_SECOND), UTC)
         elif name == b"apiserver_request_total":
             requests[api] += int(float(number))
         elif float(number) and versions.try_parse(labels.get("removed_release")):
