@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from upgate.extensions import fetch
 from upgate.kube.core import CONFIG_MAPS
+from upgate.kube.errors import UNDECODABLE
 from upgate.kube.kinds import Kind
 from upgate.kube.objects import Model, Object
 from upgate.kube.source import Source
@@ -22,6 +23,9 @@ T = TypeVar("T")
 
 MAX_REPLY_BYTES = 8 * 2**20
 ROUTE_SECONDS = 5.0
+
+# Prometheus has these under `infos`, and Thanos among `warnings`. A `PromQL warning` can mean that series were dropped.
+_HINT = re.compile(r"PromQL info:|[0-9]+ more info annotations omitted\Z")
 
 
 class RouteSpec(Model):
@@ -79,7 +83,7 @@ class Prometheus:
                 return msgspec.json.decode(data.result, type=list[Sample])
             if data.result_type == "scalar":
                 return [Sample({}, msgspec.json.decode(data.result, type=tuple[float, str]))]
-        except msgspec.DecodeError:
+        except UNDECODABLE:
             pass
         raise MissingEvidence(
             f"The query gives a {one_line(data.result_type, 20)} that holds no single number for each series. "
@@ -136,11 +140,11 @@ def _thanos(source: Source) -> Prometheus | None:
 def _unwrap(body: bytes, model: type[T], source: str) -> T:
     try:
         envelope: _Envelope[Any] = msgspec.json.decode(body, type=_Envelope[model])  # type: ignore[valid-type]
-    except msgspec.DecodeError:
+    except UNDECODABLE:
         raise MissingEvidence(f"What came from {source} is not a reply of Prometheus's HTTP API.") from None
     if envelope.status != "success" or envelope.data is None:
         raise MissingEvidence(f"{source} refused the request: {one_line(envelope.error, 400) or 'it gave no reason'}")
-    if envelope.warnings:  # Thanos says so when a store is down and the answer is partial.
-        raise MissingEvidence(f"The answer of {source} may be incomplete: {one_line(envelope.warnings[0], 400)}")
+    if warnings := [each for each in envelope.warnings if not _HINT.match(each)]:  # Such as a store that is down.
+        raise MissingEvidence(f"The answer of {source} may be incomplete: {one_line(warnings[0], 400)}")
     data: T = envelope.data
     return data

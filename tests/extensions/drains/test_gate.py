@@ -13,7 +13,7 @@ from upgate.kube.objects import Metadata
 from upgate.kube.selectors import Selector
 from upgate.lab.kinds import DISRUPTION_BUDGET, NODE, POD
 from upgate.lab.nodes import add_guarded_pod
-from upgate.lab.openshift import SimulatedOpenShift
+from upgate.lab.openshift import SimulatedOpenShift, names
 from upgate.look import Brief, Look, Sighting
 from upgate.script import Situation
 from upgate.snapshot import MissingEvidence
@@ -74,6 +74,25 @@ def test_a_single_node_does_not_drain(standin):
     SimulatedOpenShift(standin.api, masters=1, pools={}).install()
     add_guarded_pod(standin.api, "master-0", "db", "shop")
     assert Watcher(standin).aim("4.18.11").gate("drains") is None
+
+
+@pytest.mark.parametrize(
+    ("status", "on_node", "drains"),
+    [
+        ({"controlPlaneTopology": "SingleReplica"}, None, False),
+        ({"controlPlaneTopology": "SingleReplica"}, "HighlyAvailable", True),
+        ({"controlPlaneTopology": ""}, "SingleReplica", False),
+        ({"controlPlaneTopology": "HighlyAvailable", "infrastructureTopology": "SingleReplica"}, None, True),
+        ({"controlPlaneTopology": "DualReplica"}, None, True),
+    ],
+)
+def test_only_a_single_replica_control_plane_spares_its_workers_the_drain(standin, status, on_node, drains):
+    api = SimulatedOpenShift(standin.api, masters=1, pools={"worker": 1}).install().api
+    api.set_status(api.get(names.INFRASTRUCTURE, "cluster"), status)
+    api.merge_patch(NODE, "worker-0", {"metadata": {"annotations": names.notes({"controlPlaneTopology": on_node})}})
+    add_guarded_pod(api, "worker-0", "db", "shop")
+    gate = Watcher(standin).aim("4.18.11").gate("drains", -1)
+    assert (gate and gate.result) == ("fail" if drains else None)
 
 
 @pytest.mark.parametrize("resource", ["pods", "poddisruptionbudgets"])

@@ -9,12 +9,17 @@ import msgspec
 
 from upgate.extensions.drains.eviction import Obstacle, obstacle, suspects
 from upgate.extensions.drains.objects import BUDGETS, PODS, TAINTED_NODES, Budget, Pod
+from upgate.kube.core import NODES
 from upgate.kube.errors import ClusterError, Reason
 from upgate.kube.kinds import Kind
 from upgate.kube.source import Source
 from upgate.look import Look, Reader
+from upgate.platforms.ocp.objects import MACHINE_CONFIG
+from upgate.platforms.openshift.objects import INFRASTRUCTURE
 from upgate.snapshot import Node, Phase, Section, Snapshot
 
+TOPOLOGY = f"{MACHINE_CONFIG}/controlPlaneTopology"
+SINGLE_REPLICA = "SingleReplica"
 CHEAP_QUERIES = 10
 """More than this are sent again only when a budget changes, or after `REUSE`."""
 REUSE = timedelta(minutes=1)
@@ -30,6 +35,8 @@ class Drains(Section):
     complete: bool = False
     """The obstacles are those of every node, and not only of the nodes that are draining."""
     draining_since: dict[str, datetime] = {}
+    never_drained: list[str] = []
+    """The nodes that reboot with their pods on them."""
     fingerprint: str = ""
     read_at: datetime | None = None
 
@@ -50,7 +57,7 @@ def read(source: Source, snapshot: Snapshot, look: Look) -> Drains:
     if look.thorough:
         earlier.read_at = None
     nodes = draining(snapshot)
-    section = Drains()
+    section = Drains(never_drained=_never_drained(source, snapshot))
     try:
         _find_obstacles(section, source, nodes, earlier, now, predict=any(step.rolls for step in brief.steps))
     except ClusterError as error:
@@ -61,6 +68,20 @@ def read(source: Source, snapshot: Snapshot, look: Look) -> Drains:
         if node.phase is Phase.DRAINING and since < now:
             node.since = since
     return section
+
+
+def _never_drained(source: Source, snapshot: Snapshot) -> list[str]:
+    """Name the nodes of an OpenShift cluster with a single-replica control plane, its added workers too.
+
+    Each node's daemon goes by an annotation, which the node controller copies from the Infrastructure.
+    """
+    if snapshot.platform != "openshift":
+        return []
+    peek = Reader(source, {})
+    nodes = peek.want(NODES)
+    stated = next((each.status.control_plane_topology for each in peek.want(INFRASTRUCTURE)), "")
+    topology = stated or (SINGLE_REPLICA if len(nodes) == 1 else "")
+    return [node.name for node in nodes if node.metadata.annotations.get(TOPOLOGY, topology) == SINGLE_REPLICA]
 
 
 def _find_obstacles(

@@ -19,13 +19,12 @@ REMEDY = (
 def drains(situation: Situation) -> Verdict | None:
     """No budget would keep a node of this step from draining, or has done so for too long."""
     snapshot, step = situation.snapshot, situation.step
-    # A single OpenShift node reboots without draining.
-    single_node = sum(pool.total for pool in snapshot.pools) == 1 and snapshot.platform == "openshift"
+    never_drained = set((snapshot.find(Drains) or Drains()).never_drained)
     later = [each for each in situation.later_steps if each.rolls] if moves_control_plane(step) else []
-    ours = {node.name for node in situation.nodes_to_roll(step)}
-    theirs = {node.name for each in later for node in situation.nodes_to_roll(each)} - ours
+    ours = {node.name for node in situation.nodes_to_roll(step)} - never_drained
+    theirs = {node.name for each in later for node in situation.nodes_to_roll(each)} - ours - never_drained
     unseen = "Node" in snapshot.gaps  # Then a pool can have nodes to roll, and show none.
-    if not (ours or theirs or (unseen and (step.rolls or later))) or single_node:
+    if not (ours or theirs or (unseen and (step.rolls or later))):
         return None
     if snapshot.unlinked:
         return unchecked("Disruption budgets")
