@@ -52,7 +52,9 @@ def test_safe_changes_are_shown_on_request():
     ("saved", "status", "words"),
     [
         (SMALL, 0, "complete listing of 1 object"),
-        ({"apiVersion": "v1", "kind": "List", "items": []}, 0, "complete listing of 0 objects"),
+        ({"apiVersion": "v1", "kind": "List", "items": []}, 1, "kubectl get --raw /apis/example.com/v1/widgets"),
+        ("[]", 1, "The files hold no Widget"),
+        ({"apiVersion": "other.example/v1", "kind": "WidgetList", "items": []}, 1, "The files hold no Widget"),
         ({"apiVersion": "example.com/v1", "kind": "WidgetList", "items": []}, 0, "complete listing of 0 objects"),
         ({"apiVersion": "v1", "kind": "PodList", "items": []}, 1, "The files hold no Widget"),
         (OTHER, 1, "The files hold no Widget"),

@@ -1,4 +1,6 @@
+import gc
 import json
+import time
 
 import pytest
 import yaml
@@ -105,10 +107,13 @@ def alias_bomb():
         ('{"a":' * 100_000, "nested more than"),
         ("a: &a " + "[" * 150 + "]" * 150 + "\nb: " + "[" * 150 + "*a" + "]" * 150, "line 2: nested more than"),
         (alias_bomb(), "aliases expand"),
+        (f"a: &a\n  ? {'k' * 10_000}\n  : 1\nb: [{'*a,' * 2000}]", "aliases expand"),
+        (f"a: &a {'9' * 399}\nb: &b [{'*a,' * 300}]\nc: [{'*b,' * 100}]", "aliases expand"),
     ],
     ids=lambda value: ascii(value)[:30],
 )
 def test_errors_name_the_place_and_never_quote_the_file(data, message):
+    gc.collect()  # Another test's finalizer would fail if it ran at the limit of recursion.
     with pytest.raises(BadInput, match=f"^config.*{message}") as caught:
         parse_documents(data, "config")
     assert "SECRET" not in str(caught.value)
@@ -126,3 +131,11 @@ def test_size_limit(monkeypatch):
     monkeypatch.setattr(parse, "MAX_BYTES", 2**20)
     with pytest.raises(BadInput, match="f: larger than 1 MiB"):
         parse_documents(b" " * (2**20 + 1), "f")
+
+
+def test_a_long_merge_list_is_read_quickly_and_its_first_mapping_wins():
+    text = "<<: [" + ",".join(f"{{k{n}: {n}, same: {n}}}" for n in range(40_000)) + "]"
+    began = time.process_time()
+    (merged,) = parse_documents(text, "config")
+    assert time.process_time() - began < 4
+    assert (len(merged), merged["same"]) == (40_001, 0)

@@ -12,7 +12,6 @@ from upgate.documents import read_objects
 from upgate.errors import BadInput
 
 _GroupKind = tuple[str, str]
-_UNTYPED = ("", "")
 
 
 class SavedObjects:
@@ -39,9 +38,8 @@ class SavedObjects:
             yield from map(msgspec.json.decode, versions.get(version) or next(iter(versions.values())))
         if kind in self._paged:
             raise Incomplete("The saved list is only one page of a longer one.")
-        # kubectl writes an empty list without a type, so that can speak for this kind only when it stands alone.
-        none_exist = kind in self._empty or (_UNTYPED in self._empty and not self._holds_objects)
-        if not self._objects[kind] and not none_exist:
+        # kubectl writes an empty list without a type, and alike for any kind and any namespace, so it proves nothing.
+        if not self._objects[kind] and kind not in self._empty:
             raise Incomplete(
                 f"The files hold no {crd.spec.names.kind}. To show that none exists, add the output of "
                 f"`kubectl get --raw /apis/{crd.spec.group}/{version}/{crd.spec.names.plural}`."

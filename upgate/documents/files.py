@@ -1,10 +1,11 @@
 """The files that a command was given, each by name or in a folder."""
 
+import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import BinaryIO, NamedTuple, NoReturn
 
 from upgate.documents.limits import MAX_BYTES
 from upgate.errors import BadInput
@@ -23,7 +24,7 @@ def read_files(paths: Iterable[Path]) -> Iterator[File]:
     """In a stable order. A folder gives its YAML and JSON files at any depth, and `-` is standard input."""
     for path in paths:
         if str(path) == "-":
-            yield File(Path("standard input"), sys.stdin.buffer.read(MAX_BYTES + 1), named=True)
+            yield File(Path("standard input"), _up_to_the_limit(sys.stdin.buffer), named=True)
         elif path.is_dir():
             yield from (File(found, _read(found), named=False) for found in _search(path))
         else:
@@ -42,9 +43,17 @@ def _search(folder: Path) -> Iterator[Path]:
 def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1)
+            return _up_to_the_limit(file)
     except OSError as error:
         _unreadable(error)
+
+
+def _up_to_the_limit(file: BinaryIO) -> bytes:
+    """Read in chunks, since one `read` of the limit would allocate all of it, however small the file."""
+    data = io.BytesIO()
+    while data.tell() <= MAX_BYTES and (chunk := file.read(2**20)):
+        data.write(chunk)
+    return data.getvalue()
 
 
 def _unreadable(error: OSError) -> NoReturn:

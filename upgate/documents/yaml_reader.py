@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 from yaml.reader import ReaderError
 
-from upgate.documents.limits import MAX_ALIASED_VALUES, MAX_DEPTH, TOO_DEEP
+from upgate.documents.limits import FREE_ALIASED_VALUES, MAX_ALIASED_VALUES, MAX_DEPTH, TOO_DEEP
 from upgate.errors import BadInput
 
 _WORDS: dict[str, bool | None] = {
@@ -51,6 +51,15 @@ def _number_or_text(text: str) -> int | float | str:
     return text
 
 
+def _length(value: Any) -> int:
+    """Estimate the characters that a value takes when written out: a mapping's keys, but none of its values."""
+    if isinstance(value, dict):
+        return sum(map(len, value))
+    if isinstance(value, int):
+        return value.bit_length() // 3
+    return len(value) if isinstance(value, str) else 0
+
+
 class _Reader:
     def __init__(self, data: bytes, source: str, numbers_as_text: bool) -> None:
         self._next: Any = yaml.CBaseLoader(data).get_event
@@ -59,6 +68,7 @@ class _Reader:
         self._anchors: dict[str, Any] = {}
         self._spellings: dict[str, str] = {}  # Of the anchored scalars, for where one serves as a key.
         self._aliased_values = 0
+        self._most_aliased = min(MAX_ALIASED_VALUES, FREE_ALIASED_VALUES + len(data))
 
     def documents(self) -> list[Any]:
         documents = []
@@ -108,7 +118,7 @@ class _Reader:
                 for other in value if isinstance(value, list) else [value]:
                     if not isinstance(other, dict):
                         raise self._refuse(event, "a merge key takes a mapping or a list of mappings")
-                    merged = other | merged
+                    merged |= {name: item for name, item in other.items() if name not in merged}
             elif mapping.setdefault(key, value) is not value and mapping[key] != value:
                 raise self._refuse(event, "a key appears twice with different values; is a --- line missing above it?")
         return merged | mapping if merged else mapping
@@ -120,9 +130,9 @@ class _Reader:
 
     def _copy(self, value: Any, alias: Any, depth: int) -> Any:
         """Each alias gets a value of its own, so that changing one place never changes another."""
-        self._aliased_values += 1 + len(value) // 100 if isinstance(value, str) else 1
-        if self._aliased_values > MAX_ALIASED_VALUES:
-            raise self._refuse(alias, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+        self._aliased_values += 1 + _length(value) // 100
+        if self._aliased_values > self._most_aliased:
+            raise self._refuse(alias, f"aliases expand to more than {self._most_aliased:,} values")
         if not isinstance(value, dict | list):
             return value
         if depth > MAX_DEPTH:

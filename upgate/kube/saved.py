@@ -22,16 +22,20 @@ class SavedSource(Source):
     """Files cannot show that something is absent, so what they lack is missing evidence and not an empty list."""
 
     def __init__(self, objects: Iterable[Saved]) -> None:
+        self._paged: set[tuple[str, str]] = set()
+        """The kinds of which a saved list is only one page."""
         self._objects: dict[tuple[str, str], list[Saved]] = defaultdict(list)
         for path, item in objects:
-            group = str(item.get("apiVersion", "")).rpartition("/")[0]
-            self._objects[group, str(item.get("kind"))].append((path, item))
+            self._objects[_group_kind(item)].append((path, item))
 
     @classmethod
     def from_paths(cls, paths: Iterable[Path]) -> "SavedSource":
         """Files named `alerts.json` or `*-alerts.json` hold alerts, and all others objects."""
         paths = list(paths)
-        source = cls(read_objects(path for path in paths if not _holds_alerts(path)))
+        lists: list[dict[str, Any]] = []
+        source = cls(read_objects((path for path in paths if not _holds_alerts(path)), on_list=lists.append))
+        pages = (each for each in lists if _field(each, "metadata.continue"))
+        source._paged = {_group_kind(item) for page in pages for item in page["items"] or () if isinstance(item, dict)}
         files = (file for path in paths for file in (sorted(path.rglob("*alerts.json")) if path.is_dir() else [path]))
         source.saved_alerts = tuple(dict.fromkeys(filter(_holds_alerts, files)))
         return source
@@ -48,6 +52,11 @@ class SavedSource(Source):
         return None
 
     def read(self, kind: Kind[T]) -> list[T]:
+        if (kind.group, kind.kind) in self._paged and not kind.name:
+            raise ClusterError(
+                Reason.NOT_SAVED,
+                f"The saved list of {kind.plural} is one page of a longer one. Save it with `kubectl get -o yaml`.",
+            )
         version = self.served_version(kind)
         found: dict[str, tuple[Path, T]] = {}
         for path, item in self._objects.get((kind.group, kind.kind), ()):
@@ -72,6 +81,10 @@ def _holds_alerts(path: Path) -> bool:
     return f"-{path.name}".endswith("-alerts.json") and not path.name.startswith(".") and path.is_file()
 
 
+def _group_kind(item: dict[str, Any]) -> tuple[str, str]:
+    return str(item.get("apiVersion", "")).rpartition("/")[0], str(item.get("kind"))
+
+
 def _version(item: dict[str, Any]) -> str:
     return str(item.get("apiVersion", "")).rpartition("/")[2]
 
@@ -87,6 +100,8 @@ def _selected(kind: Kind[Any], item: dict[str, Any]) -> bool:
         (key, value) for key, value in [("metadata.name", kind.name), ("metadata.namespace", kind.namespace)] if value
     ]
     labels = _field(item, "metadata.labels") or {}
+    if not isinstance(labels, dict):
+        return True  # So that decoding it says what is wrong.
     if kind.without_label in labels:
         return False
     return all(_field(item, key) == value for key, value in [*identity, *kind.fields]) and all(
