@@ -23,17 +23,16 @@ both_kinds = pytest.mark.parametrize("gate", CHECKS)
 
 
 class Scene:
-    """A worker pool of five with a new config to roll, and a check that repairs a node after five minutes."""
+    """A worker pool of five whose turn to update has come, and a check that repairs a node after five minutes."""
 
     def __init__(self, product, standin, gate):
         self.product, self.api, self.gate_name = product, standin.api, gate
         self.cluster = SimulatedOpenShift(standin.api, masters=1, pools={"worker": 5}, config_nodes=None).install()
         self.check = CHECKS[gate](standin.api).install()
-        self.cluster.pause("worker")
-        self.cluster.apply_machine_config()
-        self.cluster.settle()
         product.connect("prod", standin.kubeconfig())
-        (self.step,) = product.plan("prod", release_pool="worker")["steps"]
+        control_plane, self.step = product.plan("prod", "4.18.11")["steps"]
+        product.approve(control_plane)
+        product.run_to(self.step, "ready", self.cluster, self.check, ticks=15)
 
     def run_until(self, condition):
         return self.product.run_until(condition, self.cluster, self.check, limit=80)
