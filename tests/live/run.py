@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tests.live.blocker import BUDGET, Blocker
 from tests.live.judge import Judge, Rule
 
-LOOK_SECONDS = 0.3
+LOOK_SECONDS = 0.5
 CLUSTER_HOLDS = 0.25
 """The share of holds that are set on the whole cluster, and not on a step."""
 HASTY_HOLDS = 0.25
@@ -144,7 +144,8 @@ class Run:
         def progressed():
             if self._state(step) == "ready":
                 self.figures.repeated_decisions += 1
-                self.say(f"  Its approval lapsed: {self._step(step)['approvals'][-1]['lapse_reason']}")
+                reasons = [each["lapse_reason"] for each in self._step(step)["approvals"]] or ["It never had one."]
+                self.say(f"  It needs an approval to go on. {reasons[-1]}")
                 self._decide(step, "approve")
             return self._state(step) in ENDED or len(self.watch.moves) > seen
 

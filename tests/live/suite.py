@@ -3,6 +3,8 @@
 import time
 from contextlib import ExitStack
 
+from urllib3.exceptions import HTTPError
+
 from tests.live.access import Refusal
 from tests.live.clusterapi import ClusterApi
 from tests.live.judge import Rule
@@ -11,6 +13,7 @@ from tests.live.run import Run, Stuck
 from tests.live.summary import Summary
 from tests.live.watch import Watch
 from tests.support.served import Served
+from upgate.lab.api import ApiError
 from upgate.lab.waiting import wait_until
 
 PLATFORMS = [OpenShift, ClusterApi]
@@ -51,7 +54,7 @@ def run_suite(platform, folder, say):
         stopped_by = ""
         try:
             run.perform()
-        except (Stuck, TimeoutError) as error:
+        except (Stuck, TimeoutError, ApiError, HTTPError) as error:
             stopped_by = str(error)
         except KeyboardInterrupt:
             stopped_by = "The run was interrupted."
