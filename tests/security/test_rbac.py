@@ -18,6 +18,7 @@ from upgate.lab.apiserver import RealApiServer
 from upgate.lab.clusterapi import Blueprint, SimulatedClusterApi
 from upgate.lab.credentials import Certificate
 from upgate.lab.hypershift import PoolSpec, SimulatedHyperShift, kubelet_config
+from upgate.lab.machine_health_check import CHECK, NAMESPACE, PAUSED, SimulatedMachineHealthCheck
 from upgate.lab.node_health_check import SimulatedNodeHealthCheck
 from upgate.lab.openshift import SimulatedOpenShift
 from upgate.lab.programs import program
@@ -69,7 +70,9 @@ def openshift_server(tmp_path_factory):
     authority = tmp_path_factory.mktemp("clients") / "ca.pem"
     authority.write_text(CLIENT.pem)
     with RealApiServer(flags=[f"--client-ca-file={authority}"]) as server:
-        yield server, SimulatedOpenShift(server.api, masters=1, pools={"worker": 1}).install()
+        cluster = SimulatedOpenShift(server.api, masters=1, pools={"worker": 1}).install()
+        SimulatedMachineHealthCheck(server.api).install()
+        yield server, cluster
 
 
 def lacks(product, connection):
@@ -95,6 +98,7 @@ def test_the_guide_leads_to_an_observer_that_sees_all_and_can_write_nothing(prod
     assert [(each["role"], each["resource"].partition(".")[0]) for each in lacks(product, connection)] == [
         ("upgrader", "clusterversions"),
         ("upgrader", "machineconfigpools"),
+        ("upgrader", "machinehealthchecks"),
     ]
     for rule in rules_of(made)["resourceRules"]:
         asks_about_itself = all(resource.startswith("selfsubject") for resource in rule["resources"])
@@ -125,6 +129,8 @@ def test_openshift_and_its_operators_upgrade_under_the_role(product, openshift_s
     connection = product.connect("prod", own)
     product.finish(product.plan("prod", "4.18.11"), cluster, ticks=8, limit=20)
     assert product.cluster("prod")["version"] == "4.18.11"
+    marks = server.api.get(CHECK, "workers", NAMESPACE)["metadata"]["annotations"]
+    assert ("upgate.io/operation" in marks, PAUSED in marks) == (True, False)
 
     operators.publish(olm.shop("1.1.0", olm.CAPPED))
     product.look()
