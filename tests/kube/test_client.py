@@ -178,3 +178,10 @@ def test_the_limit_on_a_reply_counts_it_unpacked(monkeypatch):
     monkeypatch.setattr(transport, "MAX_REPLY_BYTES", 2**20)
     with serving(replying(200, gzip.compress(b" " * 2**22), Content_Encoding="gzip")) as credentials:
         assert "is over 1 MiB" in failure(credentials).message
+
+
+def test_an_untyped_reply_may_be_no_deeper_than_a_file():
+    client = Client(Credentials(server="https://api.example.test"))
+    assert client.decode(b'{"a":' * 200 + b"1" + b"}" * 200, dict, "/crd")
+    with pytest.raises(ClusterError, match="more than 200 levels"):
+        client.decode(b'{"a":' * 201 + b"1" + b"}" * 201, dict, "/crd")

@@ -148,6 +148,7 @@ def test_cluster_api_upgrades_under_the_role(product, real_apiserver, account):
     own = account(real_apiserver, "upgrader", "--platform", "clusterapi")
     before = refusals(real_apiserver)
     connection = product.connect("management", own)
+    product.api.post("policies/", {"name": "no-guests", "rules": {"approval": {"accept_warnings": ["unlinked"]}}})
     for name, cluster in (("plain", plain), ("classy", classy)):
         product.finish(product.plan(name, "v1.34.2"), lab, ticks=4, limit=20)
         assert cluster.kubelets("control-plane") + cluster.kubelets("md-0") == ["v1.34.2"] * 2

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from upgate.documents.limits import MAX_BYTES, MAX_DEPTH, TOO_DEEP
+from upgate.documents.limits import MAX_BYTES, TOO_DEEP, too_deep
 from upgate.documents.yaml_reader import load_yaml
 from upgate.errors import BadInput
 
@@ -55,7 +55,7 @@ def _load_json(data: bytes, source: str, numbers_as_text: bool) -> list[Any]:
                 raise
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
         raise BadInput(f"{source}, line {error.lineno}, column {error.colno}: not valid JSON: {cause}.") from None
-    if _too_deep(documents):
+    if too_deep(documents):
         raise BadInput(f"{source}: {TOO_DEEP}.")
     return documents
 
@@ -73,17 +73,3 @@ def _json_documents(data: bytes, numbers_as_text: bool) -> list[Any]:
         strictly = msgspec.json.decode(text[space.end() : position])  # Refuses NaN and half a character.
         documents.append(as_text if numbers_as_text else strictly)
     return documents
-
-
-def _too_deep(documents: list[Any]) -> bool:
-    level: list[Any] = [documents]
-    for _ in range(MAX_DEPTH + 1):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) is dict or type(child) is list
-        ]
-        if not level:
-            return False
-    return True

@@ -12,6 +12,7 @@ import msgspec
 import urllib3
 from urllib3 import exceptions
 
+from upgate.documents.limits import TOO_DEEP, too_deep
 from upgate.kube import proxies
 from upgate.kube.credentials import Credentials
 from upgate.kube.errors import UNDECODABLE, ClusterError, Reason
@@ -94,11 +95,14 @@ class Client:
 
     def decode(self, reply: bytes, model: type[T], path: str) -> T:
         try:
-            return msgspec.json.decode(reply, type=model)
+            decoded = msgspec.json.decode(reply, type=model)
+            if not (isinstance(decoded, dict) and too_deep([decoded])):  # No model bounds a plain mapping's depth.
+                return decoded
+            problem = f"JSON that is {TOO_DEEP}"
         except msgspec.ValidationError as error:
             problem = f"an object of an unexpected shape ({error})"
         except RecursionError:
-            problem = "JSON that is nested too deeply"
+            problem = f"JSON that is {TOO_DEEP}"
         except UNDECODABLE:
             problem = "something other than JSON. Check that the address is that of a Kubernetes API server"
         raise ClusterError(Reason.BAD_REPLY, f"{self.credentials.server} answered {path} with {problem}.")
