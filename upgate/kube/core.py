@@ -6,8 +6,15 @@ from upgate.kube.kinds import Kind
 from upgate.kube.objects import Condition, Model, Object
 
 
+class Taint(Model):
+    key: str = ""
+    effect: str = ""
+
+
 class NodeSpec(Model):
     unschedulable: bool = False
+    provider_id: str = field(default="", name="providerID")
+    taints: list[Taint] | None = None
 
 
 class NodeInfo(Model):

@@ -6,7 +6,7 @@ import pytest
 from upgate.lab.kinds import NODE
 from upgate.lab.nodes import ROLE
 from upgate.lab.objects import find_condition, is_true, utc_now
-from upgate.lab.openshift import Stage, faults
+from upgate.lab.openshift import Delays, Stage, faults
 from upgate.lab.openshift.names import CONFIG_NODES, INFRASTRUCTURE, note
 from upgate.lab.runner import tick_until
 
@@ -175,3 +175,9 @@ def test_real_size_nodes_and_no_config_nodes(openshift):
     cluster = openshift(real_size=True, config_nodes=None)
     assert 10_000 < len(json.dumps(cluster.api.get(NODE, "worker-0"), separators=(",", ":"))) < 12_000
     assert cluster.api.find(CONFIG_NODES["v1"], "worker-0") is None
+
+
+def test_the_node_controller_waits_before_it_acts(openshift):
+    cluster = openshift(masters=1, delays=Delays(pool=3))
+    cluster.pause("worker")
+    assert tick_until(lambda: cluster.pool("worker")["status"]["observedGeneration"] > 2, cluster) == 4

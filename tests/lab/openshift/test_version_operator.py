@@ -4,7 +4,7 @@ import pytest
 
 from upgate.errors import BadInput
 from upgate.lab.objects import find_condition, utc_now
-from upgate.lab.openshift import UpdateGraph, faults
+from upgate.lab.openshift import REAL_DELAYS, UpdateGraph, faults
 from upgate.lab.openshift.names import CLUSTER_OPERATOR
 
 GATE = "ack-4.18-kube-1.32-api-removals-in-4.19"
@@ -171,3 +171,20 @@ def test_mistyped_names_are_refused(openshift):
     for fault in (faults.DegradedOperator("etdc"), faults.DegradedNode("wroker-0")):
         with pytest.raises(BadInput, match="There is no"):
             cluster.inject(fault)
+
+
+def test_a_minor_update_is_accepted_before_an_operators_objection_is_copied(openshift):
+    cluster = openshift(masters=1, pools={}, delays=REAL_DELAYS)
+    cluster.inject(faults.NotUpgradeableOperator("ingress"))
+    cluster.tick()
+    assert verdict(cluster, "Upgradeable") == (None, None)
+    update(cluster, "4.19.5")
+    assert cluster.history()[0] == ("4.19.5", "Completed")
+    assert verdict(cluster, "Upgradeable") == ("False", "ActionRequired")
+
+
+def test_an_override_lets_a_patch_through_from_4_22(openshift):
+    cluster = openshift(version="4.22.1", masters=1, pools={})
+    cluster.edit_cluster_version(overrides=[OVERRIDE])
+    update(cluster, "4.22.2")
+    assert cluster.history()[0] == ("4.22.2", "Completed")

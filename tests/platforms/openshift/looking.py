@@ -5,10 +5,12 @@ from functools import cache
 
 from upgate import engine
 from upgate.documents import read_objects
-from upgate.kube import kubeconfig
+from upgate.kube import kubeconfig, writes
 from upgate.kube.client import Client
 from upgate.kube.live import LiveSource
 from upgate.kube.saved import SavedSource
+from upgate.lab.kinds import NODE
+from upgate.lab.openshift import names
 from upgate.look import Brief, Look
 from upgate.plan import PlanRequest
 from upgate.script import Situation
@@ -32,6 +34,19 @@ class Watched:
     def gates(self, plan, position=0, **situation):
         plan = self.plan(plan) if isinstance(plan, str) else plan
         return gates_of(self.snapshot(steps=plan.steps[position:]), plan, position, **situation)
+
+    def script(self, plan, position=0, **situation):
+        return engine.write_script(situation_of(self.snapshot(), plan, position, **situation))
+
+    def activity(self, previous=None):
+        return {each.object: each for each in engine.activity(self.snapshot(previous))}
+
+    def annotate(self, node, **notes):
+        annotations = {names.PREFIX + key: value for key, value in notes.items()}
+        self.server.api.merge_patch(NODE, node, {"metadata": {"annotations": annotations}})
+
+    def send(self, write):
+        writes.send(self.client, write, "test", writes.prepare(self.client, write))
 
     def suffer(self, *faults):
         for fault in faults:
@@ -61,3 +76,7 @@ def capture(reference_data, name):
     now = max(datetime.fromisoformat(each["lastTransitionTime"]) for each in conditions) + timedelta(microseconds=369)
     (snapshot,) = engine.observe(Look(source=SavedSource(objects), now=now))
     return snapshot, now
+
+
+def situation_of(snapshot, plan, position=0, **more):
+    return Situation(snapshot=snapshot, plan=plan, position=position, now=datetime.now(UTC), **more)

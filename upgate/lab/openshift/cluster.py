@@ -11,13 +11,16 @@ from upgate.errors import BadInput
 from upgate.lab.api import Api, ApiError
 from upgate.lab.crds import crds_for
 from upgate.lab.kinds import CONFIG_MAP, NODE, Object
+from upgate.lab.nodes import ROLE
 from upgate.lab.objects import AGE_AT_INSTALL, Clock, name_of, utc_now
-from upgate.lab.openshift import blueprint, names, operators, pools, version_operator
+from upgate.lab.openshift import blueprint, names, operators, pools
 from upgate.lab.openshift.config_nodes import ConfigNodes
 from upgate.lab.openshift.daemon import Daemons, Stage, stage_of
+from upgate.lab.openshift.delays import Delays, Timers
 from upgate.lab.openshift.faults import Fault, NodeFault, OperatorFault
 from upgate.lab.openshift.releases import Release, UpdateGraph
 from upgate.lab.openshift.scene import Scene
+from upgate.lab.openshift.version_operator import VersionOperator
 from upgate.lab.runner import tick_until_quiet
 
 F = TypeVar("F", bound=Fault)
@@ -42,6 +45,7 @@ class SimulatedOpenShift:
     real_size: bool = False
     crds: Path | None = None  # A folder of upstream's CRDs.
     clock: Clock = utc_now
+    delays: Delays = field(default_factory=Delays)  # `REAL_DELAYS` has those of the real controllers.
 
     def __post_init__(self) -> None:
         self._release = Release.parse(self.version)
@@ -51,6 +55,8 @@ class SimulatedOpenShift:
             ConfigNodes(names.CONFIG_NODES[self.config_nodes], self.timing_bug) if self.config_nodes else None
         )
         self._daemons = Daemons()
+        self._version_operator = VersionOperator(self._graph)
+        self._timers = Timers()
         self._faults: list[Fault] = []
         self._reconciled: str | None = None
         self._lock = threading.Lock()
@@ -79,7 +85,7 @@ class SimulatedOpenShift:
             roles, config = master_roles if pool == "master" else {"worker", pool}, pools.config_of(self.pool(pool))
             for index in range(size):
                 api.create(blueprint.node(pool, index, roles, config, release, installed, real_size=self.real_size))
-        self._reconcile(installed)
+        self._reconcile(installed, Delays())
         return self
 
     def tick(self) -> None:
@@ -89,27 +95,28 @@ class SimulatedOpenShift:
             if revision == self._reconciled:
                 return
             try:
-                scene = self._reconcile(self.clock())
+                scene = self._reconcile(self.clock(), self.delays)
             except ApiError as error:
                 if error.reason != "Conflict":
                     raise
             else:
-                self._reconciled = None if scene.awaits_deadline else revision
+                self._reconciled = None if scene.awaits_deadline or self._timers.running else revision
 
     def settle(self, limit: int = 10_000) -> None:
         """Tick until nothing more happens: the work is done, paused or stuck."""
-        tick_until_quiet(self.api.revision, self, limit)
+        tick_until_quiet(lambda: (self.api.revision(), self._timers.running), self, limit)
 
-    def _reconcile(self, now: datetime) -> Scene:
+    def _reconcile(self, now: datetime, delays: Delays) -> Scene:
         # Effects come before their causes, so that each link of a chain takes a tick and can be seen.
         scene = Scene(self.api, now, self._faults)
+        self._timers.tick()
         self._daemons.reconcile(scene)
-        pools.roll(scene, self._mirrors)
+        pools.roll(scene, self._mirrors, self._timers, delays.pool)
         if self._mirrors:
             self._mirrors.reconcile(scene)
         pools.render(scene)
         operators.reconcile(scene)
-        version_operator.reconcile(scene, self._graph)
+        self._version_operator.reconcile(scene, self._timers, delays)
         return scene
 
     def inject(self, fault: F) -> F:
@@ -157,6 +164,16 @@ class SimulatedOpenShift:
         spec = {"kernelArguments": [f"lab.config={name}"]}
         self.api.acting_as("oc").apply(names.MACHINE_CONFIG.new(name, labels={names.CONFIG_ROLE: role}, spec=spec))
 
+    def delete_machine_config(self, name: str = "99-kernel-arguments") -> None:
+        self.api.acting_as("oc").delete(names.MACHINE_CONFIG, name)
+
+    def add_pool(self, name: str) -> None:
+        self.api.acting_as("oc").create(blueprint.pool(name))
+
+    def set_role(self, node: str, role: str, present: bool = True) -> None:
+        labels = {ROLE + role: "" if present else None}
+        self.api.acting_as("oc").merge_patch(NODE, node, {"metadata": {"labels": labels}})
+
     # The truth, for a test to compare with what Upgate shows.
 
     def cluster_version(self) -> Object:
@@ -176,5 +193,5 @@ class SimulatedOpenShift:
         return {name_of(node): str(scene.release_of(names.note(node, "currentConfig"))) for node in nodes}
 
     def in_flight(self) -> dict[str, Stage]:
-        """The nodes that are between two configs."""
+        """The nodes whose daemon is at work, or has been given work."""
         return {name_of(node): stage for node in self.api.list(NODE) if (stage := stage_of(node)) is not Stage.IDLE}

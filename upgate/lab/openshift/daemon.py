@@ -27,19 +27,22 @@ class Stage(IntEnum):
 
 
 def stage_of(node: Object) -> Stage:
-    desired, request = note(node, "desiredConfig"), note(node, "desiredDrain")
-    served = request == note(node, "lastAppliedDrain")
-    if desired == note(node, "currentConfig"):
-        return Stage.IDLE
-    if request == f"uncordon-{desired}":
-        return Stage.UNCORDONED if served else Stage.BOOTED
+    """Return how far a node has come. One that is pointed back at its current config still goes all the way."""
+    current, request, state = note(node, "currentConfig"), note(node, "desiredDrain"), note(node, "state")
+    served, outdated = request == note(node, "lastAppliedDrain"), note(node, "desiredConfig") != current
     if note(node, "post-config-action") == "Rebooting":
         return Stage.REBOOT_REQUESTED if is_true(node, "Ready") else Stage.DOWN
-    if request == f"drain-{desired}":
-        return (
-            Stage.DRAINED if served else Stage.DRAINING if node["spec"].get("unschedulable") else Stage.DRAIN_REQUESTED
-        )
-    return Stage.PREPARED if note(node, "state") == "Working" else Stage.SELECTED
+    if request.startswith("drain-") and served:
+        return Stage.DRAINED
+    if request.startswith("drain-"):
+        return Stage.DRAINING if node["spec"].get("unschedulable") else Stage.DRAIN_REQUESTED
+    if not outdated and state != "Working":
+        return Stage.IDLE
+    if not served:
+        return Stage.BOOTED
+    if not outdated or request not in ("", f"uncordon-{current}"):
+        return Stage.UNCORDONED
+    return Stage.PREPARED if state == "Working" else Stage.SELECTED
 
 
 def annotate(scene: Scene, node: Object, values: dict[str, str], patch: Object | None = None) -> None:
@@ -50,6 +53,7 @@ def annotate(scene: Scene, node: Object, values: dict[str, str], patch: Object |
 class Daemons:
     def __init__(self) -> None:
         self._draining_since: dict[str, datetime] = {}
+        self._on_disk: dict[str, str] = {}  # The config that each daemon has set out to write, until it is done.
 
     def reconcile(self, scene: Scene) -> None:
         for node in scene.nodes.values():
@@ -58,6 +62,8 @@ class Daemons:
 
     def _reconcile_node(self, scene: Scene, node: Object) -> None:
         stage, name = stage_of(node), name_of(node)
+        if stage is Stage.UNCORDONED and note(node, "desiredDrain") != f"uncordon-{self._config_on_disk(node)}":
+            stage = Stage.PREPARED  # It was pointed back before it asked for its drain.
         fault = scene.fault(DegradedNode, name)
         if fault and not (fault.on_its_turn and stage is Stage.IDLE):
             _degrade(scene, node, fault.reason)
@@ -68,7 +74,40 @@ class Daemons:
         elif note(node, "state") == "Degraded":
             annotate(scene, node, {"state": "Done" if stage is Stage.IDLE else "Working", "reason": ""})
         elif is_true(node, "Ready") or (stage is Stage.DOWN and not scene.fault(NotReadyNode, name)):
-            _advance(scene, node, stage)
+            self._advance(scene, node, stage)
+
+    def _config_on_disk(self, node: Object) -> str:
+        return self._on_disk.setdefault(name_of(node), note(node, "desiredConfig"))
+
+    def _advance(self, scene: Scene, node: Object, stage: Stage) -> None:
+        match stage:
+            case Stage.SELECTED:
+                self._on_disk[name_of(node)] = note(node, "desiredConfig")
+                annotate(scene, node, {"state": "Working"})
+            case Stage.PREPARED if len(scene.nodes) > 1:
+                annotate(scene, node, {"desiredDrain": f"drain-{self._config_on_disk(node)}"})
+            case Stage.DRAIN_REQUESTED:
+                annotate(scene, node, {}, cordon_patch(node, True))
+            case Stage.PREPARED | Stage.DRAINED:  # A single node has nowhere to drain to.
+                annotate(scene, node, {"post-config-action": "Rebooting"})
+            case Stage.REBOOT_REQUESTED:
+                node.update(set_ready(scene.api.acting_as("kubelet"), node, None, at=scene.now))
+            case Stage.DOWN:
+                self._boot(scene, node)
+            case Stage.BOOTED:
+                annotate(scene, node, {"lastAppliedDrain": note(node, "desiredDrain")}, cordon_patch(node, False))
+            case Stage.UNCORDONED:
+                annotate(scene, node, {"currentConfig": self._config_on_disk(node), "state": "Done"})
+                del self._on_disk[name_of(node)]
+
+    def _boot(self, scene: Scene, node: Object) -> None:
+        """Bring a node up on the config on its disk. If it is now meant to run another, it goes round again."""
+        booted, desired = self._config_on_disk(node), note(node, "desiredConfig")
+        kubelet = scene.api.acting_as("kubelet")
+        node.update(set_ready(kubelet, node, True, at=scene.now, **scene.release_of(booted).node_info))
+        self._on_disk[name_of(node)] = desired
+        request = f"uncordon-{desired}" if booted == desired else f"drain-{desired}"
+        annotate(scene, node, {"post-config-action": "", "desiredDrain": request})
 
     def _drain(self, scene: Scene, node: Object) -> None:
         name = name_of(node)
@@ -88,26 +127,3 @@ class Daemons:
 def _degrade(scene: Scene, node: Object, reason: str) -> None:
     if (note(node, "state"), note(node, "reason")) != ("Degraded", reason):
         annotate(scene, node, {"state": "Degraded", "reason": reason})
-
-
-def _advance(scene: Scene, node: Object, stage: Stage) -> None:
-    desired = note(node, "desiredConfig")
-    kubelet = scene.api.acting_as("kubelet")
-    match stage:
-        case Stage.SELECTED:
-            annotate(scene, node, {"state": "Working"})
-        case Stage.PREPARED if len(scene.nodes) > 1:
-            annotate(scene, node, {"desiredDrain": f"drain-{desired}"})
-        case Stage.DRAIN_REQUESTED:
-            annotate(scene, node, {}, cordon_patch(node, True))
-        case Stage.PREPARED | Stage.DRAINED:  # A single node has nowhere to drain to.
-            annotate(scene, node, {"post-config-action": "Rebooting"})
-        case Stage.REBOOT_REQUESTED:
-            node.update(set_ready(kubelet, node, None, at=scene.now))
-        case Stage.DOWN:
-            node.update(set_ready(kubelet, node, True, at=scene.now, **scene.release_of(desired).node_info))
-            annotate(scene, node, {"post-config-action": "", "desiredDrain": f"uncordon-{desired}"})
-        case Stage.BOOTED:
-            annotate(scene, node, {"lastAppliedDrain": f"uncordon-{desired}"}, cordon_patch(node, False))
-        case Stage.UNCORDONED:
-            annotate(scene, node, {"currentConfig": desired, "state": "Done"})

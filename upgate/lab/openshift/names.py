@@ -18,6 +18,7 @@ PREFIX = "machineconfiguration.openshift.io/"
 CONFIG_ROLE = PREFIX + "role"
 RELEASE_VERSION = PREFIX + "release-image-version"
 REQUIRED_FOR_UPGRADE = "operator.machineconfiguration.openshift.io/required-for-upgrade"
+UPDATE_TAINT = {"key": "UpdateInProgress", "effect": "PreferNoSchedule"}
 
 # Name and namespace.
 ADMIN_GATES = ("admin-gates", "openshift-config-managed")

@@ -1,12 +1,13 @@
 """The machine-config controller: it renders each pool's config, picks the nodes to update and counts them."""
 
 from upgate.lab import selectors
-from upgate.lab.kinds import Object
+from upgate.lab.kinds import NODE, Object
 from upgate.lab.nodes import ZONE
 from upgate.lab.objects import annotations_of, digest, is_true, labels_of, name_of, with_conditions
 from upgate.lab.openshift.config_nodes import ConfigNodes
 from upgate.lab.openshift.daemon import annotate
-from upgate.lab.openshift.names import CONFIG_ROLE, MACHINE_CONFIG, POOL, RELEASE_VERSION, note
+from upgate.lab.openshift.delays import Timers
+from upgate.lab.openshift.names import CONFIG_ROLE, MACHINE_CONFIG, POOL, RELEASE_VERSION, UPDATE_TAINT, note
 from upgate.lab.openshift.releases import Release
 from upgate.lab.openshift.scene import Scene
 
@@ -44,17 +45,26 @@ def render(scene: Scene) -> None:
         api.merge_patch(POOL, name, {"spec": {"configuration": {"name": rendered, "source": references}}})
 
 
-def roll(scene: Scene, config_nodes: ConfigNodes | None) -> None:
+def roll(scene: Scene, config_nodes: ConfigNodes | None, timers: Timers, delay: int) -> None:
     for name, pool in scene.pools.items():
         if not (config := config_of(pool)):
             continue
         nodes = scene.members[name]
-        for node in _next_nodes(pool, nodes):
+        mistainted, chosen = _wrongly_tainted(pool, nodes), _next_nodes(pool, nodes)
+        if not (mistainted or chosen) and _status(scene, pool, nodes, config_nodes) == pool.get("status"):
+            continue
+        if not timers.elapsed(f"pool {name}", delay):
+            continue
+        api = scene.api.acting_as(MANAGER)
+        for node in mistainted:
+            node.update(api.merge_patch(NODE, name_of(node), _toggle_taint(node)))
+        for node in chosen:
             if config_nodes:
                 config_nodes.announce(scene, node, config)
             annotate(scene, node, {"desiredConfig": config})
-        # The generation is the one that the choice above was based on, so a pause that came since is not yet observed.
-        scene.api.acting_as(MANAGER).set_status(pool, _status(scene, pool, nodes))
+        # The status is of the newest spec, so it can confirm a pause that came after these nodes were chosen.
+        newest = api.get(POOL, name) if chosen else pool
+        api.set_status(newest, _status(scene, newest, nodes, config_nodes))
 
 
 def config_of(pool: Object) -> str:
@@ -65,19 +75,53 @@ def runs(node: Object, config: str) -> bool:
     return note(node, "currentConfig") == note(node, "desiredConfig") == config and note(node, "state") == "Done"
 
 
-def _available(node: Object) -> bool:
-    return runs(node, note(node, "desiredConfig")) and is_true(node, "Ready") and not node["spec"].get("unschedulable")
+def _ready(node: Object) -> bool:
+    return is_true(node, "Ready") and not node["spec"].get("unschedulable")
+
+
+def _degraded(node: Object) -> bool:
+    return note(node, "state") in ("Degraded", "Unreconcilable")
+
+
+def _failing(node: Object) -> bool:
+    return _degraded(node) and note(node, "currentConfig") != note(node, "desiredConfig")
+
+
+def _unavailable(node: Object) -> bool:
+    """A node that fails its update is not counted here while it is ready, but still takes up a slot."""
+    return not _ready(node) or not (runs(node, note(node, "desiredConfig")) or _failing(node))
+
+
+def _wrongly_tainted(pool: Object, nodes: list[Object]) -> list[Object]:
+    """Return the nodes whose taint must change. Those that await their turn have it, and a pause freezes that."""
+    if pool["spec"].get("paused"):
+        return []
+    config = config_of(pool)
+    return [
+        node
+        for node in nodes
+        if (UPDATE_TAINT in node["spec"].get("taints", [])) == (note(node, "desiredConfig") == config)
+    ]
+
+
+def _toggle_taint(node: Object) -> Object:
+    taints = node["spec"].get("taints", [])
+    toggled = [each for each in taints if each != UPDATE_TAINT] if UPDATE_TAINT in taints else [*taints, UPDATE_TAINT]
+    return {"spec": {"taints": toggled or None}}
 
 
 def _next_nodes(pool: Object, nodes: list[Object]) -> list[Object]:
+    """Return the nodes to give the pool's config. Until it is cordoned, one that is on its way can be among them."""
     if pool["spec"].get("paused"):
         return []
-    limit = pool["spec"].get("maxUnavailable", 1)
+    limit, config = pool["spec"].get("maxUnavailable", 1), config_of(pool)
     if isinstance(limit, str):
         limit = len(nodes) * int(limit.rstrip("%")) // 100
-    available = list(filter(_available, nodes))
-    room = max(limit, 1) - (len(nodes) - len(available))
-    return sorted((node for node in available if not runs(node, config_of(pool))), key=_turn)[: max(room, 0)]
+    failing = [node for node in nodes if _failing(node) and note(node, "desiredConfig") == config]
+    room = max(limit, 1) - sum(map(_unavailable, nodes)) - len(failing)
+    if room <= 0:
+        return []
+    return sorted((node for node in nodes if note(node, "desiredConfig") != config and _ready(node)), key=_turn)[:room]
 
 
 def _turn(node: Object) -> tuple[str, str, int, str]:
@@ -85,26 +129,27 @@ def _turn(node: Object) -> tuple[str, str, int, str]:
     return labels_of(node).get(ZONE, "~"), node["metadata"]["creationTimestamp"], len(name_of(node)), name_of(node)
 
 
-def _status(scene: Scene, pool: Object, nodes: list[Object]) -> Object:
+def _status(scene: Scene, pool: Object, nodes: list[Object], config_nodes: ConfigNodes | None) -> Object:
     before, config = pool.get("status", {}), config_of(pool)
     updated = [node for node in nodes if runs(node, config)]
-    degraded = [node for node in nodes if note(node, "state") in ("Degraded", "Unreconcilable")]
-    done = len(updated) == len(nodes)
+    degraded, ready = list(filter(_degraded, nodes)), sum(map(_ready, updated))
+    done = ready == len(nodes)
     if done:
         updating = scene.condition("Updating", False)
     elif pool["spec"].get("paused"):
         updating = scene.condition("Updating", False, message=f"Pool is paused; will not update to {config}")
     else:
         updating = scene.condition("Updating", True, message=f"All nodes are updating to MachineConfig {config}")
-    reports = ", ".join(f'Node {name_of(node)} is reporting: "{note(node, "reason")}"' for node in degraded)
+    reasons = [f'Node {name_of(node)} is reporting: "{note(node, "reason")}"' for node in degraded]
+    reports = ", ".join(reasons * 2 if config_nodes else reasons)  # From the MachineConfigNodes, then the Nodes.
     summary = f"{len(degraded)} nodes are reporting degraded status on sync" if degraded else ""
     return {
         "observedGeneration": pool["metadata"]["generation"],
         "configuration": pool["spec"]["configuration"] if done else before.get("configuration", {}),
         "machineCount": len(nodes),
         "updatedMachineCount": len(updated),
-        "readyMachineCount": sum(map(_available, updated)),
-        "unavailableMachineCount": len(nodes) - sum(map(_available, nodes)),
+        "readyMachineCount": ready,
+        "unavailableMachineCount": sum(map(_unavailable, nodes)),
         "degradedMachineCount": len(degraded),
         "conditions": with_conditions(
             before.get("conditions"),

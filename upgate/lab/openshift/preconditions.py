@@ -16,22 +16,34 @@ class Obstacle(NamedTuple):
     message: str
 
 
-def refusal(scene: Scene, request: Object, release: Release | None) -> Obstacle | None:
+def refusal_to_download(scene: Scene, request: Object, release: Release | None) -> Obstacle | None:
     """`release` is what the request's image holds, or None for an image that does not exist."""
-    payload = f'version="{request.get("version", "")}" image="{request.get("image", "")}"'
+    unsigned = any(
+        isinstance(each, UnverifiablePayload) and each.version in (None, str(release)) for each in scene.faults
+    )
     if release is None:
-        return Obstacle("RetrievePayload", f"Retrieving payload failed {payload} failure=manifest unknown")
+        failure = "manifest unknown"
+    elif unsigned and not request.get("force"):
+        failure = "The update cannot be verified: unable to locate a valid signature"
+    else:
+        return None
+    return Obstacle("RetrievePayload", f"Retrieving payload failed {_payload(request)} failure={failure}")
+
+
+def refusal_to_apply(scene: Scene, request: Object, release: Release) -> Obstacle | None:
+    payload = _payload(request)
     if request.get("version") not in (None, "", str(release)):
         return Obstacle("VerifyPayloadVersion", f"Verifying payload failed {payload} failure=the image is {release}")
     if request.get("force"):
         return None
-    if any(isinstance(each, UnverifiablePayload) and each.version in (None, str(release)) for each in scene.faults):
-        failure = "The update cannot be verified: unable to locate a valid signature"
-        return Obstacle("RetrievePayload", f"Retrieving payload failed {payload} failure={failure}")
     if obstacle := _failed_precondition(scene, release):
         failure = f'Precondition failed because of "{obstacle.reason}": {obstacle.message}'
         return Obstacle("PreconditionChecks", f"Preconditions failed for payload loaded {payload}: {failure}")
     return None
+
+
+def _payload(request: Object) -> str:
+    return f'version="{request.get("version", "")}" image="{request.get("image", "")}"'
 
 
 def _failed_precondition(scene: Scene, release: Release) -> Obstacle | None:
@@ -42,8 +54,14 @@ def _failed_precondition(scene: Scene, release: Release) -> Obstacle | None:
     if release.minor > current.minor + 1:
         return Obstacle("MultipleMinorVersionsUpdate", f"{release} is more than one minor version beyond {current}")
     if release.minor > current.minor:
-        return not_upgradeable(scene)
-    return _overrides(scene)
+        return reported_obstacle(scene)
+    return _overrides(scene) if current.minor < 22 else None
+
+
+def reported_obstacle(scene: Scene) -> Obstacle | None:
+    """Return what ClusterVersion's own Upgradeable says. The precondition reads this copy, however old it is."""
+    found = find_condition(scene.cluster_version, "Upgradeable")
+    return Obstacle(found["reason"], found["message"]) if found.get("status") == "False" else None
 
 
 def not_upgradeable(scene: Scene) -> Obstacle | None:

@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from upgate.lab.kinds import Object
 from upgate.lab.objects import digest, find_condition, is_true, timestamp, with_conditions
 from upgate.lab.openshift import operators, preconditions
+from upgate.lab.openshift.delays import Delays, Timers
 from upgate.lab.openshift.faults import SlowOperator, UnreachableUpdateService
 from upgate.lab.openshift.releases import Release, UpdateGraph
 from upgate.lab.openshift.scene import Scene
 
 MANIFESTS = 903
-ONLY_WHILE_THEY_APPLY = ("Invalid", "Upgradeable")
 
 
 def history_entry(release: Release, started: datetime, *, verified: bool = True) -> Object:
@@ -18,42 +18,93 @@ def history_entry(release: Release, started: datetime, *, verified: bool = True)
     return {"state": "Partial", "version": str(release), "image": release.image(), "verified": verified, **times}
 
 
-def reconcile(scene: Scene, graph: UpdateGraph) -> None:
-    cluster_version = scene.cluster_version
-    before = cluster_version["status"]
-    status = cluster_version["status"] = before | {"observedGeneration": cluster_version["metadata"]["generation"]}
-    conditions = [
-        *_consider_request(scene, status, graph),
-        *_report_progress(scene, status),
-        _offer_updates(scene, status, graph),
-    ]
-    if obstacle := preconditions.not_upgradeable(scene):
-        conditions.append(scene.condition("Upgradeable", False, *obstacle))
-    lapsed = set(ONLY_WHILE_THEY_APPLY) - {each["type"] for each in conditions}
-    kept = [each for each in before.get("conditions", []) if each["type"] not in lapsed]
-    status["conditions"] = with_conditions(kept, *conditions)
-    if status != before:
-        # This conflicts if the request was withdrawn since it was read.
-        scene.api.acting_as("cluster-version-operator").put(cluster_version, subresource="status")
+class VersionOperator:
+    def __init__(self, graph: UpdateGraph) -> None:
+        self._graph = graph
+        self._downloading: Release | None = None
+        self._downloaded: set[Release] = set()
 
+    def reconcile(self, scene: Scene, timers: Timers, delays: Delays) -> None:
+        cluster_version = scene.cluster_version
+        before, generation = cluster_version["status"], cluster_version["metadata"]["generation"]
+        status = cluster_version["status"] = dict(before)
+        request = cluster_version["spec"].get("desiredUpdate") or {}
+        image = _image_for(request, status)
+        release = next((each for each in self._graph.releases if each.image() == image), None)
+        wanted = bool(image) and image != scene.target.image()
+        refusal = preconditions.refusal_to_download(scene, request, release) if wanted else None
 
-def _consider_request(scene: Scene, status: Object, graph: UpdateGraph) -> list[Object]:
-    request = scene.cluster_version["spec"].get("desiredUpdate") or {}
-    image, conditions = request.get("image"), []
-    if request and not image:
-        known = (status["availableUpdates"] or []) + status["history"]
-        image = next((each["image"] for each in known if each["version"] == request.get("version")), None)
-        if not image:
+        withdrawn_in_download = self._downloading is not None and not wanted
+        if not self._download(release if wanted and not refusal else None, timers, delays.download):
+            return  # The operator writes no status meanwhile, and sees no withdrawal.
+
+        _copy_upgradeable(scene, timers, delays.upgradeable)
+        if wanted and release and not refusal:
+            refusal = preconditions.refusal_to_apply(scene, request, release)
+        accepted = wanted and not refusal
+        if accepted and release:
+            _accept(scene, status, release, verified=not request.get("force"))
+        unobserved = status["observedGeneration"] != generation
+        if unobserved and (
+            accepted or withdrawn_in_download or timers.elapsed("generation", delays.observed_generation)
+        ):
+            status["observedGeneration"] = generation
+
+        conditions = [
+            _report_request(scene, refusal),
+            *_report_progress(scene, status),
+            _offer_updates(scene, status, self._graph),
+        ]
+        if request.get("version") and not image:
             message = "when image is empty the update must be a previous version or an available update"
             conditions.append(scene.condition("Invalid", True, "InvalidClusterVersion", message))
-    if image and image != scene.target.image():
-        release = next((each for each in graph.releases if each.image() == image), None)
-        if refusal := preconditions.refusal(scene, request, release):
-            return [scene.condition("ReleaseAccepted", False, *refusal)]
-        assert release
-        _accept(scene, status, release, verified=not request.get("force"))
+        else:
+            _drop_condition(status, "Invalid")
+        status["conditions"] = with_conditions(status.get("conditions"), *conditions)
+        _copy_upgradeable(scene, timers, 0 if accepted else delays.upgradeable)
+        if status != before:
+            # This conflicts if the request was withdrawn since it was read.
+            scene.api.acting_as("cluster-version-operator").put(cluster_version, subresource="status")
+
+    def _download(self, release: Release | None, timers: Timers, delay: int) -> bool:
+        """Finish any download that has begun, then fetch this release. Return whether both are done."""
+        for each in (self._downloading, release):
+            if each is None or each in self._downloaded:
+                continue
+            self._downloading = each
+            if not timers.elapsed(f"download {each}", delay):
+                return False
+            self._downloaded.add(each)
+        self._downloading = None
+        return True
+
+
+def _image_for(request: Object, status: Object) -> str | None:
+    known = (status["availableUpdates"] or []) + status["history"]
+    by_version = (each["image"] for each in known if each["version"] == request.get("version"))
+    return request.get("image") or next(by_version, None)
+
+
+def _copy_upgradeable(scene: Scene, timers: Timers, delay: int) -> None:
+    status, obstacle = scene.cluster_version["status"], preconditions.not_upgradeable(scene)
+    if obstacle == preconditions.reported_obstacle(scene) or not timers.elapsed("upgradeable", delay):
+        return
+    if obstacle:
+        copy = scene.condition("Upgradeable", False, *obstacle)
+        status["conditions"] = with_conditions(status.get("conditions"), copy)
+    else:
+        _drop_condition(status, "Upgradeable")
+
+
+def _drop_condition(status: Object, type: str) -> None:
+    status["conditions"] = [each for each in status.get("conditions", []) if each["type"] != type]
+
+
+def _report_request(scene: Scene, refusal: preconditions.Obstacle | None) -> Object:
+    if refusal:
+        return scene.condition("ReleaseAccepted", False, *refusal)
     message = f'Payload loaded version="{scene.target}" image="{scene.target.image()}" architecture="amd64"'
-    return [*conditions, scene.condition("ReleaseAccepted", True, "PayloadLoaded", message)]
+    return scene.condition("ReleaseAccepted", True, "PayloadLoaded", message)
 
 
 def _accept(scene: Scene, status: Object, release: Release, *, verified: bool) -> None:

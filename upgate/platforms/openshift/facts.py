@@ -35,6 +35,8 @@ class PoolFacts(Struct, kw_only=True):
     degraded: str | None
     reported: bool = True
     """Its status has conditions, so that the lack of a bad one means something."""
+    tainted: int = 0
+    """How many nodes keep the UpdateInProgress taint because the pool is paused."""
     layer: Layer | None = None
     layer_unknown: bool = False
     """Its nodes run layered images, and its MachineOSConfig cannot be read."""

@@ -102,6 +102,12 @@ def _of_a_pool(pool: Pool, facts: Facts) -> Iterator[Finding]:
         else:
             level = Level.WARNING if pool.updated < pool.total and not pause.ours else Level.INFO
             yield finding("pool-paused", level, f"{who}, with {behind} outdated.", since=pause.since)
+    if tainted := facts.pools[pool.name].tainted:
+        message = (
+            f"Pool {pool.name} keeps the taint UpdateInProgress:PreferNoSchedule on {tainted} of "
+            f"{count(pool.total, 'node')} until it is unpaused, so new pods crowd onto any others."
+        )
+        yield finding("update-taints-left", Level.INFO, message)
     if not facts.finished or pool.updated == pool.total:
         return
     if pool.version and not versions.at_least(pool.version, facts.desired_version):

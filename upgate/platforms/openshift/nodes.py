@@ -33,6 +33,10 @@ def image_of(item: NodeObject) -> str:
     return _note(item, "currentImage")
 
 
+def has_update_taint(item: NodeObject) -> bool:
+    return any(taint.key == "UpdateInProgress" for taint in item.spec.taints or ())
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     """Turns the Node objects of one look into a snapshot's nodes."""

@@ -28,7 +28,7 @@ from upgate.platforms.openshift.objects import (
     MachineConfigPool,
 )
 from upgate.platforms.pools import nodes_allowed, summarise_pool, unmanaged_pools
-from upgate.snapshot import Finding, Level, Node, PauseKind, Pool, Role, Snapshot
+from upgate.snapshot import Assessment, Finding, Level, Node, PauseKind, Pool, Role, Snapshot
 
 PAUSE_EFFECT = (
     "No further node starts to update. A node that has started finishes, and other MachineConfig changes wait too."
@@ -130,6 +130,7 @@ def _add_pools(snapshot: Snapshot, facts: Facts, earlier: Facts | None, read: Re
         snapshot.pools.append(summary)
         rendered_for = config_versions.get(source.spec.configuration.name)
         facts.pools[source.name] = state = pool_facts(source, rendered_for, (layers or {}).get(source.name))
+        state.tainted = sum(map(nodes.has_update_taint, items)) if source.spec.paused else 0
         if layers is None:
             state.layer_unknown = any(map(nodes.image_of, items))
             counted = source.status.updated_machine_count
@@ -148,6 +149,8 @@ def _add_pools(snapshot: Snapshot, facts: Facts, earlier: Facts | None, read: Re
 
 def _summarise(source: MachineConfigPool, members: list[Node], previous: Snapshot | None, now: datetime) -> Pool:
     pool = summarise_pool(source.name, Role.CONTROL_PLANE if source.required_for_upgrade else Role.WORKER, members)
+    if any(node.assessment is Assessment.DEGRADED for node in members):  # `oc` calls an updated pool Completed.
+        pool.assessment = Assessment.DEGRADED
     pool.object = reference(POOLS.kind, source.name)
     pool.target_config = source.spec.configuration.name or None
     pool.max_unavailable = nodes_allowed(source.spec.max_unavailable, pool.total)

@@ -212,7 +212,10 @@ def _pool_waits_for(pool: Pool, facts: Facts, moving: list[Node], to_start: int)
 def _pool_hold_effect(pool: Pool) -> str:
     if pool.role is not Role.WORKER:
         return "This pool may not be paused, so a hold cannot stop it."
-    effect = "A hold pauses the pool: no further node starts. A node that has started drains and reboots."
+    effect = (
+        "A hold pauses the pool: no further node starts. A node that has started drains and reboots. "
+        "Those that wait keep a PreferNoSchedule taint."
+    )
     if theirs := next((pause for pause in pool.pauses if not pause.ours), None):
         who = theirs.by or "someone else"
         return f"{effect} The present pause was set by {who}. If it is lifted, a node can start before Upgate's lands."

@@ -1,0 +1,152 @@
+"""Each remedy that an OpenShift gate gives, followed to the letter. Journeys follow those that need a stored plan."""
+
+import json
+import shlex
+
+import pytest
+
+from upgate.lab.kinds import CONFIG_MAP
+from upgate.lab.openshift import faults, names
+from upgate.lab.runner import tick_until
+
+OVERRIDE = {"group": "apps", "kind": "Deployment", "namespace": "a", "name": "b", "unmanaged": True}
+
+
+@pytest.fixture
+def seen(lab):
+    return lab(masters=1, pools={"worker": 2})
+
+
+def blocked(seen, plan, name, remedy, position=0):
+    gate = seen.gates(plan, position)[name]
+    assert gate.blocks
+    assert remedy in gate.remedy
+    return gate
+
+
+def cleared(seen, plan, position=0):
+    seen.cluster.settle()
+    return not [gate for gate in seen.gates(plan, position).values() if gate.blocks]
+
+
+@pytest.mark.parametrize(
+    ("fault", "gate", "remedy"),
+    [
+        (faults.DegradedOperator("ingress"), "operators", "Mend each operator"),
+        (faults.UnavailableOperator("etcd"), "cluster-version", "Mend what it names."),
+        (faults.NotUpgradeableOperator("dns"), "cluster-version", "before changing the minor version"),
+        (faults.DegradedNode("worker-0"), "pools", "Mend the nodes"),
+        (faults.UnreachableUpdateService(), "target-offered", "update service can be reached"),
+    ],
+)
+def test_mending_the_fault(seen, fault, gate, remedy):
+    plan = seen.plan("4.19.6")
+    seen.suffer(fault)
+    blocked(seen, plan, gate, remedy)
+    seen.cluster.clear()
+    assert cleared(seen, plan)
+
+
+@pytest.mark.parametrize(
+    ("spec", "mended", "gate", "remedy"),
+    [
+        ({"overrides": [OVERRIDE]}, {"overrides": None}, "cluster-version", "Remove them"),
+        ({"desiredUpdate": {"version": "4.18.77"}}, {"desiredUpdate": None}, "cluster-version", "Correct the"),
+        ({"channel": None}, {"channel": "fast-4.19"}, "target-offered", "Set a channel"),
+        ({"channel": "fast-4.18"}, {"channel": "fast-4.19"}, "target-offered", "Change the channel to fast-4.19"),
+    ],
+)
+def test_correcting_the_cluster_version(seen, spec, mended, gate, remedy):
+    plan = seen.plan("4.19.6")
+    seen.cluster.edit_cluster_version(**spec)
+    seen.cluster.settle()
+    blocked(seen, plan, gate, remedy)
+    seen.cluster.edit_cluster_version(**mended)
+    assert cleared(seen, plan)
+
+
+def test_running_the_printed_acknowledgement(lab):
+    seen = lab(masters=1, pools={}, admin_gates={"ack-4.18-kube-1.32": "One.", "ack-4.18-cgroup_v1": "Two."})
+    words = shlex.split(blocked(seen, "4.19.6", "admin-acks", "oc -n").remedy.split("`")[1])
+    seen.server.api.merge_patch(CONFIG_MAP, words[5], json.loads(words[-1]), words[2])
+    assert cleared(seen, "4.19.6")
+
+
+@pytest.mark.parametrize(
+    ("target", "remedy"), [("4.18.99", "an offered version"), ("4.18.13", "a recommended version")]
+)
+def test_choosing_another_version(seen, target, remedy):
+    blocked(seen, target, "target-offered", remedy)
+    assert cleared(seen, next(offer.version for offer in seen.snapshot().offers if not offer.risks))
+
+
+def test_choosing_a_listed_channel(seen):
+    gate = blocked(seen, seen.plan("4.19.6", options={"channel": "fast-4.30"}), "channel", "options.channel")
+    assert "fast-4.19" in gate.message
+    assert cleared(seen, seen.plan("4.19.6", options={"channel": "fast-4.19"}))
+
+
+def test_having_no_channel_does_not_block_setting_one(lab):
+    seen = lab(channel="", masters=1, pools={})
+    remove = [{"op": "remove", "path": "/status/desired/channels"}]
+    seen.server.api.json_patch(names.CLUSTER_VERSION, "version", remove, subresource="status")
+    assert seen.gates(seen.plan("4.18.11", options={"channel": "stable-4.18"}))["channel"].result == "warn"
+
+
+def test_letting_an_update_finish(seen):
+    seen.cluster.request_update("4.18.11")
+    seen.cluster.tick()
+    plan = seen.plan("4.19.6")
+    blocked(seen, plan, "cluster-version", "Let it finish first")
+    assert cleared(seen, plan)
+
+
+@pytest.mark.parametrize("pause", [False, True])
+def test_letting_a_rollout_finish_or_pausing_it(seen, pause):
+    plan = seen.plan("4.18.11")
+    seen.cluster.apply_machine_config()
+    tick_until(seen.cluster.in_flight, seen.cluster)
+    blocked(seen, plan, "pools", "Let it finish, or pause the pool")
+    seen.cluster.pause("worker", pause)
+    assert cleared(seen, plan)
+
+
+def test_letting_the_controller_report(seen):
+    plan = seen.plan("4.18.11")
+    seen.server.api.set_status(seen.cluster.pool("worker"), {})
+    blocked(seen, plan, "pools", "Check the machine-config controller")
+    assert cleared(seen, plan)
+
+
+def test_giving_a_node_one_custom_role(lab):
+    seen = lab(masters=1, pools={"gpu": 1, "infra": 1})
+    seen.cluster.set_role("gpu-0", "infra")
+    blocked(seen, "4.18.11", "pools", "one custom role")
+    seen.cluster.set_role("gpu-0", "infra", False)
+    assert cleared(seen, "4.18.11")
+
+
+def test_updating_the_control_plane_first_and_then_planning_for_what_was_rendered(seen):
+    plan = seen.plan("4.18.11")
+    blocked(seen, plan, "version-skew", "Update the control plane to 4.18.11 first", 1)
+    blocked(seen, plan, "config-rendered", "Wait for the machine-config operator", 1)
+    seen.send(seen.script(plan).start[0])
+    seen.cluster.request_update("4.18.11")
+    assert cleared(seen, plan, 1)
+
+    seen.cluster.request_update("4.18.12")
+    seen.cluster.settle()
+    blocked(seen, plan, "config-rendered", "with one for 4.18.12", 1)
+    assert cleared(seen, seen.plan("4.18.12"))
+
+
+def test_updating_a_trailing_pool_first(lab):
+    seen = lab(version="4.17.10", masters=1, pools={"worker": 1})
+    plan = seen.plan("4.19.6", via=["4.18.6"])
+    seen.cluster.pause("worker")
+    seen.cluster.request_update("4.18.6")
+    seen.cluster.edit_cluster_version(channel="stable-4.19")
+    seen.cluster.settle()
+    blocked(seen, plan, "version-skew", "Update those pools first", len(plan.steps) - 2)
+    seen.cluster.pause("worker", False)
+    assert cleared(seen, plan, len(plan.steps) - 2)
