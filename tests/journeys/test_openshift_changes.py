@@ -5,6 +5,7 @@ import pytest
 from tests.support.openshift import paused, requested
 from upgate.lab.openshift import REAL_DELAYS, Stage, faults
 from upgate.lab.openshift.releases import Release
+from upgate.lab.runner import tick_until
 
 FAST = {"ticks": 10}
 
@@ -57,7 +58,7 @@ def test_an_operators_objection_stops_an_approved_minor_before_cluster_version_s
     assert requested(cluster) is None
 
 
-def test_steps_approved_ahead_ride_out_every_lag(product, lagging):
+def test_two_hops_ride_out_every_lag(product, lagging):
     cluster = lagging(channel="stable-4.18")
     upgrade = product.plan("prod", "4.20.6", via=["4.19.6"])
     channel, first, *_ = upgrade["steps"]
@@ -122,8 +123,7 @@ def test_a_cluster_hold_covers_a_pool_whose_step_is_done(product, lagging, chang
     product.run_to(infra, "held", cluster)
     assert not paused(cluster)
     cluster.apply_machine_config("99-second") if change == "config" else cluster.set_role("infra-0", "infra", False)
-    while not cluster.in_flight():
-        cluster.tick()
+    tick_until(cluster.in_flight, cluster)
     stays_holding_while_nodes_move(product, cluster, infra)
 
 
@@ -248,14 +248,19 @@ def test_a_pool_that_a_config_is_not_for_is_unpaused_under_the_remedys_waiver(pr
     assert not paused(cluster)
 
 
-def test_in_gate_mode_a_late_approval_still_pauses_the_pools(product, lagging):
+@pytest.mark.parametrize("approved", [True, False])
+def test_in_gate_mode_pools_are_still_paused_after_the_owner_has_set_the_version(product, lagging, approved):
     cluster = lagging()
     control_plane, pool = product.plan("prod", "4.18.11", mode="gate")["steps"]
     assert "approved or not" in control_plane["irreversible"]
+    if approved:
+        product.approve(control_plane)
     cluster.request_update("4.18.11")
-    product.run_until(lambda: len(cluster.history()) == 2, cluster)
-    product.approve(control_plane)
-    product.run_to(pool, "ready", cluster, ticks=4)
+    tick_until(lambda: len(cluster.history()) == 2, cluster)
+    if not approved:
+        product.hold(control_plane)
+    product.run_to(control_plane, "done", cluster, ticks=4)
+    assert product.state(pool) != "running"
     assert set(cluster.node_versions("worker").values()) == {"4.18.10"}
 
 

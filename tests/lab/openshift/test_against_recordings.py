@@ -55,10 +55,10 @@ def node_changes(states):
 
     def fields(node):
         return {
-            "desiredConfig": config(node, "desiredConfig"),
             "ready": find_condition(node, "Ready")["status"],
             "rebooting": note(node, "post-config-action") == "Rebooting",
             "desiredDrain": config(node, "desiredDrain"),
+            "desiredConfig": config(node, "desiredConfig"),
             "cordoned": node["spec"].get("unschedulable", False),
             "lastAppliedDrain": config(node, "lastAppliedDrain"),
             "currentConfig": config(node, "currentConfig"),

@@ -9,7 +9,8 @@ from tests.platforms.openshift.looking import findings, situation_of
 from upgate import engine
 from upgate.kube.saved import SavedSource
 from upgate.lab.kinds import NODE
-from upgate.lab.openshift import faults, names
+from upgate.lab.openshift import blueprint, faults
+from upgate.lab.openshift.releases import Release
 from upgate.lab.runner import tick_until
 from upgate.look import Look
 
@@ -142,10 +143,10 @@ def test_a_compact_cluster_says_that_its_worker_pool_is_not_gated_and_waits_for_
     seen.cluster.request_update("4.18.11")
     seen.cluster.tick()
     config = seen.cluster.pool("worker")["spec"]["configuration"]["name"]
-    notes = names.notes({"currentConfig": config, "desiredConfig": config, "state": "Done"})
-    seen.server.api.create(NODE.new("late", labels={"node-role.kubernetes.io/worker": ""}, annotations=notes, spec={}))
+    release, now = Release.parse("4.18.10"), datetime.now(UTC)
+    seen.server.api.create(blueprint.node("late", 0, {"worker"}, config, release, now, real_size=False))
     (pause,) = seen.script(plan).stop
     seen.send(pause)
     seen.cluster.settle()
     assert not seen.script(plan).done
-    assert "late. Amend the plan" in seen.script(plan).waiting_for
+    assert "late-0. Amend the plan" in seen.script(plan).waiting_for

@@ -128,7 +128,7 @@ def test_a_version_that_git_sets_is_never_withdrawn_but_upgates_own_is(lab, meta
 
 def test_an_image_given_by_tag_is_refused_and_blocks_a_stored_plan(lab):
     seen = lab()
-    with pytest.raises(BadInput, match="by tag.*@sha256"):
+    with pytest.raises(BadInput, match=r"by tag.*@sha256"):
         seen.plan("4.18.11", options={"images": {"4.18.11": "mirror.example/release:4.18.11-x86_64"}})
     plan = seen.plan("4.18.11", options={"images": {"4.18.11": Release.parse("4.18.11").image()}})
     assert seen.gates(plan)["target-offered"].result == "pass"

@@ -15,7 +15,7 @@ DRIVER = "openshift"
 _NO_WAY_BACK = "Once the cluster accepts this update, it cannot be paused or rolled back."
 _UNGATED = (
     "The control plane updates as soon as its owner sets a version, approved or not: an approval only pauses the "
-    "pools. Set each version after its step is approved."
+    "pools. Set each version after its step is approved. If one was set early, hold this step to pause them."
 )
 
 

@@ -53,6 +53,4 @@ def _migration_has_yet_to_render(snapshot: Snapshot, facts: Facts) -> bool:
         return False
     if facts.requested_version:
         return True
-    masters_begun = any(pool.updated < pool.total for pool in snapshot.pools if pool.role is Role.CONTROL_PLANE)
-    operators = snapshot.control_plane.components
-    return not masters_begun and any(each.phase is not Phase.UPDATED for each in operators)
+    return all(pool.updated == pool.total for pool in snapshot.pools if pool.role is Role.CONTROL_PLANE)

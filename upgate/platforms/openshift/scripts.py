@@ -82,7 +82,7 @@ def _control_plane(situation: Situation, facts: Facts) -> Script:
 def _pause_ahead(pool: Pool, situation: Situation, facts: Facts) -> Write:
     """Return the pause that goes ahead of a control-plane update. After acceptance it belongs to the pool's step.
 
-    An owner can set the version before the approval. Pools get their configs last, so a late pause still gates them.
+    An owner can set the version before the pauses land. Pools get their configs last, so a late pause still gates them.
     """
     write, target = writes.pause(pool.name, facts), situation.step.to_version
     rendered = versions.at_least(facts.pool(pool.name).target_version, target)
