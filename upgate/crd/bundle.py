@@ -7,7 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from upgate.crd.checker import check
-from upgate.crd.definition import KIND, Crd, parse_crd
+from upgate.crd.csv import CSV_KIND, parse_csv
+from upgate.crd.definition import KIND, Crd, parse_crd, with_webhooks
 from upgate.documents import parse_objects
 from upgate.errors import BadInput
 from upgate.shelf import Shelf
@@ -16,33 +17,37 @@ from upgate.words import some
 MAX_BYTES = 16 * 2**20
 
 
-class Bundle(Struct):
+class Bundle(Struct, omit_defaults=True):
     manifests: list[dict[str, Any]]
     versions: list[str]
     """Of the ClusterServiceVersions that came with them."""
+    converted: list[str] = []
+    """The CRDs for which those declare a conversion webhook."""
 
     @classmethod
     def read(cls, files: Iterable[tuple[str, bytes]]) -> "Bundle":
         """From each file's name and content. Objects of other kinds are dropped, since they could be Secrets."""
-        manifests, crds, versions, names, size = {}, [], set(), [], 0
+        manifests, crds, csvs, names, size = {}, [], [], [], 0
         for name, data in files:
             names.append(name)
             if (size := size + len(data)) > MAX_BYTES:
                 raise BadInput(f"{name}: the bundle is larger than {MAX_BYTES >> 20} MiB. Give only its CRDs.")
             for found in parse_objects(data, name):
-                spec = found.get("spec")
                 if found["kind"] == KIND:
                     crds.append(crd := parse_crd(found, name))
                     head = {"apiVersion": found["apiVersion"], "kind": KIND, "metadata": {"name": crd.name}}
-                    manifests[crd.name] = head | {"spec": spec}
-                elif found["kind"] == "ClusterServiceVersion" and isinstance(spec, dict) and spec.get("version"):
-                    if not isinstance(spec["version"], str):
-                        raise BadInput(f"{name}: a ClusterServiceVersion's `spec.version` must be text, like 4.20.0.")
-                    versions.add(spec["version"])
-        if not crds:
+                    manifests[crd.name] = head | {"spec": found["spec"]}
+                elif found["kind"] == CSV_KIND:
+                    csvs.append(parse_csv(found, name))
+        needs_none = csvs and not any(csv.owned for csv in csvs)
+        if not (crds or needs_none):
             raise BadInput(f"{some(names) or 'The bundle'}: holds no {KIND}.")
         check([], crds)  # Refuses a CRD that is defined in two ways.
-        return cls([manifests[name] for name in sorted(manifests)], sorted(versions))
+        return cls(
+            manifests=[manifests[name] for name in sorted(manifests)],
+            versions=sorted({csv.version for csv in csvs if csv.version}),
+            converted=sorted({name for csv in csvs for name in csv.converted}),
+        )
 
     @classmethod
     def take(cls, shelf: Shelf | None, digest: str) -> "Bundle":
@@ -59,4 +64,4 @@ class Bundle(Struct):
         return [manifest["metadata"]["name"] for manifest in self.manifests]
 
     def crds(self) -> list[Crd]:
-        return [parse_crd(manifest, "the bundle") for manifest in self.manifests]
+        return with_webhooks((parse_crd(manifest, "the bundle") for manifest in self.manifests), self.converted)

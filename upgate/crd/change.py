@@ -13,10 +13,11 @@ class Probe(Struct):
 
     `present` finds any value, `null` a null, and `absent` a field that its parent lacks, all before the upgrade.
     `keyword` and `rule` try that constraint of `schema` on the value as it reads after the upgrade.
+    `valid` tries the whole new schema on the object as it reads before, and `listed` asks only that it can be read.
     """
 
     steps: Steps
-    test: Literal["present", "null", "absent", "keyword", "rule"]
+    test: Literal["present", "null", "absent", "keyword", "rule", "valid", "listed"]
     schema: Schema = field(default_factory=Schema)
     keyword: str = ""
     rule: Rule | None = None

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
-from upgate.crd import wording
+from upgate.crd import install_plan, wording
 from upgate.crd.cel.evaluate import Evaluator
 from upgate.crd.compare_crds import Difference, compare_crds
 from upgate.crd.definition import Crd
@@ -20,11 +20,14 @@ def check(
     *,
     objects: ObjectSource | None = None,
     stored_versions: Collection[str] = (),
+    applied_by_olm: Collection[str] = (),
+    neighbours: Collection[Crd] = (),
 ) -> Report:
     """What replacing the old CRDs with the new ones would do.
 
     `objects` is asked only where objects can change the answer, and they are not kept. `stored_versions` stands in
-    for `status.storedVersions` of each old CRD that has those versions.
+    for `status.storedVersions` of each old CRD that has those versions. The CRDs named in `applied_by_olm` must
+    also get through an InstallPlan, on a cluster that has the CRDs in `neighbours` besides.
     """
     old, new = _by_name(old_crds), _by_name(new_crds)
     if old and old.keys().isdisjoint(new):
@@ -37,8 +40,10 @@ def check(
     with Evaluator() as evaluator:
         for name in names:
             before, after = old.get(name), new.get(name)
-            trials = []
-            for difference in compare_crds(before, after):
+            differences, trials = compare_crds(before, after), []
+            if after and name in applied_by_olm:
+                differences += install_plan.obstacles(before, after, neighbours)
+            for difference in differences:
                 findings.append(finding := _finding(name, difference))
                 if difference.route and difference.change.probes:
                     trials.append(Trial(finding, difference.change, difference.route))
@@ -46,6 +51,7 @@ def check(
                 settle(before, trials, objects, evaluator)
             if before and after:
                 notes += _assumptions(before, after)
+    findings = list(filter(None, map(install_plan.conclude, findings)))
     findings.sort(key=lambda f: (f.crd, -f.effect.severity, f.version or "", f.path or "", f.change, f.message))
     verdict = worst(*(finding.effect for finding in findings))
     return Report(verdict, any(finding.blocking for finding in findings), findings, names, notes)

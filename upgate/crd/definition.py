@@ -1,12 +1,15 @@
 """CustomResourceDefinitions, read from objects or files."""
 
 import re
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from upgate.crd.csv import CSV_KIND, parse_csv
 from upgate.crd.schema import Schema, normalise
 from upgate.crd.values import nodes
 from upgate.documents import read_objects
@@ -54,6 +57,12 @@ class Names(Struct, rename="camel"):
 
 class _Conversion(Struct):
     strategy: Literal["None", "Webhook"] = "None"
+    webhook: dict[str, Any] = {}
+
+    @property
+    def lacks_endpoint(self) -> bool:
+        complete = self.webhook.get("clientConfig") and self.webhook.get("conversionReviewVersions")
+        return self.strategy == "Webhook" and not complete
 
 
 class Spec(Struct, rename="camel"):
@@ -67,6 +76,7 @@ class Spec(Struct, rename="camel"):
 
 class _Metadata(Struct):
     name: str
+    labels: dict[str, Any] = {}
 
 
 class _Status(Struct, rename="camel"):
@@ -85,6 +95,10 @@ class Crd(Struct):
     stored_versions: list[str]
     """Empty when unknown, as in a release's files."""
     source: str
+    managed_by_olm: bool = False
+    """OLM v0 installed it, and so will apply its next revision."""
+    webhook_from_csv: bool = False
+    """Its bundle's ClusterServiceVersion declares a conversion webhook, which OLM adds to it."""
 
     @property
     def versions(self) -> dict[str, Version]:
@@ -97,7 +111,7 @@ class Crd(Struct):
 
     @property
     def has_webhook(self) -> bool:
-        return self.spec.conversion.strategy == "Webhook"
+        return self.spec.conversion.strategy == "Webhook" or self.webhook_from_csv
 
 
 def parse_crd(manifest: dict[str, Any], source: str) -> Crd:
@@ -125,15 +139,26 @@ def parse_crd(manifest: dict[str, Any], source: str) -> Crd:
                 f"{source}: the defaults of {version.name} expand to more than {MAX_DEFAULTED_VALUES:,} values."
             )
         normalise(version.schema, prunes=not spec.preserve_unknown_fields)
-    return Crd(parsed.metadata.name, spec, parsed.status.stored_versions, source)
+    managed = any(name == "olm.managed" or name.startswith("operators.coreos.com/") for name in parsed.metadata.labels)
+    return Crd(parsed.metadata.name, spec, parsed.status.stored_versions, source, managed_by_olm=managed)
+
+
+def with_webhooks(crds: Iterable[Crd], converted: Collection[str]) -> list[Crd]:
+    """Return the CRDs as OLM leaves them, given the names of those that a ClusterServiceVersion converts."""
+    return [replace(crd, webhook_from_csv=crd.name in converted) for crd in crds]
 
 
 def read_crds(path: Path) -> list[Crd]:
     """The CRDs in a file or folder. One without any is an error."""
-    crds = [parse_crd(manifest, str(file)) for file, manifest in read_objects([path]) if manifest["kind"] == KIND]
+    crds, converted = [], set()
+    for file, manifest in read_objects([path]):
+        if manifest["kind"] == KIND:
+            crds.append(parse_crd(manifest, str(file)))
+        elif manifest["kind"] == CSV_KIND:
+            converted |= parse_csv(manifest, str(file)).converted
     if not crds:
         raise BadInput(f"{path}: holds no {KIND}.")
-    return crds
+    return with_webhooks(crds, converted)
 
 
 def _filled_size(schema: Schema) -> int:

@@ -13,8 +13,8 @@ from upgate.crd.definition import Crd
 from upgate.crd.ratcheting import is_comparable, meets_rule, watched_part
 from upgate.crd.report import MAX_HARMS_DESCRIBED, MAX_OBJECTS_NAMED, Effect, Finding, Harm, Outcome
 from upgate.crd.schema import Location, Schema, schema_path
-from upgate.crd.validate import LIST_TYPE, satisfies
-from upgate.crd.values import as_read, field_path, locate
+from upgate.crd.validate import EMBEDDED, LIST_TYPE, broken_keywords, satisfies
+from upgate.crd.values import as_read, field_path, locate, nodes
 from upgate.words import count
 
 ObjectSource = Callable[[Crd, str], Iterable[dict[str, Any]]]
@@ -112,6 +112,11 @@ class _Examiner:
 
     def _try(self, probe: Probe, route: Route, before: Any, after: Any) -> Iterator[_Problem]:
         root = route.target.schema
+        if probe.test == "listed":
+            return
+        if probe.test == "valid":
+            yield from _breaches(before, root)
+            return
         if probe.test == "absent":
             name = probe.steps[-1] if probe.steps else None
             for location, parent in locate(before, probe.steps[:-1]):
@@ -144,6 +149,14 @@ class _Examiner:
                     else:
                         yield _invalid(location, failure, after, root)
                     break
+
+
+def _breaches(manifest: Any, root: Schema) -> Iterator[_Problem]:
+    """Yield what plain OpenAPI validation finds, which knows nothing of list types, embedded resources or CEL."""
+    for location, value, schema in nodes(manifest, root):
+        for keyword in broken_keywords(value, schema):
+            if keyword not in (LIST_TYPE, EMBEDDED):
+                yield location, "invalid", wording.breach(keyword, value, schema)
 
 
 def _invalid(location: Location, problem: str, after: Any, root: Schema, keyword: str = "") -> _Problem:

@@ -1,6 +1,6 @@
 """The check against a cluster's own CRDs and objects. It needs `get` on the CRDs and `list` on their objects."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -16,14 +16,19 @@ from upgate.kube.live import pages
 PAGE_SIZE = 250
 
 
-def check_live(client: Client, new_crds: Iterable[Crd]) -> Report:
+def check_live(
+    client: Client, new_crds: Iterable[Crd], *, by_olm: bool = False, neighbours: Collection[Crd] = ()
+) -> Report:
     """What applying these CRDs would do to this cluster. Nothing is written.
 
+    OLM v0's own checks count for the CRDs that it manages, and with `by_olm` for all of them.
     Raises `ClusterError` if the CRDs cannot be read. Objects that cannot be listed leave their findings blocking.
     """
     new = list(new_crds)
-    old = [crd for name in sorted({crd.name for crd in new}) if (crd := installed_crd(client, name))]
-    return check(old, new, objects=partial(live_objects, client))
+    names = sorted({crd.name for crd in new})
+    old = [crd for name in names if (crd := installed_crd(client, name))]
+    applied_by_olm = names if by_olm else [crd.name for crd in old if crd.managed_by_olm]
+    return check(old, new, objects=partial(live_objects, client), applied_by_olm=applied_by_olm, neighbours=neighbours)
 
 
 def installed_crd(client: Client, name: str) -> Crd | None:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 MAX_OBJECTS_NAMED = 1000
 MAX_HARMS_DESCRIBED = 20
+OLM_VALIDATION = "olm_validation"
 
 
 class Effect(StrEnum):
