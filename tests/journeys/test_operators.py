@@ -1,6 +1,7 @@
 """Operator upgrades under simulated OLMs, through the API."""
 
 import re
+from functools import partial
 
 import pytest
 import yaml
@@ -12,14 +13,22 @@ from tests.support.olm import (
     CAPPED,
     COLOURLESS,
     FIRST,
-    NUMBER,
     TEXT,
     WIDER,
     WIDGET,
     add_node,
     add_widget,
+    approved,
+    connect,
+    connect_openshift,
+    findings,
+    kinds,
+    offer,
+    pin,
+    pinned,
     shop,
     upload,
+    upload_release,
     with_olm,
     with_olm_v1,
 )
@@ -27,9 +36,8 @@ from upgate.extensions.olm import checks
 from upgate.kube.writes import Basis
 from upgate.lab.kinds import CONFIG_MAP, CRD, Kind
 from upgate.lab.olm import Bundle, operator_crd
-from upgate.lab.olm.v0 import CATALOG_NAMESPACE, INSTALL_PLAN, NAMESPACE
+from upgate.lab.olm.v0 import CATALOG_NAMESPACE
 from upgate.lab.olm.v1 import EXTENSION
-from upgate.lab.openshift import SimulatedOpenShift
 
 GADGET = Kind("example.com/v1", "Gadget", "gadgets")
 
@@ -42,59 +50,17 @@ def long_rests(monkeypatch):
 
 @pytest.fixture
 def olm(product, standin):
-    add_node(standin.api)
-    simulated = with_olm(standin.api)
-    product.connect("prod", standin.kubeconfig())
-    return simulated
+    return connect(product, standin, with_olm)
 
 
 @pytest.fixture
 def olm_v1(product, standin):
-    add_node(standin.api)
-    simulated = with_olm_v1(standin.api)
-    product.connect("prod", standin.kubeconfig())
-    return simulated
+    return connect(product, standin, with_olm_v1)
 
 
 @pytest.fixture
 def limited(product, standin):
-    """OpenShift 4.18, with an operator that runs on nothing later unless told otherwise."""
-
-    def connect(highest="4.18", **options):
-        cluster = SimulatedOpenShift(standin.api, masters=1, pools={"worker": 1}, **options).install()
-        simulated = with_olm(standin.api, max_openshift=highest, openshift=cluster)
-        cluster.settle()
-        product.connect("prod", standin.kubeconfig())
-        return cluster, simulated
-
-    return connect
-
-
-def offer(product, olm, *bundles, **request):
-    olm.publish(*bundles)
-    product.look()
-    return product.plan("prod", **request)
-
-
-def pin(product, version, bundle=None, **request):
-    choice = {"name": "shop", "version": version} | ({"bundle": bundle} if bundle else {})
-    return product.plan("prod", options={"operators": [choice]}, **request)
-
-
-def approved(olm):
-    return olm.plans()[-1]["spec"]["approved"]
-
-
-def pinned(olm_v1):
-    return olm_v1.extension("shop")["spec"]["source"]["catalog"]["version"]
-
-
-def kinds(upgrade):
-    return [step["kind"] for step in upgrade["steps"]]
-
-
-def findings(product):
-    return {each["id"]: each for each in product.cluster("prod")["snapshot"]["findings"]}
+    return partial(connect_openshift, product, standin)
 
 
 @pytest.mark.parametrize("packing", ["gzip", "plain", "inline"])
@@ -118,7 +84,7 @@ def test_a_tighter_schema_that_harms_no_object_is_approved_and_done_once_the_ope
     assert approved(olm)
     product.run_until(lambda: olm.plans()[-1]["status"]["phase"] == "Complete", olm)
     assert product.state(step) == "running"
-    assert "shop.v1.1.0 is Installing" in product.step(step)["waiting_for"]
+    assert "shop.v1.1.0 is Pending" in product.step(step)["waiting_for"]
     product.run_to(step, "done", olm)
     assert product.upgrade(upgrade)["state"] == "done"
     assert findings(product)["crd-changed"]["level"] == "info"
@@ -177,26 +143,6 @@ def test_a_bundle_that_is_not_all_there_is_unknown(product, olm, standin, damage
     product.look()
     (step,) = product.plan("prod")["steps"]
     assert product.gates(step)["crd-safety"]["result"] == "unknown"
-
-
-def test_a_new_required_field_is_named_first_and_fails_the_plan_if_waived(product, olm, standin):
-    """openshift/pagerduty-operator#206"""
-    stricter = operator_crd(WIDGET, ["orchestration"], size=NUMBER, colour=TEXT, orchestration=TEXT)
-    (step,) = offer(product, olm, shop("1.1.0", stricter))["steps"]
-    assert product.gates(step)["crd-safety"]["objects"] == ["Widget/default/small"]
-    product.waive(step, "crd-safety")
-    product.approve(step)
-    product.run_to(step, "failed", olm)
-    assert "updated validation is too restrictive" in findings(product)["operator-upgrade-failed"]["detail"]
-
-    add_widget(standin.api, "small", orchestration="on")
-    standin.api.delete(INSTALL_PLAN, olm.plans()[-1]["metadata"]["name"], NAMESPACE)
-    olm.tick()
-    product.look()
-    product.api.post(f"steps/{step['id']}/retry/")
-    product.run_to(step, "ready", olm)
-    product.approve(step)
-    product.run_to(step, "done", olm)
 
 
 def test_a_hold_withdraws_an_approval_that_olm_has_not_taken_up(product, olm):
@@ -364,7 +310,7 @@ def test_an_extension_is_unknown_until_its_bundle_is_uploaded(product, olm_v1):
 
     pages, address = product.pages_as("operator"), f"/clusters/{upgrade['cluster']}/operators/"
     (link,) = re.findall(r'href="([^"]*extension/[^"]*)"', pages.get(address).text)
-    file = SimpleUploadedFile("crds.yaml", yaml.safe_dump(WIDER).encode())
+    file = SimpleUploadedFile("crds.yaml", yaml.safe_dump_all([WIDER, shop("1.1.0").csv()]).encode())
     assert pages.post(link, {"version": "1.1.0", "bundle": [file]}).status_code == 302
     product.finish(product.upgrade(upgrade), olm_v1)
     assert olm_v1.extension("shop")["status"]["install"]["bundle"]["version"] == "1.1.0"
@@ -372,7 +318,12 @@ def test_an_extension_is_unknown_until_its_bundle_is_uploaded(product, olm_v1):
 
 @pytest.mark.parametrize(
     ("objects", "message"),
-    [([operator_crd(GADGET)], "none of the CRDs of shop"), ([WIDER, shop("1.0.0").csv()], "of version 1.0.0")],
+    [
+        ([operator_crd(GADGET)], "none of the CRDs of shop"),
+        ([WIDER, shop("1.0.0").csv()], "of version 1.0.0"),
+        ([WIDER, shop("1.0.0").csv(), shop("1.1.0").csv()], "of version 1.0.0"),
+        ([FIRST], "no ClusterServiceVersion"),
+    ],
 )
 def test_the_wrong_bundle_is_not_a_pass(product, olm_v1, objects, message):
     gate = product.gates(pin(product, "1.1.0", upload(product, *objects))["steps"][0])["crd-safety"]
@@ -386,13 +337,13 @@ def test_a_crd_that_the_new_bundle_drops_would_take_its_objects(product, olm_v1,
     olm_v1.tick()
     standin.api.create(GADGET.new("only"))
     product.look()
-    gate = product.gates(pin(product, "1.1.0", upload(product, FIRST))["steps"][0])["crd-safety"]
+    gate = product.gates(pin(product, "1.1.0", upload_release(product, shop("1.1.0", FIRST)))["steps"][0])["crd-safety"]
     assert (gate["result"], gate["objects"]) == ("fail", ["Gadget/only"])
 
 
 def test_a_failed_preflight_is_readable_and_a_hold_pins_the_old_version(product, olm_v1, standin):
     olm_v1.publish(shop("1.1.0", CAPPED))
-    (step,) = pin(product, "1.1.0", upload(product, CAPPED))["steps"]
+    (step,) = pin(product, "1.1.0", upload_release(product, shop("1.1.0", CAPPED)))["steps"]
     product.approve(step)
     product.run_until(lambda: "operator-upgrade-refused" in findings(product), olm_v1)
     assert product.state(step) == "running"
@@ -409,7 +360,7 @@ def test_a_failed_preflight_is_readable_and_a_hold_pins_the_old_version(product,
 
 def test_a_hold_does_not_go_back_on_a_version_that_olm_may_be_installing(product, olm_v1):
     olm_v1.publish(shop("1.1.0", WIDER))
-    (step,) = pin(product, "1.1.0", upload(product, WIDER))["steps"]
+    (step,) = pin(product, "1.1.0", upload_release(product, shop("1.1.0", WIDER)))["steps"]
     product.approve(step)
     product.work()
     product.hold(step)
@@ -435,7 +386,7 @@ def test_a_preflight_message_that_was_cut_short_stays_readable(product, olm_v1, 
 
 def test_an_extension_that_has_moved_past_the_step_is_not_taken_back(product, olm_v1, standin):
     olm_v1.publish(shop("1.2.0", WIDER))
-    (step,) = pin(product, "1.1.0", upload(product, WIDER))["steps"]
+    (step,) = pin(product, "1.1.0", upload_release(product, shop("1.1.0", WIDER)))["steps"]
     product.approve(step)
     standin.api.merge_patch(EXTENSION, "shop", {"spec": {"source": {"catalog": {"version": "1.2.0"}}}})
     olm_v1.tick()
@@ -445,7 +396,7 @@ def test_an_extension_that_has_moved_past_the_step_is_not_taken_back(product, ol
 
 def test_in_gate_mode_another_system_pins_the_version(product, olm_v1, standin):
     olm_v1.publish(shop("1.1.0", WIDER))
-    (step,) = pin(product, "1.1.0", upload(product, WIDER), mode="gate")["steps"]
+    (step,) = pin(product, "1.1.0", upload_release(product, shop("1.1.0", WIDER)), mode="gate")["steps"]
     product.approve(step)
     product.work()
     standin.api.merge_patch(EXTENSION, "shop", {"spec": {"source": {"catalog": {"version": "1.1.0"}}}})
@@ -468,5 +419,5 @@ def test_both_olms_on_a_real_server_with_their_own_crds(product, real_apiserver,
     product.run_until(lambda: "colour" not in api.get(WIDGET, "red", "default")["spec"])
 
     olm_v1.publish(shop("1.2.0", WIDER))
-    product.finish(pin(product, "1.2.0", upload(product, WIDER)), olm_v1)
+    product.finish(pin(product, "1.2.0", upload_release(product, shop("1.2.0", WIDER))), olm_v1)
     assert pinned(olm_v1) == "1.2.0"

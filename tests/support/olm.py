@@ -5,6 +5,7 @@ import yaml
 from upgate.lab.kinds import Kind
 from upgate.lab.nodes import build_node
 from upgate.lab.olm import Bundle, SimulatedOlm, SimulatedOlmV1, operator_crd
+from upgate.lab.openshift import SimulatedOpenShift
 
 WIDGET = Kind("example.com/v1", "Widget", "widgets", namespaced=True)
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
@@ -43,3 +44,69 @@ def with_olm_v1(api, **options):
 
 def upload(product, *objects):
     return product.api.post("bundles/", {"content": yaml.safe_dump_all(objects)}, status=201)["digest"]
+
+
+def upload_release(product, bundle):
+    return upload(product, bundle.csv(), *bundle.crds)
+
+
+def connect(product, standin, install):
+    """A plain cluster called `prod`, with one of the OLMs."""
+    add_node(standin.api)
+    simulated = install(standin.api)
+    product.connect("prod", standin.kubeconfig())
+    return simulated
+
+
+def connect_openshift(product, standin, highest="4.18", **options):
+    """OpenShift 4.18, with an operator that runs on nothing later unless told otherwise."""
+    cluster = SimulatedOpenShift(standin.api, masters=1, pools={"worker": 1}, **options).install()
+    simulated = with_olm(standin.api, max_openshift=highest, openshift=cluster)
+    cluster.settle()
+    product.connect("prod", standin.kubeconfig())
+    return cluster, simulated
+
+
+def offer(product, olm, *bundles, **request):
+    olm.publish(*bundles)
+    product.look()
+    return product.plan("prod", **request)
+
+
+def pin(product, version, bundle=None, **request):
+    choice = {"name": "shop", "version": version} | ({"bundle": bundle} if bundle else {})
+    return product.plan("prod", options={"operators": [choice]}, **request)
+
+
+def approved(olm):
+    return olm.plans()[-1]["spec"]["approved"]
+
+
+def pinned(olm_v1):
+    return olm_v1.extension("shop")["spec"]["source"]["catalog"]["version"]
+
+
+def kinds(upgrade):
+    return [step["kind"] for step in upgrade["steps"]]
+
+
+def findings(product):
+    return {each["id"]: each for each in product.cluster("prod")["snapshot"]["findings"]}
+
+
+def start(product, olm, bundle):
+    """Publish the release, and approve a step for it. OLM has not seen the approval yet."""
+    if isinstance(olm, SimulatedOlmV1):
+        olm.publish(bundle)
+        (step,) = pin(product, bundle.version, upload_release(product, bundle))["steps"]
+    else:
+        (step,) = offer(product, olm, bundle)["steps"]
+    product.approve(step)
+    product.work()
+    return step
+
+
+def run_to_result(product, step, gate, result, *controllers):
+    """Work until the gate gives this result, and return it."""
+    product.run_until(lambda: product.gates(step)[gate]["result"] == result, *controllers, limit=20)
+    return product.gates(step)[gate]

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from upgate.activity import Activity
 from upgate.extension import Extension, Right
 from upgate.extensions.crds.inventory import CRDS
-from upgate.extensions.olm import checks, gates, observe, planning, reporting, scripts
+from upgate.extensions.olm import activity, checks, gates, observe, planning, reporting, scripts
 from upgate.extensions.olm.facts import DRIVER, Facts
 from upgate.extensions.olm.objects import EXTENSIONS, INSTALL_PLANS, KINDS
 from upgate.gate import Gate
@@ -29,11 +30,13 @@ class Operators(Extension):
     writes = Right.to_write(INSTALL_PLANS, EXTENSIONS)
 
     def observe(self, sighting: Sighting, look: Look) -> None:
-        snapshot, previous = sighting.snapshot, look.brief(sighting.snapshot.key).previous
+        snapshot, brief = sighting.snapshot, look.brief(sighting.snapshot.key)
         source = sighting.linked(look)
         if source is None:
             return
-        facts = observe.read(source, (previous.find(Facts) if previous else None) or Facts(), snapshot.gaps)
+        earlier = (brief.previous.find(Facts) if brief.previous else None) or Facts()
+        upgrading = any(step.driver == DRIVER for step in brief.steps)
+        facts = observe.read(source, earlier, snapshot.gaps, look.now, upgrading=upgrading)
         if facts is None:
             return
         facts.guest = sighting.guest
@@ -54,6 +57,9 @@ class Operators(Extension):
 
     def script(self, situation: Situation) -> Script:
         return scripts.script(situation)
+
+    def activity(self, snapshot: Snapshot) -> Iterable[Activity]:
+        return activity.installs(snapshot)
 
     def panels(self, snapshot: Snapshot) -> Iterable[Panel]:
         return reporting.panels(snapshot)

@@ -9,6 +9,8 @@ from typing import Any
 
 from upgate.crd import Crd, Report, check, parse_crd
 from upgate.crd.bundle import MAX_BYTES, Bundle
+from upgate.crd.csv import CSV_KIND, parse_csv
+from upgate.crd.definition import with_webhooks
 from upgate.crd.live import check_live, installed_crd, live_objects
 from upgate.documents import parse_documents
 from upgate.errors import BadInput
@@ -19,9 +21,11 @@ from upgate.kube.client import Client
 from upgate.kube.core import CONFIG_MAPS, ConfigMap
 from upgate.kube.incremental import metadata_of
 from upgate.kube.source import Source
-from upgate.shelf import Shelf
 from upgate.snapshot import MissingEvidence
 from upgate.words import some
+
+_Bundles = dict[tuple[str, str], list[dict[str, Any]]]
+"""The objects in each ConfigMap that has been read, by its namespace and name."""
 
 
 def check_plan(source: Source, plan: InstallPlan) -> Report:
@@ -33,20 +37,33 @@ def check_plan(source: Source, plan: InstallPlan) -> Report:
     if pending or not found.status.plan:
         why = some(each.message or each.type for each in pending)
         raise MissingEvidence(f"OLM has not unpacked the bundles of {plan.object}. {why}".strip())
-    bundles: dict[tuple[str, str], list[dict[str, Any]]] = {}
-    resources = [step.resource for step in found.status.plan if step.resource.kind == CRDS.kind]
-    return check_live(_client(source), [_crd_of(each, plan, source, bundles) for each in resources])
+    crds, converted, bundles = [], set(), _Bundles()
+    for resource in (step.resource for step in found.status.plan):
+        if resource.kind == CRDS.kind:
+            crds.append(parse_crd(*_manifest_of(resource, plan, source, bundles)))
+        elif resource.kind == CSV_KIND:
+            converted |= parse_csv(*_manifest_of(resource, plan, source, bundles)).converted
+    new = with_webhooks(crds, converted)
+    return check_live(_client(source), new, by_olm=True, neighbours=_neighbours(source, new))
 
 
-def check_pin(source: Source, shelf: Shelf | None, pin: Pin) -> Report:
-    """OLM v1 deletes the CRDs that a new bundle drops, so all that the extension owns are compared."""
-    client, bundle = _client(source), Bundle.take(shelf, pin.bundle)
-    if bundle.versions and not any(same_version(version, pin.version) for version in bundle.versions):
-        raise BadInput(f"The uploaded bundle is of version {some(bundle.versions)}, and not of {pin.version}.")
+def _neighbours(source: Source, new: list[Crd]) -> list[Crd]:
+    """Return the cluster's CRDs in the groups to which the plan adds one, and whose names that must avoid."""
+    names, installed = {crd.name for crd in new}, {each.name for each in metadata_of(source, CRDS)}
+    groups = {crd.spec.group for crd in new if crd.name not in installed}
+    others = sorted(name for name in installed - names if name.partition(".")[2] in groups)
+    return [crd for name in others if (crd := installed_crd(_client(source), name))]
+
+
+def check_pin(source: Source, bundle: Bundle, pin: Pin) -> Report:
+    """Compare all the CRDs that the extension owns, because OLM v1 deletes those that a new bundle drops."""
+    client = _client(source)
+    if others := [version for version in bundle.versions if not same_version(version, pin.version)]:
+        raise BadInput(f"The uploaded bundle is of version {some(others)}, and not of {pin.version}.")
     owned = {each.name for each in metadata_of(source, CRDS) if each.labels.get(OWNER) == pin.extension}
+    if owned and owned.isdisjoint(bundle.names):
+        raise BadInput(f"The uploaded bundle has none of the CRDs of {pin.extension}: {some(sorted(owned))}.")
     old = [crd for name in sorted(owned.union(bundle.names)) if (crd := installed_crd(client, name))]
-    if (owned or {crd.name for crd in old}).isdisjoint(bundle.names):
-        raise BadInput(f"The uploaded bundle has none of the CRDs of {pin.extension}, but {some(bundle.names)}.")
     return check(old, bundle.crds(), objects=partial(live_objects, client))
 
 
@@ -56,27 +73,28 @@ def _client(source: Source) -> Client:
     return source.client
 
 
-def _crd_of(
-    resource: Resource, plan: InstallPlan, source: Source, bundles: dict[tuple[str, str], list[dict[str, Any]]]
-) -> Crd:
+def _manifest_of(
+    resource: Resource, plan: InstallPlan, source: Source, bundles: _Bundles
+) -> tuple[dict[str, Any], str]:
+    """Return the manifest that a step of the plan applies, and where it was found."""
     place = f"{plan.object}, step {resource.name}"
     manifest = next(iter(parse_documents(resource.manifest, place)), None)
     if not isinstance(manifest, dict):
         raise MissingEvidence(f"{place}: it has no manifest.")
     if manifest.get("kind") != CONFIG_MAPS.kind:
-        return parse_crd(manifest, place)
+        return manifest, place
     namespace, name = key = str(manifest.get("namespace")), str(manifest.get("name"))
     place = f"ConfigMap/{namespace}/{name}"
     if key not in bundles:
         config_map = source.get(CONFIG_MAPS.where(namespace=namespace, name=name))
         if config_map is None:
-            raise MissingEvidence(f"{place}, which held the bundle, is gone. Delete {plan.object} to get a new one.")
+            raise MissingEvidence(f"{place}, which held the bundle, is gone.")
         bundles[key] = list(_unpacked(config_map))
     for found in bundles[key]:
         metadata = found.get("metadata")
-        if found.get("kind") == CRDS.kind and isinstance(metadata, dict) and metadata.get("name") == resource.name:
-            return parse_crd(found, place)
-    raise MissingEvidence(f"{place} holds no readable CRD named {resource.name}.")
+        if found.get("kind") == resource.kind and isinstance(metadata, dict) and metadata.get("name") == resource.name:
+            return found, place
+    raise MissingEvidence(f"{place} holds no readable {resource.kind} named {resource.name}.")
 
 
 def _unpacked(config_map: ConfigMap) -> Iterator[dict[str, Any]]:

@@ -55,6 +55,8 @@ class Check(Struct, kw_only=True):
     """Those that block come first."""
     beyond: str = ""
     """A digest of all that blocks, where the lists had to be cut, so that a waiver covers nothing new."""
+    identified: bool = False
+    """An uploaded bundle came with the ClusterServiceVersion that shows its version."""
 
 
 class Checks(Section):
@@ -122,12 +124,15 @@ def _inputs(wanted: InstallPlan | Pin, revisions: dict[str, str], crds: list[str
 
 
 def _run(wanted: InstallPlan | Pin, source: Source, look: Look) -> Check:
+    from upgate.crd.bundle import Bundle
     from upgate.extensions.olm import candidates
 
     check, revisions, began = Check(subject=subject_of(wanted), at=look.now), _revisions(source), time.monotonic()
     try:
         if isinstance(wanted, Pin):
-            _note(check, candidates.check_pin(source, look.shelf, wanted))
+            bundle = Bundle.take(look.shelf, wanted.bundle)
+            _note(check, candidates.check_pin(source, bundle, wanted))
+            check.identified = bool(bundle.versions)
         else:
             _note(check, candidates.check_plan(directly(source), wanted))
     except UpgateError as error:

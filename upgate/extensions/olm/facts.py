@@ -1,5 +1,7 @@
 """What a snapshot keeps of OLM, and what a step remembers of its operator."""
 
+import re
+from datetime import datetime
 from typing import ClassVar
 
 import msgspec
@@ -7,12 +9,13 @@ from msgspec import Struct
 
 from upgate import versions
 from upgate.extensions.olm.limits import Limit
-from upgate.extensions.olm.objects import EXTENSIONS, INSTALL_PLANS, RELEASES
+from upgate.extensions.olm.objects import DEPLOYMENTS, EXTENSIONS, INSTALL_PLANS, RELEASES
 from upgate.kube.objects import reference
 from upgate.plan import Step
 from upgate.snapshot import MissingEvidence, Section
 
 DRIVER = "olm"
+SEMVER = re.compile(r"[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}([-+][0-9A-Za-z.+-]{1,40})?")
 
 
 class Subscription(Struct, kw_only=True):
@@ -24,6 +27,8 @@ class Subscription(Struct, kw_only=True):
     installed: str
     current: str
     plan: str
+    unpacking: bool = False
+    """OLM is fetching a bundle for its namespace, and makes an InstallPlan next."""
 
 
 class Release(Struct, kw_only=True):
@@ -38,10 +43,25 @@ class Release(Struct, kw_only=True):
     message: str
     limit: Limit
     copied: bool
+    uid: str = ""
+    since: datetime | None = None
+    """When it entered its phase, until it has first succeeded or failed."""
+    has_run: bool = False
+    has_failed: bool = False
 
     @property
     def object(self) -> str:
         return reference(RELEASES.kind, self.name, self.namespace)
+
+    @property
+    def starting(self) -> bool:
+        """It is on its first attempt. OLM goes through the same phases whenever an operator's Pod restarts."""
+        return self.phase in ("", "Pending", "InstallReady", "Installing") and not (self.has_run or self.has_failed)
+
+    @property
+    def failing(self) -> bool:
+        """It has failed. OLM tries again at once, so the phase seldom shows that an install keeps failing."""
+        return self.phase == "Failed" or (self.has_failed and not self.has_run)
 
 
 class InstallPlan(Struct, kw_only=True):
@@ -55,6 +75,15 @@ class InstallPlan(Struct, kw_only=True):
     approved: bool
     phase: str
     message: str
+    uid: str = ""
+    images: list[str] = []
+    """Of its bundles."""
+    ours: bool = False
+    """Upgate approved it."""
+    unrunnable: bool = False
+    """OLM will not touch it until the namespace has exactly one usable OperatorGroup."""
+    since: datetime | None = None
+    """When OLM began to install it or, while it has no status, when it was made."""
 
     @property
     def object(self) -> str:
@@ -63,6 +92,32 @@ class InstallPlan(Struct, kw_only=True):
     @property
     def accepted(self) -> bool:
         return self.phase in ("Installing", "Complete") or (self.approved and self.phase == "Failed")
+
+    @property
+    def ended(self) -> bool:
+        return self.phase in ("Complete", "Failed")
+
+
+class Deployment(Struct, kw_only=True):
+    """One that runs an operator."""
+
+    name: str
+    namespace: str
+    owner: str
+    """Its ClusterServiceVersion or ClusterExtension, as a reference."""
+    ready: bool
+    rolling: bool
+    """It is not ready, and its rollout has neither ended nor run out of time."""
+    message: str
+    limit: Limit
+
+    @property
+    def object(self) -> str:
+        return reference(DEPLOYMENTS.kind, self.name, self.namespace)
+
+    @property
+    def failing(self) -> bool:
+        return not (self.ready or self.rolling)
 
 
 class ClusterExtension(Struct, kw_only=True):
@@ -78,6 +133,13 @@ class ClusterExtension(Struct, kw_only=True):
     message: str
     gave_up: bool
     condition_index: int
+    uid: str = ""
+    requested: str = ""
+    """The version that Upgate pinned, unless it has taken that back."""
+    unavailable: str = ""
+    """Why its Available condition is False. Only OLM's newer runtime sets one."""
+    since: datetime | None = None
+    """When Upgate first saw OLM retry or roll out this version. The condition's own time does not say."""
 
     @property
     def object(self) -> str:
@@ -86,6 +148,20 @@ class ClusterExtension(Struct, kw_only=True):
     @property
     def troubled(self) -> bool:
         return self.acknowledged and (self.gave_up or self.reason == "Retrying")
+
+    @property
+    def ours(self) -> bool:
+        return bool(self.requested) and same_version(self.pinned, self.requested)
+
+    @property
+    def behind(self) -> bool:
+        """It is pinned to one version, and that is not the one installed."""
+        return bool(SEMVER.fullmatch(self.pinned.lstrip("=v "))) and not same_version(self.pinned, self.installed)
+
+    def redirected_from(self, version: str) -> bool:
+        """Say whether Upgate pinned this version, and someone has since chosen a third."""
+        unchanged = same_version(self.pinned, version) or same_version(self.pinned, self.installed)
+        return self.requested == version and not unchanged
 
 
 class Facts(Section):
@@ -96,6 +172,12 @@ class Facts(Section):
     plans: list[InstallPlan] = []
     releases: list[Release] = []
     extensions: list[ClusterExtension] = []
+    deployments: list[Deployment] = []
+    """Those of every ClusterExtension, and those of ClusterServiceVersions while an operator step is to come."""
+    deployments_read: bool = False
+    """Whether those of the ClusterExtensions were."""
+    stalled: list[str] = []
+    """The objects whose install has stood still for longer than `observe.STALLED_AFTER`."""
 
     @property
     def installed(self) -> list[Release]:
@@ -119,6 +201,12 @@ class Facts(Section):
 
     def release(self, namespace: str, name: str) -> Release | None:
         return next((each for each in self.installed if (each.namespace, each.name) == (namespace, name)), None)
+
+    def deployments_of(self, owner: Release | ClusterExtension) -> list[Deployment]:
+        return [each for each in self.deployments if each.owner == owner.object]
+
+    def brought_by(self, plan: InstallPlan) -> list[Release]:
+        return [release for name in plan.releases if (release := self.release(plan.namespace, name))]
 
     def moved_by(self, plan: InstallPlan) -> list[Subscription]:
         return [

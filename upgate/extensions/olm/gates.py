@@ -2,17 +2,31 @@
 
 from collections.abc import Iterator
 
-from upgate.extensions.olm import checks, limits, refusals
-from upgate.extensions.olm.checks import Check, Checks
-from upgate.extensions.olm.facts import DRIVER, Facts, Pin, Release, aim_of, same_version
+from upgate.extensions.olm import activity, checks, limits, refusals
+from upgate.extensions.olm.checks import Check, Checks, Concern
+from upgate.extensions.olm.compatibility import Operator, operators_after
+from upgate.extensions.olm.facts import (
+    DRIVER,
+    ClusterExtension,
+    Deployment,
+    Facts,
+    InstallPlan,
+    Pin,
+    Release,
+    aim_of,
+    same_version,
+)
 from upgate.extensions.olm.objects import RELEASES
-from upgate.extensions.olm.planning import upgrades
 from upgate.extensions.olm.scripts import facts_for
 from upgate.gate import Firmness, Verdict, failed, gate, passed, unchecked, unknown, warned, worst
 from upgate.script import Situation
 from upgate.words import count, some
 
-_UPLOAD = "Upload the new version's CRDs on the cluster's Operators tab, or amend the plan with a `bundle`."
+_UPLOAD = (
+    "Upload the new version's CRDs with its ClusterServiceVersion on the cluster's Operators tab, "
+    "or amend the plan with a `bundle`."
+)
+_MEND_PODS = "Mend what keeps the operator's Pods from running. The step then ends by itself."
 
 
 @gate("crd-safety", Firmness.EXPLICIT)
@@ -27,61 +41,132 @@ def crd_safety(situation: Situation) -> Verdict | None:
     if check is None:
         return unknown("The new CRDs have not been checked yet.", remedy="Wait for the next look.", causes=["pending"])
     if check.problem:
-        remedy = _UPLOAD if isinstance(wanted, Pin) else ""
+        remedy = _UPLOAD if isinstance(wanted, Pin) else _how_to_read(wanted)
         return unknown(f"The new CRDs cannot be checked. {check.problem}", remedy=remedy, causes=["unreadable"])
-    return _judge(check)
+    verdicts = list(_objections(check))
+    if isinstance(wanted, Pin) and not check.identified:
+        message = (
+            f"The bundle has no ClusterServiceVersion, so nothing shows that these are the CRDs of {wanted.version}."
+        )
+        verdicts.append(unknown(message, remedy=_UPLOAD, causes=["no-csv"]))
+    summary = f"{count(len(check.crds), 'CRD')} checked. {check.summary}" if check.crds else "It has no CRD."
+    return worst(verdicts) or passed(summary)
 
 
-def _judge(check: Check) -> Verdict:
+def _how_to_read(plan: InstallPlan) -> str:
+    return (
+        "If Upgate lacks a right, apply the role that `upgate rbac` prints. If the bundle is gone or damaged, "
+        f"delete {plan.object} and what is left of the bundle's ConfigMap, so that OLM makes both again."
+    )
+
+
+def _objections(check: Check) -> Iterator[Verdict]:
     blocking = [each for each in check.concerns if each.result != "pass"]
     if not blocking:
-        return passed(f"{count(len(check.crds), 'CRD')} checked. {check.summary}" if check.crds else "It has no CRD.")
+        return
     message = some((f"{each.sentence} {each.evidence}".strip() for each in blocking), 3, " ")
     objects = [name for each in blocking for name in each.objects]
     causes = [each.cause for each in blocking] + [check.beyond] * bool(check.beyond)
-    details = "The cluster's Operators tab lists each finding and field."
-    if any(each.result == "fail" for each in blocking):
-        remedy = f"Change these objects to suit the new CRDs, or waive this gate to accept the harm. {details}"
-        if not objects:
-            remedy = f"Read the operator's release notes, and waive this gate to accept the change. {details}"
-        return failed(message, objects, remedy=remedy, causes=causes)
-    remedy = f"Let Upgate list these objects, or check them yourself and waive this gate. {details}"
-    return unknown(message, objects, remedy=remedy, causes=causes)
+    remedy = f"{_remedy(blocking)} The cluster's Operators tab lists each finding and field."
+    verdict = failed if any(each.result == "fail" for each in blocking) else unknown
+    yield verdict(message, objects, remedy=remedy, causes=causes)
+
+
+def _remedy(blocking: list[Concern]) -> str:
+    """Say how to get past the hardest of these findings. A waiver is offered only where the install would succeed."""
+    refused = [each for each in blocking if each.effect == "rejected"]
+    failing = [each for each in blocking if each.result == "fail"]
+    if any(not each.objects for each in refused):
+        return "Mend what the finding names, or wait for another release. With a waiver, the install would fail."
+    if refused:
+        return (
+            "Change these objects to fit the new schema, or delete them. To set a field that the installed CRD lacks, "
+            "add it to that CRD first. With a waiver, the install would fail."
+        )
+    if any(each.objects for each in failing):
+        return "Change these objects to suit the new CRDs, or waive this gate to accept the harm."
+    if failing:
+        return "Read the operator's release notes, and waive this gate to accept the change."
+    groups = dict.fromkeys(each.cause.split()[0].partition(".")[2] for each in blocking)
+    options = " ".join(f"--list-objects {group}" for group in groups)
+    return f"If Upgate may not list the objects, add `{options}` to `upgate rbac`. Or check them and waive this gate."
 
 
 @gate("operator-health")
 def operator_health(situation: Situation) -> Verdict | None:
     aim, facts = aim_of(situation.step), facts_for(situation)
     if isinstance(aim, Pin):
-        return worst(_extension_health(aim, facts)) or passed(f"OLM reports no fault with {aim.extension}.")
+        return worst(_extension_health(aim, facts, situation)) or passed(f"OLM reports no fault with {aim.extension}.")
     plan = facts.plan_for(aim)
     if plan is None:
         return None
-    new = [release for name in plan.releases if (release := facts.release(plan.namespace, name))]
+    if plan.unrunnable:
+        message = f"OLM will not run {plan.object}: {plan.message.rstrip('.')}."
+        remedy = (
+            f"Leave exactly one OperatorGroup in {plan.namespace}, and create the ServiceAccount that it names, if any."
+        )
+        return failed(message, [plan.object], remedy=remedy, causes=["operator-group"])
     if plan.accepted:
-        if broken := [each for each in new if each.phase == "Failed"]:
-            return failed(_phases(broken), _objects(broken), remedy="Look at the operator's Deployment and its Pods.")
-        return passed("No new operator has failed.")
+        return worst(_install_faults(plan, facts)) or passed("No new operator has failed.")
     if unwell := [each for each in facts.replaced_by(plan) if each.phase != "Succeeded"]:
         return warned(f"{_phases(unwell)} The upgrade may cure that, or stall on it.", _objects(unwell))
     return passed("No operator that it replaces is unwell.")
 
 
-def _extension_health(aim: Pin, facts: Facts) -> Iterator[Verdict]:
+def _install_faults(plan: InstallPlan, facts: Facts) -> Iterator[Verdict]:
+    new = facts.brought_by(plan)
+    if plan.object in facts.stalled:
+        message = f"OLM is getting nowhere with {plan.object}. {plan.message}".strip()
+        yield failed(message, [plan.object], remedy="Mend what it names. OLM keeps trying.", causes=["stalled"])
+    elif stalled := [each for each in new if each.object in facts.stalled]:
+        remedy = "Supply what the ClusterServiceVersion's status says it lacks. OLM keeps trying."
+        yield failed(_phases(stalled), _objects(stalled), remedy=remedy, causes=["stalled"])
+    if broken := [each for each in new if each.failing]:
+        yield failed(f"The new operator has failed to start. {_phases(broken)}", _objects(broken), remedy=_MEND_PODS)
+    elif down := [each for release in new for each in facts.deployments_of(release) if each.failing]:
+        yield failed(_troubles(down), [each.owner for each in down], remedy=_MEND_PODS)
+
+
+def _extension_health(aim: Pin, facts: Facts, situation: Situation) -> Iterator[Verdict]:
     extension = facts.extension(aim.extension)
-    if extension.troubled and same_version(extension.pinned, aim.version):
-        remedy = "Hold this step to pin the old version again. Upgate never turns OLM's enforcement off."
-        remedy = remedy if aim.drive and refusals.refused(extension) else "Mend what it names."
-        yield failed(refusals.explain(extension), [extension.object], remedy=remedy, causes=["refused"])
-    elif extension.troubled:
-        message = f"OLM cannot install {extension.pinned or 'the latest version'}. {refusals.explain(extension)}"
-        yield warned(message, [extension.object], causes=["troubled"])
-    elif not (extension.acknowledged or same_version(extension.pinned, aim.version)):  # It is silent as it installs.
-        message = f"OLM has not reported on the present spec of {extension.name}."
-        yield unknown(message, [extension.object], remedy="Check OLM's operator-controller.", causes=["unreported"])
+    yield from filter(None, [_progress(aim, extension, facts), _pods(aim, extension, facts, situation)])
     if not extension.enforced:
         message = "OLM's own CRD check is turned off for this extension, so only Upgate's applies."
         yield warned(message, [extension.object], causes=["not-enforced"])
+
+
+def _progress(aim: Pin, extension: ClusterExtension, facts: Facts) -> Verdict | None:
+    asked, objects = same_version(extension.pinned, aim.version), [extension.object]
+    if asked and aim.drive and refusals.refused(extension):
+        remedy = "Hold this step to pin the old version again. Upgate never turns OLM's enforcement off."
+        return failed(refusals.explain(extension), objects, remedy=remedy, causes=["refused"])
+    if asked and (extension.troubled or extension.object in facts.stalled):
+        return failed(refusals.explain(extension), objects, remedy="Mend what it names.", causes=["refused"])
+    if extension.troubled:
+        message = f"OLM cannot install {extension.pinned or 'the latest version'}. {refusals.explain(extension)}"
+        return warned(message, objects, causes=["troubled"])
+    if not (extension.acknowledged or asked):  # It is silent as it installs.
+        message = f"OLM has not reported on the present spec of {extension.name}."
+        return unknown(
+            message, objects, remedy="Check that OLM's operator-controller is running.", causes=["unreported"]
+        )
+    return None
+
+
+def _pods(aim: Pin, extension: ClusterExtension, facts: Facts, situation: Situation) -> Verdict | None:
+    if not facts.deployments_read:
+        message = f"Whether the operator runs cannot be told. {activity.why_deployments_are_unread(situation.snapshot)}"
+        return unknown(message, remedy="Apply the role that `upgate rbac` prints.", causes=["deployments"])
+    down = [each for each in facts.deployments_of(extension) if each.failing]
+    if not (down or extension.unavailable):
+        return None
+    message = _troubles(down) or f"{extension.object} is not available: {extension.unavailable.rstrip('.')}."
+    upgraded = same_version(extension.installed, aim.version) or extension.reason == "RollingOut"
+    if not upgraded:
+        return warned(f"{message} The upgrade may cure that, or stall on it.", [extension.object], causes=["unwell"])
+    if not down and any(each.rolling for each in facts.deployments_of(extension)):
+        return None
+    return failed(message, [extension.object], remedy=_MEND_PODS, causes=["not-running"])
 
 
 @gate("max-openshift-version")
@@ -95,27 +180,37 @@ def max_openshift_version(situation: Situation) -> Verdict | None:
         return unchecked("Operators' version limits")
     snapshot.require(DRIVER, RELEASES.title)
     facts = snapshot.find(Facts)
-    if facts is None or not facts.installed:
+    if facts is None or not (facts.installed or facts.extensions):
         return None
+    verdicts = _limit_verdicts(situation, facts, hops[0], final)
+    return worst(verdicts) or passed(f"No operator rules out {situation.step.to_version}.")
 
-    verdicts, hop = [], hops[0]
-    if now := [each for each in facts.installed if hop and not each.limit.allows(hop)]:
+
+def _limit_verdicts(situation: Situation, facts: Facts, hop: str | None, final: str) -> Iterator[Verdict]:
+    operators = operators_after(situation.assumed_done, facts)
+    if now := [each for each in operators if hop and each.rules_out(hop)]:
         remedy = "Upgrade or uninstall each first. Amending the plan takes up InstallPlans that are waiting."
-        verdicts.append(failed(f"{hop} is refused: {_limits(now)}", _objects(now), remedy=remedy))
-    later = [each for each in facts.installed if each not in now and not each.limit.allows(final)]
-    if later := [each for each in later if not any(upgrades(step, each, facts) for step in situation.later_steps)]:
+        yield failed(f"{hop} is refused: {_limits(now)}", _objects(now), remedy=remedy)
+    if unsure := [each for each in operators if hop and each.outgoing and not each.limit.allows(hop)]:
+        message = f"{_limits(unsure)} An earlier step upgrades each, to a release whose own limit is not known yet."
+        yield warned(message, _objects(unsure), causes=["successor"])
+    at_the_end = operators_after([*situation.assumed_done, *situation.later_steps], facts)
+    if later := [each for each in operators if each in at_the_end and each not in now and each.rules_out(final)]:
         remedy = "Amend the plan to upgrade each between the hops, or the cluster will be left part of the way."
-        verdicts.append(warned(f"A later step goes to {final}, but {_limits(later)}", _objects(later), remedy=remedy))
-    return worst(verdicts) or passed(f"No installed operator rules out {situation.step.to_version}.")
+        yield warned(f"A later step goes to {final}, but {_limits(later)}", _objects(later), remedy=remedy)
 
 
-def _objects(releases: list[Release]) -> list[str]:
-    return [each.object for each in releases]
+def _objects(found: list[Release] | list[Operator]) -> list[str]:
+    return [each.object for each in found]
 
 
 def _phases(releases: list[Release]) -> str:
     return some((f"{each.name} is {each.phase or 'new'}: {each.message.rstrip('.')}." for each in releases), 3, " ")
 
 
-def _limits(releases: list[Release]) -> str:
-    return some((f"{each.name} in {each.namespace} {each.limit}" for each in releases), 10, "; ") + "."
+def _troubles(deployments: list[Deployment]) -> str:
+    return some((f"{each.object} {each.message}." for each in deployments), 3, " ")
+
+
+def _limits(operators: list[Operator]) -> str:
+    return some(map(str, operators), 10, "; ") + "."

@@ -31,8 +31,10 @@ class Limit(Struct, frozen=True, omit_defaults=True):
 
 
 def limit_in(properties: str) -> Limit:
+    """Return the limit among a bundle's properties, which OLM v0 wraps in an object and OLM v1 does not."""
     try:  # A number keeps its spelling, because 4.20 is not 4.2.
-        listed = json.loads(properties or "{}", parse_float=str, parse_int=str).get("properties") or ()
+        parsed = json.loads(properties or "{}", parse_float=str, parse_int=str)
+        listed = parsed if isinstance(parsed, list) else parsed.get("properties") or ()
         values = [each.get("value") for each in listed if each.get("type") == PROPERTY]
     except (ValueError, AttributeError, TypeError, RecursionError):
         return Limit(problem="its properties cannot be read")

@@ -1,5 +1,6 @@
 """The kinds of OLM v0 and v1, and the fields of them that Upgate reads."""
 
+from datetime import datetime
 from typing import Any
 
 from msgspec import field
@@ -10,6 +11,10 @@ from upgate.kube.objects import Condition, Model, Named, Object
 COPIED = "olm.copiedFrom"
 PROPERTIES = "operatorframework.io/properties"
 OWNER = "olm.operatorframework.io/owner-name"
+RELEASE_OWNER = "olm.owner"
+BUNDLE_PROPERTIES = "olm.properties"
+REQUESTED = "upgate.io/requested"
+"""Marks an approval or a pinned version as Upgate's, so that a hold without a step takes back nobody else's."""
 
 
 class _SubscriptionSpec(Model):
@@ -24,6 +29,7 @@ class _SubscriptionStatus(
     installed: str = ""
     current: str = ""
     plan: Named | None = None
+    conditions: list[Condition] | None = None
 
 
 class SubscriptionObject(Object):
@@ -43,6 +49,7 @@ class _PlanStep(Model):
 
 class _BundleLookup(Model):
     identifier: str = ""
+    path: str = ""
     properties: str = ""
     conditions: list[Condition] | None = None
 
@@ -56,6 +63,7 @@ class _PlanSpec(Model):
 class _PlanStatus(Model):
     phase: str = ""
     message: str = ""
+    start_time: datetime | None = None
     conditions: list[Condition] | None = None
     plan: list[_PlanStep] | None = None
     bundle_lookups: list[_BundleLookup] | None = None
@@ -71,10 +79,16 @@ class _ReleaseSpec(Model):
     replaces: str = ""
 
 
+class _PastPhase(Model):
+    phase: str = ""
+
+
 class _ReleaseStatus(Model):
     phase: str = ""
     reason: str = ""
     message: str = ""
+    last_transition_time: datetime | None = None
+    conditions: list[_PastPhase] | None = None
 
 
 class ReleaseObject(Object):
@@ -126,10 +140,39 @@ class ExtensionObject(Object):
     status: _ExtensionStatus = field(default_factory=_ExtensionStatus)
 
 
+class _TemplateMetadata(Model):
+    annotations: dict[str, str] = {}
+
+
+class _Template(Model):
+    metadata: _TemplateMetadata = field(default_factory=_TemplateMetadata)
+
+
+class _DeploymentSpec(Model):
+    replicas: int = 1
+    template: _Template = field(default_factory=_Template)
+
+
+class _DeploymentStatus(Model):
+    observed_generation: int = 0
+    replicas: int = 0
+    updated_replicas: int = 0
+    available_replicas: int = 0
+    conditions: list[Condition] | None = None
+
+
+class DeploymentObject(Object):
+    spec: _DeploymentSpec = field(default_factory=_DeploymentSpec)
+    status: _DeploymentStatus = field(default_factory=_DeploymentStatus)
+
+
 _V0, _ALPHA = "operators.coreos.com", ("v1alpha1",)
 SUBSCRIPTIONS = Kind(_V0, "Subscription", "subscriptions", SubscriptionObject, _ALPHA)
 INSTALL_PLANS = Kind(_V0, "InstallPlan", "installplans", InstallPlanObject, _ALPHA)
 # OLM copies each into every namespace that its operator serves.
 RELEASES = Kind(_V0, "ClusterServiceVersion", "clusterserviceversions", ReleaseObject, _ALPHA, without_label=COPIED)
 EXTENSIONS = Kind("olm.operatorframework.io", "ClusterExtension", "clusterextensions", ExtensionObject)
-KINDS: tuple[Kind[Any], ...] = (SUBSCRIPTIONS, INSTALL_PLANS, RELEASES, EXTENSIONS)
+DEPLOYMENTS = Kind("apps", "Deployment", "deployments", DeploymentObject)
+RELEASE_DEPLOYMENTS = DEPLOYMENTS.where(labels={"olm.owner.kind": RELEASES.kind})
+EXTENSION_DEPLOYMENTS = DEPLOYMENTS.where(labels={"olm.operatorframework.io/owner-kind": EXTENSIONS.kind})
+KINDS: tuple[Kind[Any], ...] = (SUBSCRIPTIONS, INSTALL_PLANS, RELEASES, EXTENSIONS, DEPLOYMENTS)

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from upgate import versions
 from upgate.errors import BadInput
-from upgate.extensions.olm import limits
+from upgate.extensions.olm import compatibility, limits
 from upgate.extensions.olm.facts import (
     DRIVER,
+    SEMVER,
     Aim,
     CatchUp,
     ClusterExtension,
@@ -22,7 +23,6 @@ from upgate.extensions.olm.facts import (
     Pin,
     Release,
     Subscription,
-    aim_of,
     is_older,
     same_version,
 )
@@ -34,7 +34,6 @@ from upgate.words import some
 OPTION = "operators"
 
 _IRREVERSIBLE = "OLM cannot roll an operator back, and the new CRDs replace the old ones at once."
-_SEMVER = re.compile(r"[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}([-+][0-9A-Za-z.+-]{1,40})?")
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 
 
@@ -98,17 +97,6 @@ def amend(plan: Plan, snapshot: Snapshot, request: PlanRequest) -> Plan:
     if notes and not steps:
         raise BadInput(f"There is nothing to plan. {' '.join(notes)}")
     return replace(plan, steps=steps, notes=[*plan.notes, *notes, *_limit_notes(steps, snapshot, facts)])
-
-
-def upgrades(step: Step, release: Release, facts: Facts) -> bool:
-    """Whether this step replaces that release."""
-    aim = aim_of(step) if step.driver == DRIVER else None
-    if aim is None or isinstance(aim, Pin) or aim.namespace != release.namespace:
-        return False
-    ours = [each for each in facts.subscriptions if (each.namespace, each.installed) == (aim.namespace, release.name)]
-    if isinstance(aim, CatchUp):
-        return any(each.name == aim.subscription for each in ours)
-    return any(each.current in aim.releases and each.current != each.installed for each in ours)
 
 
 def _plain(request: PlanRequest) -> bool:
@@ -198,13 +186,13 @@ def title_of(plan: InstallPlan) -> str:
 
 
 def _version_in(release: str) -> str | None:
-    match = _SEMVER.search(release)
+    match = SEMVER.search(release)
     return match[0] if match else None
 
 
 def _pin(choice: Choice, extension: ClusterExtension, *, drive: bool) -> Step | None:
     version = choice.version.strip().removeprefix("v")
-    if not _SEMVER.fullmatch(version):
+    if not SEMVER.fullmatch(version):
         raise BadInput(f"Give the ClusterExtension {extension.name} one exact `version` to move to, such as 1.4.2.")
     if choice.bundle and not _DIGEST.fullmatch(choice.bundle):
         raise BadInput("`bundle` must be the digest that Upgate gave an uploaded bundle.")
@@ -227,22 +215,13 @@ def _limit_notes(steps: list[Step], snapshot: Snapshot, facts: Facts) -> Iterato
     """Each operator that would stop the plan short of its final target, as far as can be known now."""
     if RELEASES.title in snapshot.gaps:
         return
-    for release in facts.installed:
-        name, limit = release.name, release.limit
-        for step in steps:
-            if upgrades(step, release, facts):
-                name, limit = _successor(aim_of(step), release, facts)
-            elif (hop := limits.minor_hop(step, snapshot)) and not limit.allows(hop):
+    named = set()
+    for position, step in enumerate(steps):
+        hop = limits.minor_hop(step, snapshot)
+        for operator in compatibility.operators_after(steps[:position], facts) if hop else ():
+            if hop and operator.rules_out(hop) and operator.object not in named:
+                named.add(operator.object)
                 yield (
-                    f"The step to {hop} will be blocked: {name} in {release.namespace} {limit}. "
+                    f"The step to {hop} will be blocked: {operator}. "
                     "Upgrade it before then; the option `operators` puts a step for that in the plan."
                 )
-                break
-
-
-def _successor(aim: Aim, release: Release, facts: Facts) -> tuple[str, limits.Limit]:
-    if isinstance(aim, Install) and (plan := facts.plan_for(aim)):
-        for each in facts.moved_by(plan):
-            if each.installed == release.name:
-                return each.current, plan.limits.get(each.current, limits.Limit())
-    return release.name, limits.Limit()

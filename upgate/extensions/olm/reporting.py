@@ -23,7 +23,7 @@ def findings(snapshot: Snapshot, facts: Facts) -> Iterator[Finding]:
             message = f"The InstallPlan for {some(plan.releases)} in {plan.namespace} failed."
             yield _warning("operator-upgrade-failed", message, plan.object, plan.message)
     for release in facts.installed:
-        if release.phase == "Failed":
+        if release.failing:
             message = f"The operator {release.name} in {release.namespace} has failed."
             yield _warning("operator-failed", message, release.object, release.message)
         if _at_its_limit(release, snapshot):
@@ -33,6 +33,9 @@ def findings(snapshot: Snapshot, facts: Facts) -> Iterator[Finding]:
         if extension.troubled:
             message = f"{extension.name} cannot move to {_pin(extension)}. {refusals.explain(extension)}"
             yield _warning("operator-upgrade-refused", message, extension.object, "")
+        for deployment in (each for each in facts.deployments_of(extension) if each.failing):
+            message = f"The operator {extension.name} does not run: {deployment.object} {deployment.message}."
+            yield _warning("operator-failed", message, extension.object, "")
 
 
 def _warning(id_: str, message: str, subject: str, detail: str) -> Finding:
@@ -52,7 +55,10 @@ def panels(snapshot: Snapshot) -> Iterator[Panel]:
         yield Panel(
             title="OLM operators",
             columns=["Operator", "Runs", "Upgrades", "Next"],
-            rows=[*(_subscription_row(each, facts) for each in facts.subscriptions), *map(_row, facts.extensions)],
+            rows=[
+                *(_subscription_row(each, facts) for each in facts.subscriptions),
+                *(_row(each, facts) for each in facts.extensions),
+            ],
         )
 
 
@@ -92,7 +98,7 @@ def _preflight_panel(extension: ClusterExtension) -> Panel | None:
 def _subscription_row(subscription: Subscription, facts: Facts) -> Row:
     release = facts.release(subscription.namespace, subscription.installed)
     waiting = any(subscription in facts.moved_by(plan) for plan in facts.waiting)
-    phase = release.phase if release else ""
+    phase = ("Failed" if release.failing else release.phase) if release else ""
     state = {"Succeeded": "updated", "Failed": "failed", "": "unknown"}.get(phase, "updating")
     highest = f" (up to OpenShift {release.limit.highest})" if release and release.limit.highest else ""
     return Row(
@@ -107,10 +113,10 @@ def _subscription_row(subscription: Subscription, facts: Facts) -> Row:
     )
 
 
-def _row(extension: ClusterExtension) -> Row:
+def _row(extension: ClusterExtension, facts: Facts) -> Row:
     settled = extension.acknowledged and extension.reason == "Succeeded"
     return Row(
-        state="blocked" if extension.troubled else "updated" if settled else "updating",
+        state=_state(extension, facts, settled=settled),
         cells=[
             extension.name,
             f"{extension.package} {extension.installed}",
@@ -118,6 +124,17 @@ def _row(extension: ClusterExtension) -> Row:
             None if settled else _pin(extension),
         ],
     )
+
+
+def _state(extension: ClusterExtension, facts: Facts, *, settled: bool) -> str:
+    deployments = facts.deployments_of(extension)
+    if extension.troubled:
+        return "blocked"
+    if any(each.failing for each in deployments):
+        return "failed"
+    if not settled or any(each.rolling for each in deployments):
+        return "updating"
+    return "updated" if facts.deployments_read else "unknown"
 
 
 def _pin(extension: ClusterExtension) -> str:

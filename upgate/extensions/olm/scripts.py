@@ -1,15 +1,23 @@
 """The writes that start and hold an operator step, and how to tell that it is done."""
 
-from upgate.extensions.olm import refusals
-from upgate.extensions.olm.facts import CatchUp, Facts, Install, InstallPlan, Pin, aim_of, is_older, same_version
+from collections.abc import Iterator
+
+from upgate.extensions.olm import activity, refusals, writes
+from upgate.extensions.olm.facts import (
+    CatchUp,
+    ClusterExtension,
+    Facts,
+    Install,
+    InstallPlan,
+    Pin,
+    aim_of,
+    is_older,
+    same_version,
+)
 from upgate.extensions.olm.objects import EXTENSIONS, INSTALL_PLANS, RELEASES, SUBSCRIPTIONS
-from upgate.kube.writes import Json, Target, Write, pointer_to
 from upgate.script import Script, Situation
 from upgate.snapshot import MissingEvidence
 from upgate.words import some
-
-_PIN = "/spec/source/catalog/version"
-_INSTALLED = "/status/install/bundle/version"
 
 
 def facts_for(situation: Situation) -> Facts:
@@ -24,12 +32,12 @@ def facts_for(situation: Situation) -> Facts:
 def script(situation: Situation) -> Script:
     aim, facts = aim_of(situation.step), facts_for(situation)
     if isinstance(aim, Pin):
-        return _pin(aim, facts, started=situation.started_at is not None)
+        return _pin(aim, facts, situation)
     return _install(aim, facts) if isinstance(aim, Install) else _catch_up(aim, facts, situation)
 
 
 def _install(aim: Install, facts: Facts) -> Script:
-    plan, done = facts.plan_for(aim), not _unfinished(aim.namespace, aim.releases, facts)
+    plan, done = facts.plan_for(aim), not any(_unfinished(aim.namespace, aim.releases, facts))
     if plan:
         return _approval(plan, facts, done=done and plan.phase == "Complete")
     if done:
@@ -43,7 +51,7 @@ def _install(aim: Install, facts: Facts) -> Script:
 def _catch_up(aim: CatchUp, facts: Facts, situation: Situation) -> Script:
     subscription, plan = facts.subscription(aim.namespace, aim.subscription), facts.plan_for(aim)
     release = facts.release(aim.namespace, subscription.installed)
-    running = release is not None and release.phase == "Succeeded"
+    running = release is not None and not any(_unfinished(aim.namespace, [release.name], facts))
     done = running and release is not None and release.limit.allows(aim.openshift)
     # The plan that installed today's release is not this step's, even while that operator's Pods restart.
     if plan is None or (plan.phase == "Complete" and (running or not situation.started_at)):
@@ -55,40 +63,27 @@ def _catch_up(aim: CatchUp, facts: Facts, situation: Situation) -> Script:
     earlier = [aim_of(step) for step in situation.plan.steps[: situation.position] if step.driver == Facts.key]
     if Install(plan.namespace, plan.releases) in earlier:
         raise MissingEvidence(f"An earlier step is for {plan.object}. If that was skipped, skip this one too.")
-    return _approval(plan, facts, done=done)
+    half_applied = plan.phase != "Complete" and subscription.installed in plan.releases
+    return _approval(plan, facts, done=done and not half_applied)
 
 
 def _approval(plan: InstallPlan, facts: Facts, *, done: bool) -> Script:
-    target = Target.of(INSTALL_PLANS, plan.name, plan.namespace, guest=facts.guest)
-    asked, unfinished = plan.approved or plan.accepted, _unfinished(plan.namespace, plan.releases, facts)
-    approve = Write(
-        key=f"approve:{plan.name}",
-        summary=f"Approve the InstallPlan, which installs {', '.join(plan.releases)}",
-        target=target,
-        patch={"spec": {"approved": True}},
-        expect={"/status/phase": "RequiresApproval", "/spec/approved": False},
-        applied=asked,
-        confirmed=plan.accepted,
-    )
-    withdraw = Write(
-        key=f"withdraw:{plan.name}",
-        summary="Withdraw the approval of the InstallPlan",
-        target=target,
-        patch={"spec": {"approved": False}},
-        expect={"/status/phase": "RequiresApproval", "/spec/approved": True},
-        applied=not asked,
-        confirmed=not asked,
-    )
-    failure = f"{plan.object} failed: {plan.message} To try again, delete it so that OLM makes a new one."
+    unfinished = list(_unfinished(plan.namespace, plan.releases, facts))
+    starting = any(activity.of_release(release, facts) for release in facts.brought_by(plan))
+    moving = bool(activity.of_plan(plan, facts)) or (plan.accepted and starting)
+    if plan.phase == "Complete":
+        waiting_for = f"The operator to start: {some(unfinished, separator='; ')}."
+    else:
+        waiting_for = f"OLM to apply the InstallPlan. {plan.message}".strip()
     return Script(
-        start=[approve],
-        stop=[] if plan.accepted else [withdraw],
+        start=[writes.approve(plan, facts)],
+        stop=[] if plan.accepted else [writes.withdraw_approval(plan, facts)],
         done=done,
-        under_way=asked and not done and plan.phase != "Failed",
-        failure=failure if plan.phase == "Failed" else "",
-        waiting_for=f"The operator to start: {some(unfinished, separator='; ')}."
-        if plan.phase == "Complete"
-        else f"OLM to apply the InstallPlan. {plan.message}".strip(),
+        under_way=moving and not done,
+        failure=f"{plan.object} failed: {plan.message.rstrip('.')}. {how_to_rerun(plan)}"
+        if plan.phase == "Failed"
+        else "",
+        waiting_for=waiting_for,
         updated=len(plan.releases) - len(unfinished),
         total=len(plan.releases),
         stoppable=not plan.accepted,
@@ -98,53 +93,43 @@ def _approval(plan: InstallPlan, facts: Facts, *, done: bool) -> Script:
     )
 
 
-def _unfinished(namespace: str, names: list[str], facts: Facts) -> list[str]:
-    """A plan is Complete once its objects exist, which is before its operators run."""
+def how_to_rerun(plan: InstallPlan) -> str:
+    """Say how to try a failed InstallPlan again. OLM makes no new one, since the new CSV exists by then."""
+    patch = """'{"status":{"phase":"Installing","startTime":null}}'"""
+    command = f"kubectl -n {plan.namespace} patch installplan {plan.name} --subresource status --type merge -p {patch}"
+    return f"Mend the cause, have OLM carry on with `{command}`, and retry this step."
+
+
+def _unfinished(namespace: str, names: list[str], facts: Facts) -> Iterator[str]:
+    """Say why each of these releases does not run yet. A plan is Complete as soon as its objects exist."""
     running = [each for each in facts.installed if each.namespace == namespace and each.phase == "Succeeded"]
-    arrived = {name for each in running for name in (each.name, each.replaces)}
-    return [
-        f"{name} is {release.phase or 'new'} ({release.message})".removesuffix(" ()")
-        if (release := facts.release(namespace, name))
-        else f"{name} does not exist"
-        for name in names
-        if name not in arrived
-    ]
+    superseded = {each.replaces for each in running}
+    for name in (name for name in names if name not in superseded):
+        release = facts.release(namespace, name)
+        if release is None:
+            yield f"{name} does not exist"
+        elif release.phase != "Succeeded":
+            yield f"{name} is {release.phase or 'new'} ({release.message})".removesuffix(" ()")
+        elif unready := [each for each in facts.deployments_of(release) if not each.ready]:
+            yield f"{unready[0].object} {unready[0].message}"
 
 
-def _pin(aim: Pin, facts: Facts, *, started: bool) -> Script:
+def _pin(aim: Pin, facts: Facts, situation: Situation) -> Script:
     extension = facts.extension(aim.extension)
-    target = Target.of(EXTENSIONS, extension.name, guest=facts.guest)
     asked, arrived = same_version(extension.pinned, aim.version), same_version(extension.installed, aim.version)
     if is_older(aim.version, extension.installed):
         raise MissingEvidence(f"{extension.name} has moved on to {extension.installed} meanwhile. Skip this step.")
     # OLM reports only after it has acted. Going back on anything but a refusal could be a downgrade.
     stoppable = aim.drive and not arrived and (not asked or refusals.refused(extension))
-    pin = Write(
-        key="pin",
-        summary=f"Pin {extension.package} to version {aim.version}",
-        target=target,
-        patch=_pinned_to(aim.version),
-        expect={_PIN: extension.pinned, _INSTALLED: extension.installed},
-        applied=asked,
-        confirmed=asked and extension.acknowledged,
-    )
-    message = pointer_to("status", "conditions", extension.condition_index, "message")
-    withdraw = Write(
-        key="withdraw",
-        summary=f"Pin {extension.package} back to {extension.installed}, which still runs",
-        target=target,
-        patch=_pinned_to(extension.installed),
-        expect={_PIN: extension.pinned, _INSTALLED: extension.installed, message: extension.message},
-    )
-    if not asked:
-        waiting_for = "OLM to see the version." if aim.drive else f"Another system to pin version {aim.version}."
-    else:
-        waiting_for = refusals.explain(extension) if extension.troubled else f"OLM to install {aim.version}."
+    withdrawable = stoppable and asked
+    waiting_for = _wait_of_extension(aim, extension, facts, situation)
+    unseen = asked and arrived and not facts.deployments_read
+    moving = withdrawable or unseen or bool(activity.of_extension(extension, facts))
     return Script(
-        start=[pin] if aim.drive else [],
-        stop=[withdraw] if stoppable and asked else [],
-        done=asked and arrived and extension.acknowledged and extension.reason == "Succeeded",
-        under_way=asked or (started and not extension.acknowledged),
+        start=[writes.pin(extension, aim.version, facts)] if aim.drive else [],
+        stop=[writes.withdraw_pin(extension, facts)] if withdrawable else [],
+        done=not waiting_for,
+        under_way=moving and (asked or situation.started_at is not None),
         failure=waiting_for if asked and extension.troubled and extension.gave_up else "",
         waiting_for=waiting_for,
         stoppable=stoppable,
@@ -154,5 +139,22 @@ def _pin(aim: Pin, facts: Facts, *, started: bool) -> Script:
     )
 
 
-def _pinned_to(version: str) -> Json:
-    return {"spec": {"source": {"catalog": {"version": version}}}}
+def _wait_of_extension(aim: Pin, extension: ClusterExtension, facts: Facts, situation: Situation) -> str:
+    """Say what must still happen before the extension runs the step's version. Empty once it does."""
+    if extension.redirected_from(aim.version):
+        other = extension.pinned or "the latest version"
+        return f"Someone has pinned {other} in its place. Pin {aim.version} again, or skip this step."
+    if not same_version(extension.pinned, aim.version):
+        return "OLM to see the version." if aim.drive else f"Another system to pin version {aim.version}."
+    if extension.troubled:
+        return refusals.explain(extension)
+    if extension.behind or not extension.acknowledged or extension.reason != "Succeeded":
+        return f"OLM to install {aim.version}."
+    # OLM says Succeeded once it has applied the manifests, whether or not the operator then runs.
+    if not facts.deployments_read:
+        return f"A look at the operator's Deployments. {activity.why_deployments_are_unread(situation.snapshot)}"
+    if unready := [f"{each.object} {each.message}" for each in facts.deployments_of(extension) if not each.ready]:
+        return f"The operator to start: {some(unready, separator='; ')}."
+    if extension.unavailable:
+        return f"The operator to start: {extension.unavailable.rstrip('.')}."
+    return ""

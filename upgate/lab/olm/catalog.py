@@ -28,6 +28,11 @@ def schemas_of(crd: Object) -> dict[str, Object]:
     return {each["name"]: each["schema"]["openAPIV3Schema"] for each in crd["spec"]["versions"] if each["served"]}
 
 
+def _description(crd: Object) -> Object:
+    version = next(each["name"] for each in crd["spec"]["versions"] if each["storage"])
+    return {"name": name_of(crd), "kind": crd["spec"]["names"]["kind"], "version": version}
+
+
 @dataclass(frozen=True)
 class Bundle:
     package: str
@@ -36,6 +41,7 @@ class Bundle:
     _: KW_ONLY
     max_openshift: str | None = None  # As JSON text: `4.20` is a number, and `"4.20"` a string.
     starts: bool = True  # Whether its Deployment becomes available.
+    converts: Sequence[str] = ()  # The CRDs for which its CSV declares a conversion webhook.
     packing: Literal["gzip", "plain", "inline"] = "gzip"  # How an InstallPlan carries it.
 
     @property
@@ -43,14 +49,37 @@ class Bundle:
         return f"{self.package}.v{self.version}"
 
     @property
+    def image(self) -> str:
+        return f"registry.example/{self.package}:{self.version}"
+
+    @property
     def properties(self) -> str:
+        """As OLM v0 writes them."""
+        return f'{{"properties": {self.property_list}}}'
+
+    @property
+    def property_list(self) -> str:
         listed = [json.dumps({"type": "olm.package", "value": {"packageName": self.package, "version": self.version}})]
         if self.max_openshift is not None:
             listed.append(f'{{"type": "olm.maxOpenShiftVersion", "value": {self.max_openshift}}}')
-        return f'{{"properties": [{", ".join(listed)}]}}'
+        return f"[{', '.join(listed)}]"
+
+    def converted(self, crd: Object, namespace: str) -> Object:
+        """Return the CRD with the conversion webhook that the CSV declares for it, if any."""
+        if name_of(crd) not in self.converts:
+            return crd
+        service = {"name": f"{self.package}-service", "namespace": namespace, "path": "/convert"}
+        webhook = {"clientConfig": {"service": service}, "conversionReviewVersions": ["v1"]}
+        return crd | {"spec": crd["spec"] | {"conversion": {"strategy": "Webhook", "webhook": webhook}}}
 
     def csv(self, namespace: str | None = None, replaces: str = "") -> Object:
-        spec = {"displayName": self.package, "version": self.version, "install": {"strategy": "deployment"}}
+        spec: Object = {"displayName": self.package, "version": self.version, "install": {"strategy": "deployment"}}
+        spec["customresourcedefinitions"] = {"owned": list(map(_description, self.crds))}
+        if self.converts:
+            webhook = {"type": "ConversionWebhook", "generateName": "convert.example.com", "sideEffects": "None"}
+            spec["webhookdefinitions"] = [
+                webhook | {"admissionReviewVersions": ["v1"], "conversionCRDs": [*self.converts]}
+            ]
         annotations = {"operatorframework.io/properties": self.properties}
         return CSV.new(self.name, namespace, annotations=annotations, spec=spec | {"replaces": replaces})
 

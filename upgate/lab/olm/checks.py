@@ -12,7 +12,7 @@ _JUDGED = {"properties", "items", "description", "required", "enum", "maximum", 
 
 
 def after_approval(api: Api, new: Object) -> Iterator[str]:
-    """OLM v0 validates objects without pruning them, so a removed field passes."""
+    """OLM v0 validates objects without pruning, defaulting or ratcheting, whether or not the CRD has changed."""
     name, spec = name_of(new), new["spec"]
     if (old := api.find(CRD, name)) is None:
         return
@@ -21,6 +21,8 @@ def after_approval(api: Api, new: Object) -> Iterator[str]:
             f'risk of data loss updating "{name}": new CRD removes version {version} '
             "that is listed as a stored version on the existing CRD"
         )
+    if spec.get("conversion", {}).get("strategy") == "Webhook":
+        return
     for version in sorted(schemas_of(old).keys() & schemas_of(new)):
         for obj in api.list(Kind(f"{spec['group']}/{version}", spec["names"]["kind"], spec["names"]["plural"])):
             for fault in _faults(obj, schemas_of(new)[version], "[]"):

@@ -7,9 +7,9 @@ from typing import Self
 
 from upgate.lab.api import Api, ApiError
 from upgate.lab.crds import crds_for
-from upgate.lab.kinds import Kind, Object
+from upgate.lab.kinds import CRD, DEPLOYMENT, Kind, Object
 from upgate.lab.objects import condition, digest, labels_of, name_of, timestamp
-from upgate.lab.olm import checks
+from upgate.lab.olm import checks, deployments
 from upgate.lab.olm.catalog import CSV, Bundle
 from upgate.lab.openshift import SimulatedOpenShift, faults
 
@@ -18,6 +18,16 @@ INSTALL_PLAN = Kind(CSV.api_version, "InstallPlan", "installplans", namespaced=T
 CATALOG, CATALOG_NAMESPACE = "lab-operators", "openshift-marketplace"
 NAMESPACE = "operators"
 _COPIED = "olm.copiedFrom"
+_HISTORY = 20
+_NO_GROUP = "no operator group found that is managing this namespace"
+
+
+def _managed(crd: Object) -> Object:
+    return crd | {"metadata": crd["metadata"] | {"labels": {"olm.managed": "true"}}}
+
+
+def _generation_after(plans: list[Object]) -> int:
+    return int(plans[-1]["spec"]["generation"]) + 1 if plans else 1
 
 
 @dataclass(eq=False)
@@ -28,6 +38,10 @@ class SimulatedOlm:
     _: KW_ONLY
     openshift: SimulatedOpenShift | None = None  # To report `Upgradeable=False` on.
     crds: Path | None = None
+    mended: set[str] = field(default_factory=set)  # Bundles whose Pods now start, by name.
+    ungrouped: set[str] = field(default_factory=set)  # Namespaces without an OperatorGroup.
+    forbidden: set[str] = field(default_factory=set)  # Namespaces whose installer lacks a right.
+    unpacks: bool = True  # Whether the Jobs that fetch bundles finish.
     _catalog: dict[str, Bundle] = field(default_factory=dict, init=False)
     _obstacle: faults.Fault | None = field(default=None, init=False)
 
@@ -41,8 +55,9 @@ class SimulatedOlm:
         """An operator that is already installed and running, with a copy of its CSV in `default`."""
         self._catalog[bundle.name] = bundle
         self.api.ensure_namespace(namespace)
-        self.api.install_crds(bundle.crds)
-        self.api.apply(bundle.csv(namespace) | {"status": {"phase": "Succeeded", "reason": "InstallSucceeded"}})
+        self.api.install_crds(_managed(bundle.converted(crd, namespace)) for crd in bundle.crds)
+        self._enter(self.api.apply(bundle.csv(namespace)), "Succeeded", "InstallSucceeded")
+        deployments.finish(self.api, self._deploy(bundle, namespace))
         self._copy(bundle, namespace)
         spec = {"name": bundle.package, "channel": "stable", "source": CATALOG, "sourceNamespace": CATALOG_NAMESPACE}
         spec["installPlanApproval"] = "Manual" if manual else "Automatic"
@@ -63,6 +78,9 @@ class SimulatedOlm:
 
     def tick(self) -> None:
         # Effects come before their causes, so that each link of the chain takes a tick and can be seen.
+        for deployment in self.api.list(DEPLOYMENT, labels="olm.owner"):
+            bundle = self._catalog[labels_of(deployment)["olm.owner"]]
+            deployments.roll(self.api, deployment, starts=bundle.starts or bundle.name in self.mended)
         for csv in self.api.list(CSV, labels=f"!{_COPIED}"):
             self._start(csv)
         for plan in self.api.list(INSTALL_PLAN):
@@ -86,9 +104,13 @@ class SimulatedOlm:
         running = all(each["status"]["phase"] == "Succeeded" for each in self.api.list(CSV, namespace))
         if not (moves and running) or (plans and plans[-1]["spec"]["clusterServiceVersionNames"] == sorted(moves)):
             return
+        if not self.unpacks:
+            for each in subscriptions:
+                self._set(each, conditions=[{"type": "BundleUnpacking", "status": "True"}])
+            return
         manual = any(each["spec"]["installPlanApproval"] == "Manual" for each in subscriptions)
         spec: Object = {"approval": "Manual" if manual else "Automatic", "approved": not manual}
-        spec |= {"clusterServiceVersionNames": sorted(moves), "generation": len(plans) + 1}
+        spec |= {"clusterServiceVersionNames": sorted(moves), "generation": _generation_after(plans)}
         status = {
             "phase": "RequiresApproval" if manual else "Installing",
             "catalogSources": [CATALOG],
@@ -98,9 +120,8 @@ class SimulatedOlm:
         name = f"install-{digest(self.api.revision())[:5]}"
         self.api.apply(INSTALL_PLAN.new(name, namespace, spec=spec, status=status))
         for csv, each in moves.items():
-            self._set(
-                each, currentCSV=csv, state="UpgradePending", installPlanRef={"name": name, "namespace": namespace}
-            )
+            plan = {"name": name, "namespace": namespace}
+            self._set(each, currentCSV=csv, state="UpgradePending", installPlanRef=plan, conditions=[])
 
     def _after(self, installed: str) -> Bundle | None:
         releases = [each for each in self._catalog.values() if each.package == self._catalog[installed].package]
@@ -125,39 +146,87 @@ class SimulatedOlm:
         return steps
 
     def _execute(self, plan: Object) -> None:
-        status = plan["status"]
-        if status["phase"] == "RequiresApproval" and plan["spec"]["approved"]:
+        status, namespace = plan["status"], plan["metadata"]["namespace"]
+        if status["phase"] in ("Complete", "Failed"):
+            return
+        if namespace in self.ungrouped:
+            if not status.get("conditions"):
+                self._set(plan, conditions=[condition("Installed", False, "InstallCheckFailed", _NO_GROUP)])
+        elif any(each.get("reason") == "InstallCheckFailed" for each in status.get("conditions", ())):
+            self._set(plan, conditions=[])
+        elif status["phase"] == "Installing":  # Whatever `approved` says by now.
+            self._apply(plan, namespace)
+        elif plan["spec"]["approved"]:
             try:
                 self.api.put(plan | {"status": status | {"phase": "Installing"}}, subresource="status")
             except ApiError as error:  # The approval may have been withdrawn since it was read.
                 if error.reason != "Conflict":
                     raise
-        elif status["phase"] == "Installing":  # Whatever `approved` says by now.
-            replaces = {lookup["identifier"]: lookup["replaces"] for lookup in status["bundleLookups"]}
-            crds = [crd for name in replaces for crd in self._catalog[name].crds]
-            if fault := next((fault for crd in crds for fault in checks.after_approval(self.api, crd)), None):
-                self._set(
-                    plan, phase="Failed", conditions=[condition("Installed", False, "InstallComponentFailed", fault)]
-                )
-                return
-            self.api.install_crds(crds)
-            for name, old in replaces.items():
-                csv = self._catalog[name].csv(plan["metadata"]["namespace"], old)
-                self.api.apply(csv | {"status": {"phase": "Installing", "message": "waiting for the deployment"}})
-            self._set(plan, phase="Complete", conditions=[condition("Installed", True)])
+
+    def _apply(self, plan: Object, namespace: str) -> None:
+        """The CSVs come first, and stay when a CRD fails. The CRDs lose any webhook that is not in their manifests."""
+        status = plan["status"]
+        started = {"startTime": status.get("startTime") or timestamp()}
+        if namespace in self.forbidden:  # OLM never gives up on this.
+            self._set(plan, **started, message="retrying execution due to error: clusterserviceversions is forbidden")
+            return
+        replaces = {lookup["identifier"]: lookup["replaces"] for lookup in status["bundleLookups"]}
+        for name, old in replaces.items():
+            if not self.api.find(CSV, name, namespace):
+                self._enter(self.api.apply(self._catalog[name].csv(namespace, old)), "Pending", "RequirementsNotMet")
+        crds = [crd for name in replaces for crd in self._catalog[name].crds]
+        fault = next((fault for crd in crds for fault in checks.after_approval(self.api, crd)), None)
+        if fault is None:
+            self.api.install_crds(map(_managed, crds))
+            self._set(plan, **started, phase="Complete", message="", conditions=[condition("Installed", True)])
+        elif status.get("startTime"):
+            failed = condition("Installed", False, "InstallComponentFailed", fault)
+            self._set(plan, phase="Failed", message=fault, conditions=[failed])
+        else:
+            self._set(plan, **started, message=f"retrying execution due to error: {fault}")
 
     def _start(self, csv: Object) -> None:
-        if csv["status"]["phase"] != "Installing":
-            return
-        bundle, namespace = self._catalog[name_of(csv)], csv["metadata"]["namespace"]
-        if not bundle.starts:
-            message = "install failed: the deployment exceeded its progress deadline"
-            self._set(csv, phase="Failed", reason="InstallCheckFailed", message=message)
-            return
-        self._set(csv, phase="Succeeded", reason="InstallSucceeded", message="install strategy completed")
-        for place in (namespace, "default"):
-            self.api.delete(CSV, csv["spec"]["replaces"], place, missing_ok=True)
-        self._copy(bundle, namespace)
+        """Move a CSV on by one phase. One whose Deployment fails goes round and round."""
+        name, namespace, phase = name_of(csv), csv["metadata"]["namespace"], csv["status"]["phase"]
+        bundle = self._catalog[name]
+        successors = [each for each in self.api.list(CSV, namespace) if each["spec"].get("replaces") == name]
+        if successors and phase != "Replacing":
+            self._enter(csv, "Replacing", "BeingReplaced", f"being replaced by csv: {name_of(successors[0])}")
+        elif phase == "Replacing" and not successors:
+            self._enter(csv, "Succeeded", "InstallSucceeded")
+        elif phase == "Replacing" and successors[0]["status"]["phase"] == "Succeeded":
+            for place in (namespace, "default"):
+                self.api.delete(CSV, name, place, missing_ok=True)
+        elif phase == "Pending" and self._requirements_met(name, namespace):
+            self.api.install_crds(bundle.converted(self.api.get(CRD, crd), namespace) for crd in bundle.converts)
+            self._deploy(bundle, namespace)
+            self._enter(csv, "Installing", "InstallWaiting", "waiting for the deployment")
+        elif phase == "Installing":
+            self._await_deployment(csv, bundle, namespace)
+        elif phase == "Failed":
+            self._enter(csv, "Pending", "NeedsReinstall", "waiting for the deployment")
+
+    def _requirements_met(self, name: str, namespace: str) -> bool:
+        """Its ServiceAccount is among the last steps of its plan."""
+        plans = [plan for plan in self.plans(namespace) if name in plan["spec"]["clusterServiceVersionNames"]]
+        return any(plan["status"]["phase"] == "Complete" for plan in plans)
+
+    def _await_deployment(self, csv: Object, bundle: Bundle, namespace: str) -> None:
+        stage = deployments.stage(self.api.get(DEPLOYMENT, bundle.package, namespace))
+        if stage == "NewReplicaSetAvailable":
+            self._enter(csv, "Succeeded", "InstallSucceeded", "install strategy completed")
+            self._copy(bundle, namespace)
+        elif stage == "ProgressDeadlineExceeded":
+            self._enter(csv, "Failed", "InstallCheckFailed", "install timeout")
+
+    def _deploy(self, bundle: Bundle, namespace: str) -> Object:
+        labels = {"olm.owner": bundle.name, "olm.owner.kind": CSV.name, "olm.owner.namespace": namespace}
+        return deployments.deploy(self.api, bundle, namespace, labels, {})
+
+    def _enter(self, csv: Object, phase: str, reason: str, message: str = "") -> None:
+        state = {"phase": phase, "reason": reason, "message": message, "lastTransitionTime": timestamp()}
+        history = [*(csv.get("status") or {}).get("conditions", ()), state]
+        self.api.set_status(csv, state | {"conditions": history[-_HISTORY:]})
 
     def _copy(self, bundle: Bundle, namespace: str) -> None:
         copy: Object = bundle.csv("default") | {"status": {"phase": "Succeeded", "reason": "Copied"}}

@@ -6,14 +6,15 @@ from typing import Self
 
 from upgate.lab.api import Api
 from upgate.lab.crds import crds_for
-from upgate.lab.kinds import CRD, Kind, Object
-from upgate.lab.objects import condition, name_of, with_conditions
-from upgate.lab.olm import checks
+from upgate.lab.kinds import CRD, DEPLOYMENT, Kind, Object
+from upgate.lab.objects import condition, labels_of, name_of, with_conditions
+from upgate.lab.olm import checks, deployments
 from upgate.lab.olm.catalog import Bundle
 
 EXTENSION = Kind("olm.operatorframework.io/v1", "ClusterExtension", "clusterextensions")
 LONGEST_MESSAGE = 32_768
 _CUT = "... [message truncated]"
+_NAMESPACE = "default"
 _OWNER = "olm.operatorframework.io/owner-name"
 
 
@@ -22,6 +23,7 @@ class SimulatedOlmV1:
     api: Api = field(repr=False)
     _: KW_ONLY
     crds: Path | None = None
+    mended: set[str] = field(default_factory=set)  # Bundles whose Pods now start, by name.
     _catalog: dict[tuple[str, str], Bundle] = field(default_factory=dict, init=False)
 
     def install(self) -> Self:
@@ -32,18 +34,29 @@ class SimulatedOlmV1:
     def extend(self, bundle: Bundle) -> None:
         """Install it, as a ClusterExtension with the name of its package."""
         source = {"sourceType": "Catalog", "catalog": {"packageName": bundle.package, "version": bundle.version}}
-        spec = {"namespace": "default", "serviceAccount": {"name": "installer"}, "source": source}
+        spec = {"namespace": _NAMESPACE, "serviceAccount": {"name": "installer"}, "source": source}
         self.api.acting_as("kubectl").create(EXTENSION.new(bundle.package, spec=spec))
         self.publish(bundle)
+        deployments.finish(self.api, self.api.get(DEPLOYMENT, bundle.package, _NAMESPACE))
 
     def publish(self, *bundles: Bundle) -> None:
         self._catalog |= {(bundle.package, bundle.version): bundle for bundle in bundles}
         self.tick()
 
+    def pin(self, name: str, version: str) -> None:
+        """Set the version, as a person or a GitOps tool would."""
+        patch = {"spec": {"source": {"catalog": {"version": version}}}}
+        self.api.acting_as("kubectl").merge_patch(EXTENSION, name, patch)
+
     def extension(self, name: str) -> Object:
         return self.api.get(EXTENSION, name)
 
     def tick(self) -> None:
+        """OLM reports success once it has applied a bundle. The operator's Pods start later, or never."""
+        for deployment in self.api.list(DEPLOYMENT, _NAMESPACE, labels=_OWNER):
+            version = self.extension(labels_of(deployment)[_OWNER])["status"]["install"]["bundle"]["version"]
+            bundle = self._catalog[name_of(deployment), version]
+            deployments.roll(self.api, deployment, starts=bundle.starts or bundle.name in self.mended)
         for extension in self.api.list(EXTENSION):
             status = dict(extension.get("status") or {})
             reason, message = self._reconcile(extension, status)
@@ -78,7 +91,9 @@ class SimulatedOlmV1:
 
     def _apply(self, bundle: Bundle, owner: str) -> None:
         labels = {"olm.operatorframework.io/owner-kind": EXTENSION.name, _OWNER: owner}
-        self.api.install_crds(crd | {"metadata": crd["metadata"] | {"labels": labels}} for crd in bundle.crds)
+        crds = (bundle.converted(crd, _NAMESPACE) for crd in bundle.crds)
+        self.api.install_crds(crd | {"metadata": crd["metadata"] | {"labels": labels}} for crd in crds)
+        deployments.deploy(self.api, bundle, _NAMESPACE, labels, {"olm.properties": bundle.property_list})
         for crd in self.api.list(CRD, labels=f"{_OWNER}={owner}"):
             if name_of(crd) not in map(name_of, bundle.crds):
                 self.api.delete(CRD, name_of(crd))
