@@ -85,26 +85,24 @@ class Audit:
             (position, State.HELD) in self._read for position, state in self._shown if state is State.HELD
         )
         for position, state in self._shown:
-            status = self.replay.steps[position]
+            status, supposed = self.replay.steps[position], self._cluster_hold[position]
             if (position, state) not in self._read and self._borne_out(status, state):
-                self._note(
-                    [(f"'{status.situation.step.title}' never read {state}", f"that is due. {status.waiting_for}")]
-                )
-            elif state is State.HELD is status.state and not self.judge.movement(self.seen):
-                supposed = self._cluster_hold[position]
-                if supposed.state is not State.HELD:
-                    self._note(
-                        [("a hold on the cluster would not read held", f"nothing moves. {supposed.waiting_for}")]
-                    )
+                claim = f"'{status.situation.step.title}' never read {state}"
+                self._note([(claim, f"that is due. {status.waiting_for}")])
+            if status.state is State.HELD and supposed.state is not State.HELD and self._at_peace():
+                self._note([("a hold on the cluster would not read held", f"nothing moves. {supposed.waiting_for}")])
 
     def _borne_out(self, status, state):
         judge, seen, step = self.judge, self.seen, status.situation.step
-        if state is State.HELD:
-            return bool(status.holds) and not judge.movement(seen, None if self.replay.cluster_holds else step.rolls)
-        if state is State.DONE:
+        if state is State.HELD and status.holds:
+            return not judge.movement(seen, None if self.replay.cluster_holds else step.rolls)
+        if state is State.DONE and status.state is not State.SKIPPED:
             serving = all(member.available for member in judge.scenes[seen].of(step.rolls))
             return serving and not judge.shortfall(seen, step.rolls, step.to_version)
-        return state is State.READY and judge.healthy(seen) and not judge.movement(seen)
+        return state is State.READY and not status.holds and self._at_peace()
+
+    def _at_peace(self):
+        return self.judge.healthy(self.seen) and not self.judge.movement(self.seen)
 
     def _note(self, found, supposing=""):
         for claim, truth in found:

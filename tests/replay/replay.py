@@ -16,7 +16,7 @@ from upgate.authority import Approval, Concern, Hold, Waiver
 from upgate.kube.writes import OPERATION_ANNOTATION
 from upgate.lifecycle import Record, Standing, State, evaluate
 from upgate.look import Brief, Look
-from upgate.plan import PlanRequest
+from upgate.plan import PlanRequest, StepKind
 
 POLICY = policy.parse({"approval": {"accept_warnings": ["unlinked"]}, "gates": {"removed-apis": "warn"}})
 """No recording has a linked workload cluster, or an API server's metrics."""
@@ -128,6 +128,8 @@ class Replay:
 
     def _decide(self, entry):
         match entry.verb, entry.position:
+            case "shown", position if entry.detail == State.DONE and self._awaits_only_empty_pools(position):
+                self._update(position, outcome=State.SKIPPED, ended_at=self.now, settled=True)
             case "shown" | "dump", _:
                 return
             case "plan", _:
@@ -145,6 +147,7 @@ class Replay:
             case "release", position:
                 self._release(position)
             case "approve", position:
+                self._release_automatic_holds()
                 self._approve(position)
             case "retry", position:
                 self._update(position, outcome=None, ended_at=None, settled=False, approval=None)
@@ -154,6 +157,18 @@ class Replay:
                 self._update(position, waivers=self.records[position].waivers + waivers)
             case _:
                 raise AssertionError(f"The log holds a decision that the replay does not know: {entry}")
+        self._advance()
+
+    def _awaits_only_empty_pools(self, position):
+        """Say whether a step has only pools with no nodes left to pause, which the recorded runs did not pause."""
+        awaited = {str(write.target) for write in self.steps[position].script.start if not write.confirmed}
+        empty = {pool.object for pool in self.snapshot.pools if not pool.total}
+        return self.plan.steps[position].kind is StepKind.PREPARE and bool(awaited) and awaited <= empty
+
+    def _release_automatic_holds(self):
+        """The log knows nothing of the holds that the replay has set. A person who goes on has released them."""
+        for position, record in enumerate(self.records):
+            self._update(position, holds=[hold for hold in record.holds if not hold.automatic])
         self._advance()
 
     def _approve(self, position):

@@ -68,7 +68,9 @@ def test_ready_behind_hold_sequence(moment):
     workers = moment.steps[1]
     assert workers.state is State.BLOCKED
     assert any("hold-upgrade-sequence" in f"{each.message} {each.remedy}" for each in workers.blockers)
-    assert "lets the step lift it" not in objections(workers)
+    lifted_by_its_writes = str([write.patch for write in workers.script.start if not write.applied])
+    assert "/machineDeployments/0/metadata" in lifted_by_its_writes  # As the remedy says of a waiver.
+    assert "hold-upgrade-sequence" not in lifted_by_its_writes
 
 
 def test_remediated_under_hold(moment):
@@ -180,7 +182,7 @@ def test_operator_not_upgradeable_gate_passes(moment):
 def test_held_while_retargeted_node_reboots(moment):
     workers = moment.steps[1]
     assert workers.state is State.HOLDING
-    assert "worker-0" in workers.waiting_for
+    assert "Node/worker-0" in workers.script.in_flight
     assert node(moment, "worker-0").phase.in_flight
     assert Purpose.CLEANUP not in dict(workers.owed)
 
@@ -207,7 +209,8 @@ def test_held_while_node_moved_to_open_pool(moment):
 
 def test_held_while_relabelled_node_reboots(moment):
     assert moment.steps[1].state is State.HOLDING
-    assert "worker-2" in moment.steps[1].waiting_for
+    assert moment.steps[1].script.in_flight == ["Node/worker-2"]
+    assert Purpose.CLEANUP not in dict(moment.steps[1].owed)
 
 
 def test_unapproved_config_rolls(moment):

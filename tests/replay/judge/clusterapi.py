@@ -1,6 +1,6 @@
 """What Cluster API's raw objects show."""
 
-from tests.replay.judge.scene import Member, Scene, at_least, says
+from tests.replay.judge.scene import Member, Scene, at_least, condition, says
 
 KINDS = {"Cluster", "KubeadmControlPlane", "MachineDeployment", "MachineSet", "Machine"}
 STATUS_LAG = 30
@@ -16,6 +16,9 @@ class Reader:
         self._joined, self._fell_ill = set(), set()
 
     def scene(self, objects):
+        (cluster,) = objects["Cluster"].values()
+        topology = cluster["spec"].get("topology", {})
+        topology_says = condition(cluster, "TopologyReconciled").get("message", "")
         (control_plane,) = objects["KubeadmControlPlane"].values()
         groups = objects["MachineDeployment"] | {CONTROL_PLANE: control_plane}
         versions = {name: _version(group["spec"]) for name, group in groups.items()}
@@ -25,9 +28,11 @@ class Reader:
             members=members,
             sizes={name: group["spec"]["replicas"] for name, group in groups.items()},
             versions=versions,
+            destination=topology.get("version"),
             troubles=[
                 *(f"{member.name} fell ill" for member in members if member.name in self._fell_ill),
-                *_foreign_holds(objects["Cluster"]),
+                *_foreign_holds(topology),
+                *(["a lifecycle hook blocks"] if "hooks are blocking" in topology_says else []),
                 *_workers_out_of_turn(objects["MachineSet"], members),
             ],
         )
@@ -56,12 +61,11 @@ def _version(spec):
     return spec.get("version") or spec["template"]["spec"]["version"]
 
 
-def _foreign_holds(clusters):
-    for cluster in clusters.values():
-        for entry in cluster["spec"].get("topology", {}).get("workers", {}).get("machineDeployments", ()):
-            notes = entry.get("metadata", {}).get("annotations", {})
-            if SEQUENCE_HOLD in notes or (DEFERRAL in notes and UPGATES_DEFERRAL not in notes):
-                yield f"someone else holds the upgrade of {entry['name']}"
+def _foreign_holds(topology):
+    for entry in topology.get("workers", {}).get("machineDeployments", ()):
+        notes = entry.get("metadata", {}).get("annotations", {})
+        if SEQUENCE_HOLD in notes or (DEFERRAL in notes and UPGATES_DEFERRAL not in notes):
+            yield f"someone else holds the upgrade of {entry['name']}"
 
 
 def _workers_out_of_turn(machine_sets, members):

@@ -72,8 +72,11 @@ class Judge:
         return ""
 
     def has_work(self, seen, pools):
-        """Say whether these pools have a member that is in flight or outdated."""
-        return any(member.moving or member.outdated for member in self.scenes[seen].of(pools))
+        """Say whether these pools have a member that is in flight, outdated or short of the cluster's version."""
+        scene = self.scenes[seen]
+        return any(
+            each.moving or each.outdated or not at_least(each.version, scene.destination) for each in scene.of(pools)
+        )
 
     def idle_for_good(self, seen, pools):
         """Say whether these pools have no work, and nothing of them moves in the rest of the recording."""

@@ -2,7 +2,8 @@
 
 from tests.replay.judge.scene import Member, Scene, says
 
-KINDS = {"ClusterVersion", "ClusterOperator", "MachineConfigPool", "MachineConfig", "Node", "PodDisruptionBudget"}
+KINDS = {"ClusterVersion", "ClusterOperator", "MachineConfigPool", "MachineConfig", "Node"}
+KINDS |= {"PodDisruptionBudget", "TestRemediation"}
 STATUS_LAG = 125
 """Seconds for which a status can tell of a fault that has passed: ClusterVersion is refreshed every two minutes."""
 PREFIX = "machineconfiguration.openshift.io/"
@@ -70,6 +71,8 @@ def _troubles(objects):
             yield f"pool {name} cannot be rendered"
     for name in objects["PodDisruptionBudget"]:
         yield f"budget {name} protects pods"
+    for name in objects["TestRemediation"]:
+        yield f"NodeHealthCheck has asked for the remediation of {name}"
     for name, node in objects["Node"].items():
         if PREFIX + "currentConfig" not in node["metadata"].get("annotations", {}):
             yield f"node {name} is still joining"

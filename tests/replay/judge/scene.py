@@ -27,6 +27,8 @@ class Scene:
     sizes: dict[str, int] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     """The size and the version that each pool declares, where it does."""
+    destination: str | None = None
+    """The version that the cluster passes down to each pool in turn, where it declares one."""
     targets: dict[str, str] = field(default_factory=dict)
     """The config that each pool rolls to, where it has a name."""
     troubles: list[str] = field(default_factory=list)
