@@ -76,8 +76,7 @@ class ClusterApi(Platform):
             yield pool_of(before), f"Machine {name_of(before)} was deleted"
 
     def permits(self, step, move):
-        beyond = move.version and step.get("to_version") and release(move.version) > release(step["to_version"])
-        return super().permits(step, move) and not beyond
+        return super().permits(step, move) and not _beyond(step, move.version)
 
     def in_flight(self, moment):
         for machine in moment["Machine"]:
@@ -101,9 +100,11 @@ class ClusterApi(Platform):
         pool = self.pool_of(step)
         machines, replicas = machines_of(pool, moment), groups[pool]["spec"]["replicas"]
         nodes = {name_of(node): node for node in self.workload.api.list(NODE)}
-        if len(machines) != replicas:
+        # A Machine of a later hop does not make this one undone. The rule on approvals judges it.
+        later = [machine for machine in machines if _beyond(step, machine["spec"]["version"])]
+        if len(machines) != replicas and not later:
             yield f"{pool} has {len(machines)} Machines, and wants {replicas}."
-        for machine in machines:
+        for machine in (each for each in machines if each not in later):
             if fault := _fault(machine, nodes.get(node_of(machine)), step["to_version"]):
                 yield f"Machine {name_of(machine)} {fault}."
 
@@ -230,6 +231,10 @@ class ClusterApi(Platform):
         if not joined or not joined <= nodes:
             raise Refusal(f"The cluster at {workload.url} does not have the Nodes of Cluster {self.cluster}. {remedy}")
         return workload
+
+
+def _beyond(step, version):
+    return bool(version and step.get("to_version")) and release(version) > release(step["to_version"])
 
 
 def _fault(machine, node, version):
