@@ -181,3 +181,10 @@ def test_the_node_controller_waits_before_it_acts(openshift):
     cluster = openshift(masters=1, delays=Delays(pool=3))
     cluster.pause("worker")
     assert tick_until(lambda: cluster.pool("worker")["status"]["observedGeneration"] > 2, cluster) == 4
+
+
+@pytest.mark.parametrize("single_replica", [False, True])
+def test_a_single_replica_cluster_drains_no_added_worker(openshift, single_replica):
+    cluster = openshift(masters=1, single_replica=single_replica)
+    cluster.apply_machine_config()
+    assert run_to(cluster, "worker-0", Stage.DOWN)["spec"].get("unschedulable", False) != single_replica

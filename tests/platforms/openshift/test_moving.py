@@ -9,6 +9,7 @@ from tests.platforms.openshift.looking import findings, situation_of
 from upgate import engine
 from upgate.kube.saved import SavedSource
 from upgate.lab.kinds import NODE
+from upgate.lab.nodes import ROLE, build_node
 from upgate.lab.openshift import blueprint, faults
 from upgate.lab.openshift.releases import Release
 from upgate.lab.runner import tick_until
@@ -47,8 +48,9 @@ def test_a_node_with_equal_configs_moves_while_its_daemon_works(lab, notes, phas
     assert bool(engine.activity(snapshot)) == moving
 
 
-def test_an_idle_cluster_has_no_activity_even_with_a_pause_unconfirmed(lab):
+def test_an_idle_cluster_has_no_activity_even_with_a_node_joining_and_a_pause_unconfirmed(lab):
     seen = lab(pools={"worker": 1, "infra": 1, "gpu": 0})
+    seen.server.api.create(build_node("joining", "v1.31.10", labels={ROLE + "worker": ""}))
     seen.cluster.pause("infra")
     seen.cluster.edit_cluster_version(channel="fast-4.18")
     assert seen.activity() == {}

@@ -237,3 +237,20 @@ def test_resource_deletions_still_fail_a_minor(lab):
     conditions = with_conditions(version["status"]["conditions"], objection)
     seen.server.api.set_status(version, version["status"] | {"conditions": conditions})
     assert seen.gates("4.19.6")["cluster-version"].result == "fail"
+
+
+def test_a_mirrors_copy_of_the_running_release_is_no_request(lab):
+    seen = lab(masters=1, pools={})
+    mirrored = RUNNING["image"].replace("registry.example", "mirror.example")
+    seen.cluster.edit_cluster_version(desiredUpdate=RUNNING | {"image": mirrored})
+    assert (seen.snapshot().target_version, seen.activity()) == (None, {})
+
+
+def test_failing_only_delays_once_its_operator_has_recovered(lab):
+    seen = lab(masters=1, pools={})
+    seen.suffer(faults.DegradedOperator("etcd"))
+    assert seen.gates("4.18.11")["cluster-version"].result == "fail"
+    etcd = seen.server.api.get(names.CLUSTER_OPERATOR, "etcd")
+    conditions = with_conditions(etcd["status"]["conditions"], condition("Degraded", False))
+    seen.server.api.set_status(etcd, etcd["status"] | {"conditions": conditions})
+    assert seen.gates("4.18.11")["cluster-version"].result == "unknown"

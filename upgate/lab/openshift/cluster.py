@@ -36,6 +36,7 @@ class SimulatedOpenShift:
     version: str = "4.18.10"
     channel: str | None = None  # By default the next minor's stable channel, which offers patches too.
     masters: int = 3
+    single_replica: bool = False  # That topology, in which no node is drained. A lone node always has it.
     pools: Mapping[str, int] = field(default_factory=lambda: {"worker": 3})
     max_unavailable: Mapping[str, int | str] = field(default_factory=dict)
     graph: UpdateGraph | None = None  # By default `UpdateGraph.around(version)`.
@@ -67,10 +68,11 @@ class SimulatedOpenShift:
         api.install_crds(crds_for([*names.ALWAYS_SERVED, *([self._mirrors.kind] if self._mirrors else [])], self.crds))
         api.ensure_namespace(names.ADMIN_GATES[1], names.ADMIN_ACKS[1], names.MCO_DEPLOYMENT[1])
         sizes = {"master": self.masters, "worker": 0, **self.pools}
+        single_replica = self.single_replica or sum(sizes.values()) == 1
         channel = f"stable-4.{release.minor + 1}" if self.channel is None else self.channel
         for obj in (
             blueprint.cluster_version(self.name, release, channel, installed),
-            blueprint.infrastructure(self.name, single_node=self.masters == 1),
+            blueprint.infrastructure(self.name, single_node=single_replica),
             CONFIG_MAP.new(*names.ADMIN_GATES, data=dict(self.admin_gates)),
             CONFIG_MAP.new(*names.ADMIN_ACKS),
             operators.mco_deployment(release.image(operators.MCO)),

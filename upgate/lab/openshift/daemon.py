@@ -84,11 +84,11 @@ class Daemons:
             case Stage.SELECTED:
                 self._on_disk[name_of(node)] = note(node, "desiredConfig")
                 annotate(scene, node, {"state": "Working"})
-            case Stage.PREPARED if len(scene.nodes) > 1:
+            case Stage.PREPARED if not scene.single_replica:
                 annotate(scene, node, {"desiredDrain": f"drain-{self._config_on_disk(node)}"})
             case Stage.DRAIN_REQUESTED:
                 annotate(scene, node, {}, cordon_patch(node, True))
-            case Stage.PREPARED | Stage.DRAINED:  # A single node has nowhere to drain to.
+            case Stage.PREPARED | Stage.DRAINED:  # A single-replica cluster skips the drain.
                 annotate(scene, node, {"post-config-action": "Rebooting"})
             case Stage.REBOOT_REQUESTED:
                 node.update(set_ready(scene.api.acting_as("kubelet"), node, None, at=scene.now))

@@ -10,7 +10,14 @@ from upgate.lab.api import Api
 from upgate.lab.kinds import NODE, Kind, Object
 from upgate.lab.objects import annotations_of, condition, labels_of, name_of
 from upgate.lab.openshift.faults import Fault, NodeFault, OperatorFault
-from upgate.lab.openshift.names import CLUSTER_OPERATOR, CLUSTER_VERSION, MACHINE_CONFIG, POOL, RELEASE_VERSION
+from upgate.lab.openshift.names import (
+    CLUSTER_OPERATOR,
+    CLUSTER_VERSION,
+    INFRASTRUCTURE,
+    MACHINE_CONFIG,
+    POOL,
+    RELEASE_VERSION,
+)
 from upgate.lab.openshift.releases import Release
 
 F = TypeVar("F", bound=Fault)
@@ -33,6 +40,10 @@ class Scene:
     @cached_property
     def target(self) -> Release:
         return Release.parse(self.cluster_version["status"]["desired"]["version"])
+
+    @cached_property
+    def single_replica(self) -> bool:
+        return bool(self.api.get(INFRASTRUCTURE, "cluster")["status"].get("controlPlaneTopology") == "SingleReplica")
 
     @cached_property
     def operators(self) -> dict[str, Object]:

@@ -55,9 +55,14 @@ def _requested(cluster: ClusterVersion, version: str, image: str, updates: dict[
     desired = cluster.status.desired
     if version and version != desired.version:
         return version
-    if image and desired.image and image != desired.image:
+    if image and desired.image and _digest(image) != _digest(desired.image):
         return version or next((offered for offered, each in updates.items() if each.image == image), image)
     return desired.version if _awaits_multi_architecture(cluster) else None
+
+
+def _digest(image: str) -> str:
+    """Return what identifies a release to the operator, which takes a mirror's copy for the same one."""
+    return image.rpartition("@")[2]
 
 
 def _awaits_multi_architecture(cluster: ClusterVersion) -> bool:

@@ -135,7 +135,7 @@ def _add_pools(snapshot: Snapshot, facts: Facts, earlier: Facts | None, read: Re
             state.layer_unknown = any(map(nodes.image_of, items))
             counted = source.status.updated_machine_count
             may_be_layered = state.layer_unknown or OS_CONFIGS.title in snapshot.gaps
-            state.counts_outdated = may_be_layered and counted is not None and counted < summary.total
+            state.counts_outdated = may_be_layered and counted is not None and counted < summary.updated
         snapshot.findings += config_nodes.compare(
             summary.nodes,
             reports,

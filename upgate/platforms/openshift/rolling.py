@@ -17,11 +17,12 @@ def is_moving(node: Node, facts: Facts) -> bool:
 
 def is_outdated(pool: Pool, snapshot: Snapshot, facts: Facts) -> bool:
     """Whether any of the pool's nodes has an update ahead of it, or is in the middle of one."""
-    if not pool.total:
+    nodes = [node for node in pool.nodes if node.current_config]  # One that is joining has no config to leave.
+    if not nodes:
         return False
-    if pool.updated < pool.total or facts.pool(pool.name).counts_outdated:
+    if any(node.phase is not Phase.UPDATED for node in nodes) or facts.pool(pool.name).counts_outdated:
         return True
-    if pool.target_config and any(node.current_config != pool.target_config for node in pool.nodes):
+    if pool.target_config and any(node.current_config != pool.target_config for node in nodes):
         return True
     return _migration_has_yet_to_render(snapshot, facts)
 

@@ -5,6 +5,7 @@ from upgate import versions
 from upgate.gate import Verdict, failed, gate, outdated, passed, unknown, warned, worst
 from upgate.kube.objects import Condition, reference
 from upgate.plan import StepKind
+from upgate.platforms.openshift.control_plane import UNWELL
 from upgate.platforms.openshift.facts import CLUSTER_VERSION_OBJECT, Facts
 from upgate.platforms.openshift.gates.operators import CONFIG_OPERATOR, lifts_required_pause
 from upgate.platforms.openshift.objects import ADMIN_ACKS, ADMIN_GATES, OPERATORS
@@ -50,6 +51,10 @@ def _health(facts: Facts, situation: Situation) -> Iterator[Verdict]:
         yield warned(f"Failing=Unknown: {one_line(failing.message)}", _OBJECTS, causes=["Failing=Unknown"])
     elif failing.status == "True" and _is_cured_by_step(failing, situation):
         yield warned(f"{_quote(failing)}. Lifting this pause cures that.", _OBJECTS, causes=["required-pool-paused"])
+    elif failing.status == "True" and _operators_have_recovered(failing, situation):
+        message = f"ClusterVersion still has {_quote(failing).rstrip('.')}. Every operator now reports itself well."
+        remedy = "Wait: the cluster-version operator checks again within some minutes."
+        yield unknown(message, _OBJECTS, remedy=remedy, causes=[f"Failing:{failing.reason}"])
     elif failing.status == "True":
         yield _fault(failing, "Mend what it names.")
     if invalid and invalid.status == "True":
@@ -58,6 +63,14 @@ def _health(facts: Facts, situation: Situation) -> Iterator[Verdict]:
 
 def _is_cured_by_step(failing: Condition, situation: Situation) -> bool:
     return lifts_required_pause(situation) and f"operator {CONFIG_OPERATOR} is degraded" in failing.message
+
+
+def _operators_have_recovered(failing: Condition, situation: Situation) -> bool:
+    operators = situation.snapshot.control_plane.components
+    blames_operators = failing.reason.startswith("ClusterOperator") and failing.reason.endswith(
+        ("Degraded", "NotAvailable")
+    )
+    return blames_operators and bool(operators) and not any(each.assessment in UNWELL for each in operators)
 
 
 def _readiness(facts: Facts, target: str | None) -> Iterator[Verdict]:
