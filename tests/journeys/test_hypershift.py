@@ -4,7 +4,7 @@ from tests.support.hypershift import connect, findings, paused_until, shape
 from upgate.lab.hypershift import PoolSpec, SimulatedHyperShift, names
 from upgate.lab.objects import annotations_of
 from upgate.lab.openshift import SimulatedOpenShift
-from upgate.lab.openshift.releases import UpdateGraph
+from upgate.lab.openshift.releases import Release, UpdateGraph
 from upgate.lab.standin import Fault
 
 FAST = {"ticks": 20}
@@ -37,7 +37,7 @@ def test_each_pool_waits_for_its_own_approval_and_none_needs_a_waiver(product, h
 
 
 def test_hops_change_the_channel_and_roll_a_pool_only_when_skew_demands_it(product, hosted):
-    cluster = hosted(linked=False, pools={"workers": PoolSpec(1), "old": PoolSpec(1, version="4.16.3")})
+    cluster = hosted(pools={"workers": PoolSpec(1), "old": PoolSpec(1, version="4.16.3")})
     upgrade = product.plan("hosted", "4.20.5", via=["4.19.5"])
     assert [step["title"] for step in upgrade["steps"]] == [
         "Hosted control plane to 4.19.5",
@@ -51,14 +51,15 @@ def test_hops_change_the_channel_and_roll_a_pool_only_when_skew_demands_it(produ
     assert set(cluster.kubelets().values()) == {"v1.33.5"}
 
 
-def test_a_refused_image_is_shown_and_a_new_plan_replaces_it(product, hosted):
+def test_an_image_that_cannot_be_pulled_is_withdrawn_and_a_new_plan_replaces_it(product, hosted):
     cluster = hosted(linked=False, channel="", graph=UpdateGraph(["4.18.11"]), pools={"workers": PoolSpec(1)})
     step = product.plan("hosted", "4.18.11", options={"images": {"4.18.11": f"a.example/b@sha256:{'0' * 64}"}})[
         "steps"
     ][0]
     product.approve(step)
-    product.run_until(lambda: "update-refused" in findings(product), cluster)
-    assert "refused" in product.step(step)["waiting_for"]
+    product.run_to(step, "failed", cluster)
+    assert cluster.hosted_cluster()["spec"]["release"]["image"] == Release.parse("4.18.10").image()
+    cluster.settle()
 
     images = {"4.18.11": "mirror.example:5000/ocp/release:4.18.11-multi"}
     product.finish(product.plan("hosted", "4.18.11", options={"images": images}, supersede=True), cluster, **FAST)

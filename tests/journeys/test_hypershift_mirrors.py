@@ -1,6 +1,8 @@
 """A change of `maxPods` from 300 to 500 that an immutable mirror holds up, and its repair."""
 
 import pytest
+import yaml
+from django.apps import apps
 from django.utils import timezone
 
 from dashboard.models import Operation
@@ -73,7 +75,10 @@ def on_real_servers(product, real_servers, reference_data):
     for api, paths in (
         (management.api, [kind.path(None, "clusters") for kind in (names.HOSTED_CLUSTER, names.NODE_POOL, CONFIG_MAP)]),
         (management.api, [kind.path(None, "clusters-hosted") for kind in (names.CLUSTER, names.MACHINE, CONFIG_MAP)]),
-        (management.api, [names.MACHINE_DEPLOYMENT.path(None, "clusters-hosted")]),
+        (
+            management.api,
+            [kind.path(None, "clusters-hosted") for kind in (names.MACHINE_DEPLOYMENT, names.MACHINE_SET)],
+        ),
         (
             guest.api,
             [NODE.path(), CHECK.path(), names.CLUSTER_VERSION.path(), CONFIG_MAP.path(None, names.GUEST_NAMESPACE)],
@@ -254,3 +259,27 @@ def test_report_a_repair_is_never_left_at_deleted(product, hosted, standin):
     cluster.settle()
     assert cluster.mirror(SOURCE, guest=True)["metadata"]["uid"] == copy
     assert "recreate it, mutable" in str(product.api.get("audit/")["results"])
+
+
+def with_credential(max_pods, password):
+    files = {"storage": {"files": [{"path": "/etc/registry-auth", "contents": {"source": f"data:,{password}"}}]}}
+    machine_config = {
+        "apiVersion": "machineconfiguration.openshift.io/v1",
+        "kind": "MachineConfig",
+        "spec": {"config": files},
+    }
+    return f"# was {password}\n{kubelet_config(max_pods)}---\n{yaml.safe_dump(machine_config)}"
+
+
+def test_a_credential_beside_the_kubelet_config_is_stored_nowhere_and_the_repair_still_ends_whole(product, hosted):
+    cluster = hosted(**BOTH_STUCK | {"sources": {SOURCE: with_credential(300, "hunter2-old")}})
+    cluster.edit_source(SOURCE, with_credential(500, "hunter2-new"))
+    cluster.settle()
+    product.look()
+    assert "+    maxPods: 500" in findings(product)["kubelet-mirror-stuck"]["detail"]
+    upgrade = product.plan("hosted")
+    shown = [product.cluster("hosted"), product.step(upgrade["steps"][0])]
+    product.finish(upgrade, cluster, **FAST)
+    assert cluster.mirror(SOURCE, guest=True)["data"] == {"config": with_credential(500, "hunter2-new")}
+    stored = [list(model.objects.values()) for model in apps.get_app_config("dashboard").get_models()]
+    assert "hunter2" not in str([shown, stored, product.api.get("audit/")])

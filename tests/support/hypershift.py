@@ -4,13 +4,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from upgate import engine
-from upgate.kube import kubeconfig
+from upgate import engine, preflight
+from upgate.kube import kubeconfig, writes
 from upgate.kube.client import Client
 from upgate.kube.live import LiveSource
 from upgate.lab.hypershift import PoolSpec, SimulatedHyperShift, kubelet_config
 from upgate.look import Brief, Look
 from upgate.plan import PlanRequest
+from upgate.policy import Policy
 from upgate.script import Situation
 
 SOURCE = "density"
@@ -59,6 +60,7 @@ class Observer:
         self.management, self.guest = management, guest
         self.clients = [Client(kubeconfig.from_text(each.kubeconfig())) for each in (management, guest)]
         self.linked, self.later, self.previous = True, timedelta(), None
+        self.steps = []
 
     @property
     def now(self):
@@ -69,7 +71,8 @@ class Observer:
 
     def snapshots(self, only=None):
         management, guest = map(LiveSource, self.clients)
-        briefs = {"clusters/hosted": Brief(guest=guest if self.linked else None, previous=self.previous)}
+        brief = Brief(guest=guest if self.linked else None, previous=self.previous, steps=self.steps)
+        briefs = {"clusters/hosted": brief}
         look = Look(source=management, now=self.now, brief=lambda key: briefs.get(key, Brief()), only=only)
         return {snapshot.key: snapshot for snapshot in engine.observe(look)}
 
@@ -85,6 +88,7 @@ class Observer:
 
     def situation(self, plan, position=0, **more):
         position %= len(plan.steps)
+        self.steps = plan.steps[position:]
         return Situation(snapshot=self.snapshot(), plan=plan, position=position, now=self.now, step_id="7", **more)
 
     def gates(self, plan, position=0, **more):
@@ -92,6 +96,20 @@ class Observer:
 
     def script(self, plan, position=0, **more):
         return engine.write_script(self.situation(plan, position, **more))
+
+    def activity(self):
+        return engine.activity(self.snapshot())
+
+    def preflight(self, target=None, **request):
+        plan = self.plan(target, **request)
+        return {gate.name: gate for gate in preflight.judge(self.previous, plan, Policy(), self.now).gates}
+
+    def send(self, write):
+        """Send a write to the management cluster, and say whether the object was still as the write expects."""
+        basis = writes.prepare(self.clients[0], write)
+        if basis:
+            writes.send(self.clients[0], write, "operation", basis)
+        return basis is not None
 
 
 @pytest.fixture

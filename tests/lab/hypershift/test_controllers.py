@@ -45,3 +45,30 @@ def test_the_guest_loses_its_copy_while_the_control_planes_mirror_is_missing(sta
     standin.api.delete(CONFIG_MAP, f"{SOURCE}-workers", "clusters-hosted")
     cluster.tick()
     assert cluster.mirror(SOURCE, guest=True) is None
+
+
+def test_with_a_proxy_a_request_to_the_control_plane_replaces_every_node(standin):
+    cluster = SimulatedHyperShift(standin.api, proxy=True).install()
+    before = cluster.kubelets()
+    cluster.request_release("4.18.11")
+    cluster.settle()
+    assert not before.keys() & cluster.kubelets().keys()
+    assert set(cluster.kubelets().values()) == {"v1.31.10"}
+
+
+def test_a_pause_strands_an_update_that_the_management_side_has_begun(standin):
+    cluster = SimulatedHyperShift(standin.api).install()
+    cluster.request_release("4.18.11")
+    cluster.tick()
+    cluster.edit(pausedUntil="true")
+    cluster.settle()
+    assert cluster.hosted_cluster()["status"]["controlPlaneVersion"]["history"][0]["state"] == "Partial"
+
+
+def test_a_paused_pool_still_makes_a_deleted_machine_again(standin):
+    cluster = SimulatedHyperShift(standin.api).install()
+    cluster.edit("workers", pausedUntil="true")
+    cluster.settle()
+    standin.api.delete(names.MACHINE, next(iter(cluster.kubelets())), "clusters-hosted")
+    cluster.settle()
+    assert len(cluster.kubelets()) == 2

@@ -10,6 +10,7 @@ from upgate.cli import main
 from upgate.lab.hypershift import PoolSpec, kubelet_config, names
 from upgate.lab.kinds import CONFIG_MAP, NODE
 from upgate.platforms.hypershift.chains import mirror_name
+from upgate.snapshot import encode
 
 UNFIXED = CONFIGURED | {"control_plane_fix": False, "guest_fix": False}
 MIRROR = f"{SOURCE}-workers"
@@ -192,3 +193,23 @@ def test_upstreams_samples_are_read(reference_data):
         ("example", "4.21.6", 0),
         ("test1", "4.21.6", 2),
     ]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"config": f"{kubelet_config(300)}---\nkind: MachineConfig\nspec: {{password: hunter2}}\n"},
+        {"config": kubelet_config(300), "notes": "hunter2"},
+        {"config": f"{kubelet_config(300)}# hunter2\n"},
+        {"config": "password: [hunter2"},
+        {"config": "password: hunter2"},
+    ],
+    ids=["manifest", "key", "comment", "not YAML", "no kind"],
+)
+def test_a_snapshot_holds_nothing_of_a_source_but_its_kubelet_config(observer, standin, data):
+    cluster = observer.install(**UNFIXED)
+    standin.api.apply(CONFIG_MAP.new(SOURCE, "clusters", data=data))
+    cluster.settle()
+    snapshot = observer.snapshot()
+    assert "kubelet-mirror-stuck" in [each.id for each in snapshot.findings]
+    assert b"hunter2" not in encode(snapshot)

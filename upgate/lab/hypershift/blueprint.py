@@ -1,5 +1,6 @@
 """The objects that a person creates."""
 
+import json
 import uuid
 from dataclasses import dataclass
 from typing import Literal
@@ -7,7 +8,7 @@ from typing import Literal
 import yaml
 
 from upgate.lab.hypershift import names
-from upgate.lab.kinds import Object
+from upgate.lab.kinds import CONFIG_MAP, Object
 from upgate.lab.objects import digest
 from upgate.lab.openshift.releases import Release
 
@@ -44,6 +45,15 @@ def hosted_cluster(namespace: str, name: str, release: Release, channel: str) ->
         "services": services,
     }
     return names.HOSTED_CLUSTER.new(name, namespace, spec=spec | ({"channel": channel} if channel else {}))
+
+
+def supported_versions(newest_minor: int) -> Object:
+    """Build the ConfigMap in which the operator lists the releases that it takes."""
+    listed = json.dumps({"versions": [f"4.{minor}" for minor in range(newest_minor, 13, -1)]})
+    labels = {names.HS + "supported-versions": "true"}
+    return CONFIG_MAP.new(
+        "supported-versions", names.OPERATOR_NAMESPACE, labels=labels, data={"supported-versions": listed}
+    )
 
 
 def node_pool(namespace: str, cluster: str, name: str, pool: PoolSpec, release: Release) -> Object:

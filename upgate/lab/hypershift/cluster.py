@@ -12,11 +12,11 @@ from typing import Self
 from upgate.lab.api import Api, ApiError
 from upgate.lab.crds import crds_for
 from upgate.lab.credentials import Certificate
-from upgate.lab.hypershift import blueprint, hosted_cluster, in_place, machines, mirrors, names, node_pool
+from upgate.lab.hypershift import blueprint, hosted_cluster, in_place, karpenter, machines, mirrors, names, node_pool
 from upgate.lab.hypershift.blueprint import PoolSpec
 from upgate.lab.hypershift.scene import Faults, Scene
 from upgate.lab.kinds import CONFIG_MAP, CRD, NODE, SECRET, Kind, Object
-from upgate.lab.objects import AGE_AT_INSTALL, Clock, name_of, utc_now
+from upgate.lab.objects import AGE_AT_INSTALL, Clock, condition, name_of, utc_now
 from upgate.lab.openshift.releases import Release, UpdateGraph
 from upgate.lab.runner import tick_until_quiet
 from upgate.lab.standin import StandInCluster
@@ -37,6 +37,10 @@ class SimulatedHyperShift:
     sources: Mapping[str, str] = field(default_factory=dict)  # The `config` of each source ConfigMap.
     control_plane_fix: bool = True  # Whether each mirror's controller has upstream's fix.
     guest_fix: bool = True
+    proxy: bool = False  # With one, the control plane's release is part of every pool's configuration.
+    karpenter: bool = False
+    newest_minor: int = 22  # The newest 4.y that the operator supports.
+    control_plane_version: bool = True  # Older operators have no status.controlPlaneVersion.
     guest_kubeconfig: str = field(default="", repr=False)  # For the Secret that HyperShift keeps.
     graph: UpdateGraph | None = None  # By default `UpdateGraph.around(version)`.
     faults: Faults = field(default_factory=Faults)
@@ -60,14 +64,21 @@ class SimulatedHyperShift:
         api, release = self.management, Release.parse(self.version)
         scene = self._scene(self.clock() - AGE_AT_INSTALL)
         _serve(api, [names.HOSTED_CLUSTER, names.NODE_POOL], self.crds)
-        _serve(api, [names.CLUSTER, names.MACHINE_DEPLOYMENT, names.MACHINE_SET, names.MACHINE])
-        _serve(self.guest, [names.CLUSTER_VERSION])
-        api.ensure_namespace(self.namespace, scene.home)
+        _serve(api, [names.CONTROL_PLANE, names.CLUSTER, names.MACHINE_DEPLOYMENT, names.MACHINE_SET, names.MACHINE])
+        _serve(self.guest, [names.CLUSTER_VERSION, names.CLUSTER_OPERATOR])
+        api.ensure_namespace(self.namespace, scene.home, names.OPERATOR_NAMESPACE)
+        self.install_operator(self.newest_minor)
         self.guest.ensure_namespace(names.GUEST_NAMESPACE)
 
         channel = f"stable-4.{release.minor + 1}" if self.channel is None else self.channel
         cluster = blueprint.hosted_cluster(self.namespace, self.name, release, channel)
-        status = hosted_cluster.first_status(scene, release)
+        if self.proxy:
+            cluster["spec"]["configuration"] = {"proxy": {"httpsProxy": "http://proxy.example:3128"}}
+        if self.karpenter:
+            cluster["spec"]["autoNode"] = karpenter.SPEC
+            _serve(self.guest, [names.KARPENTER_POOL, names.NODE_CLAIM])
+            karpenter.install(scene, release.image())
+        status = hosted_cluster.install(scene, release, reports_management_side=self.control_plane_version)
         api.apply(cluster | {"status": status})
         api.create(blueprint.cluster_api_cluster(scene.home, self.name))
         self.guest.create(names.CLUSTER_VERSION.new("version", spec={"clusterID": cluster["spec"]["clusterID"]}))
@@ -77,11 +88,15 @@ class SimulatedHyperShift:
         for name, config in self.sources.items():
             self.edit_source(name, config)
         for name, spec in self.pools.items():
-            own = Release.parse(spec.version or self.version)
-            node_pool.install(scene, api.create(blueprint.node_pool(self.namespace, self.name, name, spec, own)), own)
+            self._install_pool(scene, name, spec)
         self._reconcile(scene)
         mirrors.to_guest(scene)
         return self
+
+    def _install_pool(self, scene: Scene, name: str, spec: PoolSpec) -> None:
+        release = Release.parse(spec.version or self.version)
+        pool = self.management.create(blueprint.node_pool(self.namespace, self.name, name, spec, release))
+        node_pool.install(scene, pool, self.hosted_cluster(), release)
 
     def tick(self) -> None:
         """Let every controller take one step. When nothing has changed since the last tick, this is two small reads."""
@@ -109,7 +124,9 @@ class SimulatedHyperShift:
         return Scene(self.management, self.guest, self.namespace, self.name, self._graph, self.faults, *fixes, now)
 
     def _reconcile(self, scene: Scene) -> bool:
-        """Whether a timed pause has yet to run out. Effects come before causes, so that each link takes a tick."""
+        """Whether time alone will change anything. Effects come before causes, so that each link takes a tick."""
+        if self.karpenter:
+            karpenter.reconcile(scene)
         cluster = hosted_cluster.reconcile(scene, self.hosted_cluster())
         paused = scene.paused(cluster)
         if not paused:
@@ -122,7 +139,8 @@ class SimulatedHyperShift:
             else:
                 machines.roll(scene, group, cluster_paused=paused, on_delete=self.pools[name_of(pool)].on_delete)
             node_pool.reconcile(scene, pool, cluster)
-        return any(scene.paused(each) and each["spec"]["pausedUntil"][0].isdigit() for each in (cluster, *pools))
+        timed = any(scene.paused(each) and each["spec"]["pausedUntil"][0].isdigit() for each in (cluster, *pools))
+        return timed or bool(hosted_cluster.objecting_operators(scene))
 
     # What a person would do with `oc`, behind Upgate's back.
 
@@ -133,6 +151,19 @@ class SimulatedHyperShift:
 
     def request_release(self, version: str, pool: str | None = None) -> None:
         self.edit(pool, release={"image": Release.parse(version).image()})
+
+    def add_pool(self, name: str, spec: PoolSpec) -> None:
+        self.pools = {**self.pools, name: spec}
+        self._install_pool(self._scene(self.clock()), name, spec)
+
+    def install_operator(self, newest_minor: int) -> None:
+        """Install a HyperShift operator that supports releases up to this 4.y, for the whole management cluster."""
+        self.management.apply(blueprint.supported_versions(newest_minor))
+
+    def set_upgradeable(self, operator: str, upgradeable: bool, reason: str = "AsExpected") -> None:
+        """Let one of the guest's ClusterOperators speak. The HostedCluster repeats an objection two minutes later."""
+        said = condition("Upgradeable", upgradeable, reason, f"{operator} has spoken", at=self.clock())
+        self.guest.apply(names.CLUSTER_OPERATOR.new(operator, status={"conditions": [said]}))
 
     def edit_source(self, name: str, config: str) -> None:
         self.management.acting_as("oc").apply(CONFIG_MAP.new(name, self.namespace, data={"config": config}))

@@ -51,7 +51,10 @@ def _kinds(source: Object) -> list[str]:
     try:
         return [document["kind"] for document in yaml.safe_load_all(source["data"]["config"])]
     except (yaml.YAMLError, KeyError, TypeError):
-        raise ValueError(f'configmap "{name_of(source)}" failed validation: error decoding config') from None
+        cause = (
+            f"Object 'Kind' is missing in '{source['data'].get('config')}'"  # The decoder quotes what it cannot read.
+        )
+        raise ValueError(f'configmap "{name_of(source)}" failed validation: {cause}') from None
 
 
 def _copy(api: Api, mirror: Object, *, fixed: bool) -> str:

@@ -21,6 +21,8 @@ class Faults:
     stale_status: set[str] = field(default_factory=set)  # Pools that keep saying that they are updating.
     stalled_nodes: set[str] = field(default_factory=set)  # In place: their upgrade pod is gone, and not replaced.
     degraded_nodes: set[str] = field(default_factory=set)  # In place: their update fails.
+    unready_machines: set[str] = field(default_factory=set)  # Ready=False, although their nodes are well.
+    halted_pools: dict[str, str] = field(default_factory=dict)  # The condition that is False, or "" for a silent error.
 
 
 @dataclass(frozen=True)

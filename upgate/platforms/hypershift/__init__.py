@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from upgate.activity import Activity
 from upgate.extension import Platform, Right
 from upgate.gate import Gate
 from upgate.kube.core import NODES
@@ -9,7 +10,7 @@ from upgate.kube.source import Source
 from upgate.look import Look, Sighting
 from upgate.panels import Panel
 from upgate.plan import Plan, PlanRequest, Suggestion
-from upgate.platforms.hypershift import gates, inventory, objects, planning, scripts
+from upgate.platforms.hypershift import activity, gates, inventory, karpenter, objects, planning, scripts
 from upgate.platforms.hypershift.facts import Facts
 from upgate.platforms.hypershift.observe import observe
 from upgate.platforms.hypershift.panels import panels
@@ -31,7 +32,11 @@ class HyperShift(Platform):
         objects.MACHINE_DEPLOYMENTS,
         objects.MACHINE_SETS,
         objects.MACHINES,
+        objects.CONTROL_PLANES,
         objects.CONFIGS,
+        objects.CLUSTER_OPERATORS,
+        karpenter.POOLS,
+        karpenter.CLAIMS,
         CLUSTER_VERSION,
         NODES,
     )
@@ -55,6 +60,9 @@ class HyperShift(Platform):
 
     def script(self, situation: Situation) -> Script:
         return scripts.script(situation)
+
+    def activity(self, snapshot: Snapshot) -> Iterator[Activity]:
+        return activity.of_cluster(snapshot)
 
     def panels(self, snapshot: Snapshot) -> Iterable[Panel]:
         facts = snapshot.find(Facts)

@@ -8,10 +8,13 @@ import msgspec
 from msgspec import Struct
 
 from upgate.kube.objects import reference
+from upgate.platforms.hypershift.disclosure import mirrored_part
 from upgate.platforms.hypershift.objects import GENERATED_LABEL, KUBELET_LABEL, MIRROR_LABEL, POOL_LABEL, Config
 
 NAME_LIMIT = 63
 DIFF_LINES = 200
+
+_NOT_SHOWN = "They differ in other manifests, keys or comments, which can hold credentials and are not shown."
 
 
 class Place(StrEnum):
@@ -36,7 +39,7 @@ class Link(Struct, kw_only=True):
     state: LinkState
     note: str = ""
     diff: str = ""
-    """From its content to that of the link before it."""
+    """From its content to that of the link before it, in the mirrored kinds alone."""
     frozen_behind: bool = False
     """Immutable, and unlike the head of its chain: stuck now, or as soon as the link before it is mended."""
     refusal: str = ""
@@ -62,7 +65,7 @@ class Chain(Struct, kw_only=True):
     seen: bool = True
     digest: str = ""
     content: dict[str, str] = {}
-    """The head's data, kept only while a repair needs it."""
+    """The mirrored kinds in the head's data, kept only while a repair needs them."""
     links: list[Link] = []
 
 
@@ -99,7 +102,7 @@ def compare(place: Place, mirror: Config, previous: Config | None, head: Config 
         # A mirror that already has the head's content is not stuck: the link before it is behind.
         ahead = head is not None and mirror.data == head.data
         link.state = LinkState.STUCK if mirror.immutable and not ahead else LinkState.LAGGING
-        link.diff = _diff(mirror.data, previous.data)
+        link.diff = _diff(mirrored_part(mirror.data), mirrored_part(previous.data)) or _NOT_SHOWN
     return link
 
 

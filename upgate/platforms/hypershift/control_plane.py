@@ -4,8 +4,20 @@ import re
 from datetime import datetime, timedelta
 
 from upgate import versions
+from upgate.kube.errors import ClusterError
+from upgate.kube.source import Source
 from upgate.platforms.hypershift.facts import ClusterFacts
-from upgate.platforms.hypershift.objects import FORCE_UPGRADE, HOSTED_CLUSTERS, HostedCluster
+from upgate.platforms.hypershift.objects import (
+    CONTROL_PLANES,
+    FORCE_UPGRADE,
+    HOSTED_CLUSTERS,
+    OPERATOR_IMAGE,
+    RELEASE_BEFORE,
+    SKIP_VALIDATION,
+    STARTED_BY,
+    HostedCluster,
+    control_plane_namespace,
+)
 from upgate.platforms.ocp.objects import HistoryEntry, last_completed
 from upgate.platforms.ocp.releases import version_in_tag
 from upgate.platforms.ocp.updates import updates_in
@@ -17,12 +29,14 @@ STALLED_AFTER = timedelta(hours=2)
 _MANIFESTS = re.compile(r"([0-9]{1,6}) of ([0-9]{1,6}) done")
 
 
-def facts(cluster: HostedCluster) -> ClusterFacts:
+def facts(cluster: HostedCluster, source: Source) -> ClusterFacts:
     spec, status, metadata = cluster.spec, cluster.status, cluster.metadata
     guest = status.version
     asked = version_of(spec.release.image, cluster)
     images = {entry.version: entry.image for entry in reversed(guest.history or [])}
-    return ClusterFacts(
+    ran, _, image_before = metadata.annotations.get(RELEASE_BEFORE, "").partition("=")
+    state = ClusterFacts(
+        uid=metadata.uid,
         kind=HOSTED_CLUSTERS.kind,
         namespace=metadata.namespace,
         name=metadata.name,
@@ -39,7 +53,48 @@ def facts(cluster: HostedCluster) -> ClusterFacts:
         forced_image=metadata.annotations.get(FORCE_UPGRADE),
         updates=updates_in(guest),
         images=images | ({asked: spec.release.image} if asked else {}),
+        started_by=metadata.annotations.get(STARTED_BY, ""),
+        image_before=image_before if ran == guest.desired.version else "",
+        proxied=_proxied(cluster),
+        validates_release=SKIP_VALIDATION not in metadata.annotations,
+        network_type=spec.networking.network_type,
     )
+    settled = state.fresh("Progressing")
+    if asked is None and settled and (settled.status, settled.reason) == ("False", "AsExpected"):
+        state.asked_version = state.desired_version or None  # The operator has resolved the tag to the running release.
+    state.taken_up = _taken_up(cluster, state, source) if state.requested else False
+    return state
+
+
+def _taken_up(cluster: HostedCluster, state: ClusterFacts, source: Source) -> bool | None:
+    """Tell whether the management side has the requested release. The guest's operator gets it only after that."""
+    progressing, management = state.fresh("Progressing"), cluster.status.control_plane_version
+    if progressing and progressing.status == "True":
+        return True
+    if management and management.desired.version == state.asked_version and not state.pinned_image:
+        return True
+    home = control_plane_namespace(state.namespace, state.name)
+    try:
+        plane = source.get(CONTROL_PLANES.where(namespace=home, name=state.name))
+    except ClusterError:
+        plane = None
+    if plane is None:
+        return False if management else None
+    return plane.spec.release_image == state.image
+
+
+def _proxied(cluster: HostedCluster) -> bool:
+    """Tell whether a new control-plane release changes the configuration of every NodePool."""
+    spec, networking, proxy = cluster.spec, cluster.spec.networking, cluster.spec.configuration.proxy
+    if not proxy.https_proxy:
+        return False
+    if spec.platform.aws.endpoint_access != "Public" or spec.platform.azure.topology not in ("Public", ""):
+        return False
+    if spec.control_plane_release or OPERATOR_IMAGE in cluster.metadata.annotations:
+        return False
+    networks = [each.cidr for each in networking.service_network[:1] + networking.cluster_network[:1]]
+    api_server = ["kubernetes", networking.api_server.advertise_address, *networks]
+    return not any(address and address in proxy.no_proxy for address in api_server)
 
 
 def version_of(image: str, cluster: HostedCluster) -> str | None:
@@ -78,6 +133,9 @@ def assess(cluster: HostedCluster, state: ClusterFacts, now: datetime) -> Contro
         plane.message = progressing.message if progressing else ""
         if match := _MANIFESTS.search(plane.message):
             plane.updated, plane.total = int(match[1]), int(match[2])
+    elif state.taken_up and not state.paused:
+        plane.assessment = Assessment.PROGRESSING
+        plane.message = f"The management side is moving to {state.asked_version or state.image}."
     elif refusal := state.refusal:
         plane.assessment = Assessment.PENDING
         plane.message = f"Requested {state.requested_version or state.image}, refused: {refusal.message}"

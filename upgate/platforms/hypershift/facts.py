@@ -13,7 +13,18 @@ from upgate.platforms.ocp.updates import Update
 from upgate.snapshot import MissingEvidence, Section, Unreadable
 
 UPDATING = ("UpdatingVersion", "UpdatingConfig", "UpdatingPlatformMachineTemplate")
-POOL_VALIDITY = ("ValidReleaseImage", "ValidMachineConfig", "ValidTuningConfig")
+HALT_BEFORE_PAUSE = (
+    "UpdateManagementEnabled",
+    "ValidReleaseImage",
+    "IgnitionEndpointAvailable",
+    "ValidArchPlatform",
+    "ValidMachineConfig",
+    "ValidPlatformImage",
+    "ValidTuningConfig",
+)
+"""While one of these is False, the NodePool controller returns before it passes on a change or a pause."""
+HALT_AFTER_PAUSE = ("AWSSecurityGroupAvailable", "ValidMachineTemplate")
+"""These let a pause through, and no change."""
 POOL_HEALTH = ("Ready", "AllMachinesReady", "AllNodesHealthy")
 
 
@@ -35,6 +46,8 @@ class Releasable(Struct, kw_only=True):
     """What `pausedUntil` said before Upgate set it."""
     covers_pause: bool = False
     """That value is someone's timed pause, which has not run out."""
+    started_by: str = ""
+    """The id of the last step that set its release or lifted its pause."""
 
     @property
     def object(self) -> str:
@@ -60,6 +73,11 @@ class Releasable(Struct, kw_only=True):
     def having(self, status: str, *types: str) -> list[Condition]:
         return [each for each in self.conditions if each.type in types and each.status == status]
 
+    def current(self, status: str, type_: str) -> Condition | None:
+        """Return the condition if it has that status, unless it says that it describes an earlier spec."""
+        found = (each for each in self.having(status, type_) if each.observed_generation in (None, self.generation))
+        return next(found, None)
+
     @property
     def pause_acknowledged(self) -> bool:
         active = self.fresh("ReconciliationActive")
@@ -69,6 +87,7 @@ class Releasable(Struct, kw_only=True):
 
 
 class ClusterFacts(Releasable, kw_only=True):
+    uid: str = ""
     channel: str = ""
     completed_version: str | None = None
     desired_version: str = ""
@@ -80,12 +99,38 @@ class ClusterFacts(Releasable, kw_only=True):
     images: dict[str, str] = {}
     """Of the releases that it runs or has run."""
 
+    taken_up: bool | None = None
+    """The operator has passed the requested release on to the control plane. None where nothing shows that."""
+    image_before: str = ""
+    """What the spec said before Upgate made the request that now stands."""
+    proxied: bool = False
+    """Nodes reach the API server through a proxy pod, whose image comes from the control plane's release."""
+    validates_release: bool = True
+    network_type: str = ""
+
     def accepted(self, version: str | None) -> bool:
-        return versions.at_least(self.desired_version, version)
+        """Tell whether the control plane has begun to move to this version, or has gone past it."""
+        begun = self.asked_version if self.taken_up else None
+        return versions.at_least(self.desired_version, version) or versions.at_least(begun, version)
+
+    @property
+    def requested(self) -> bool:
+        """The spec names a release that the guest has not begun, or an image that nothing has put a version to."""
+        unread = self.asked_version is None and not self.fresh("Progressing")
+        return bool(self.image) and (self.requested_version is not None or unread or self._unnamed_request)
+
+    @property
+    def _unnamed_request(self) -> bool:
+        return self.asked_version is None and (self.status("Progressing") == "True" or self.refusal is not None)
+
+    @property
+    def under_way(self) -> bool:
+        """An update has begun and not finished. Nothing can stop it, and a pause would strand it."""
+        return self.completed_version is not None and (bool(self.taken_up) or not self.finished)
 
     @property
     def requested_version(self) -> str | None:
-        """Asked for, and not accepted. It starts by itself once nothing objects."""
+        """The version that the spec asks for, until the guest's cluster-version operator has it."""
         return self.asked_version if self.asked_version != self.desired_version else None
 
     @property
@@ -94,8 +139,16 @@ class ClusterFacts(Releasable, kw_only=True):
 
     @property
     def refusal(self) -> Condition | None:
-        blocked = [each for each in self.having("False", "Progressing") if each.reason == "Blocked" and not self.paused]
-        return next(iter(self.having("False", "ValidReleaseImage") + blocked), None)
+        """The condition by which the operator refuses the present spec, and reconciles nothing until it changes."""
+        if invalid := self.current("False", "ValidReleaseImage"):
+            return invalid
+        # An image that cannot be pulled ends the operator's turn before it reports anything else.
+        error = self.current("False", "ReconciliationSucceeded")
+        if error and "image" in error.message.lower() and not self.fresh("Progressing"):
+            return error
+        stopped = self.current("False", "Progressing")
+        paused = self.paused or self.status("ReconciliationActive") == "False"
+        return stopped if stopped and stopped.reason == "Blocked" and not paused else None
 
 
 class PoolFacts(Releasable, kw_only=True):
@@ -117,7 +170,12 @@ class PoolFacts(Releasable, kw_only=True):
     """Nothing stands between a pause and the machines, and it can be seen whether a rollout started first."""
     nodes_done_since: datetime | None = None
     """Set while its nodes are done and its status still says that it is updating."""
+    machines_well: bool = False
+    """Its Machines are in view, and each says that it and its node are well."""
+    deleting: bool = False
     sources: str = ""
+    config: str = ""
+    """A digest of what a person can edit to roll it, apart from its release. Empty where a part cannot be read."""
     chains: list[Chain] = []
 
     @property
@@ -125,9 +183,45 @@ class PoolFacts(Releasable, kw_only=True):
         return bool(self.having("True", *UPDATING)) or (self.asked_version or self.version) != self.version
 
     @property
+    def staged(self) -> bool:
+        """It has nodes, and a change that is rolling to them or would roll if nothing were in its way."""
+        if self.rolling:
+            return True
+        unread_image = self.asked_version is None and not self.fresh("UpdatingVersion")
+        return bool(self.total and self.version) and not self.unmanaged and (self.updating or unread_image)
+
+    @property
+    def halts(self) -> list[Condition]:
+        """The errors that end each reconciliation before a change reaches the machines."""
+        # A paused pool's controller does not get as far as the later ones, so they can be long out of date.
+        types = HALT_BEFORE_PAUSE if self.paused else HALT_BEFORE_PAUSE + HALT_AFTER_PAUSE
+        reported = [each for each in self.having("False", *types) if not _only_advises(each)]
+        return reported or self._silent_halt()
+
+    @property
     def halted(self) -> Condition | None:
-        """An error that ends each reconciliation early, before a change or a pause reaches the machines."""
-        return next(iter(self.having("False", *POOL_VALIDITY)), None)
+        return next(iter(self.halts), None)
+
+    def _silent_halt(self) -> list[Condition]:
+        """Describe an early return that sets no condition. It shows in those that stay at an earlier generation."""
+        if self.deleting:
+            return [Condition(type="Reconciled", status="False", reason="Deleting", message="It is being deleted.")]
+        reaches_machines = self.status("ReconciliationActive") == "True" and not (self.paused or self.unmanaged)
+        expected = UPDATING if reaches_machines else ("UpdatingVersion",)
+        left = [
+            each.type for each in self.conditions if each.type in expected and not self.current(each.status, each.type)
+        ]
+        if not (left and self.acknowledged):
+            return []
+        message = f"Its controller returns before it updates {left[0]}. The NodePool's events say why."
+        return [Condition(type="Reconciled", status="False", reason="ReturnsEarly", message=message)]
+
+    @property
+    def health_types(self) -> list[str]:
+        """The health conditions to believe. A pause freezes Ready, and the others trail the Machines."""
+        frozen = ["Ready"] if self.paused else []
+        trailing = ["AllMachinesReady", "AllNodesHealthy"] if self.machines_well else []
+        return [type_ for type_ in POOL_HEALTH if type_ not in frozen + trailing]
 
     @property
     def failure(self) -> Condition | None:
@@ -163,12 +257,44 @@ class PoolFacts(Releasable, kw_only=True):
         return [link for _, link in self.links if link.state in states]
 
 
+def _only_advises(condition: Condition) -> bool:
+    """Tell an architecture that the platform is not known to have from one that the release lacks, which halts."""
+    return condition.type == "ValidArchPlatform" and "not supported for platform" in condition.message
+
+
+class Support(Struct, kw_only=True):
+    """The minor versions that each HyperShift operator lists, by the name of its ConfigMap."""
+
+    versions: dict[str, list[str]] = {}
+    gap: str = ""
+
+
+class Operators(Struct, kw_only=True):
+    """The guest's own objects that have Upgradeable=False, which the HostedCluster copies minutes later."""
+
+    not_upgradeable: dict[str, Condition] = {}
+    gap: str = ""
+
+
+class Karpenter(Struct, kw_only=True):
+    open_pools: list[str] = []
+    """Its NodePools whose budgets let it replace drifted nodes."""
+    replacing: list[str] = []
+    """The drifted NodeClaims that it is replacing, or is free to."""
+    gap: str = ""
+
+
 class Facts(Section):
     key: ClassVar[str] = "hypershift"
 
     cluster: ClusterFacts
     pools: dict[str, PoolFacts] = {}
     odd_pools: dict[str, str] = {}
+    support: Support | None = None
+    operators: Operators | None = None
+    """None where no guest is in view."""
+    karpenter: Karpenter | None = None
+    """None where the cluster does not use it."""
 
     def pool(self, name: str | None) -> PoolFacts:
         if name in self.odd_pools:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from upgate import node_health
 from upgate.kube.objects import Condition, reference
 from upgate.platforms.hypershift.chains import LinkState
-from upgate.platforms.hypershift.facts import POOL_HEALTH, ClusterFacts, Facts, PoolFacts, Releasable
+from upgate.platforms.hypershift.facts import ClusterFacts, Facts, PoolFacts, Releasable
 from upgate.platforms.hypershift.objects import pause_end
 from upgate.snapshot import Assessment, Finding, Level, Node, Phase, Pool, Snapshot
 from upgate.words import count, one_line
@@ -57,7 +57,8 @@ def _of_the_cluster(snapshot: Snapshot, facts: Facts) -> Iterator[Finding]:
     if refusal := cluster.refusal:
         message = (
             f"The release {cluster.requested_version or cluster.image} was refused ({refusal.reason}). "
-            "It starts by itself once the obstacle clears, unless the HostedCluster is paused."
+            "HyperShift reconciles nothing meanwhile, and starts it once the obstacle clears. "
+            "Mend the cause, or put back the image that the cluster runs."
         )
         yield _about(cluster, "update-refused", Level.ERROR, message, refusal)
     for condition in cluster.conditions:
@@ -80,6 +81,9 @@ def _of_the_cluster(snapshot: Snapshot, facts: Facts) -> Iterator[Finding]:
         who = "Upgate" if cluster.paused_by_us else "someone other than Upgate"
         message = f"The HostedCluster was paused by {who}. Its control plane is not reconciled, and no pool can scale."
         yield _about(cluster, "cluster-paused", Level.WARNING, message)
+    if facts.karpenter and facts.karpenter.replacing:
+        message = f"Karpenter is replacing {count(len(facts.karpenter.replacing), 'drifted node')}. No hold stops it."
+        yield Finding(id="karpenter-replacing", level=Level.INFO, message=message, objects=facts.karpenter.replacing)
     yield from _of_a_pause_value(cluster)
 
 
@@ -109,7 +113,7 @@ def _of_a_pool(pool: Pool, state: PoolFacts, now: datetime) -> Iterator[Finding]
     for condition in state.having("False", "SupportedVersionSkew"):
         yield _about(state, "version-skew", Level.WARNING, f"{name} is outside the supported version skew.", condition)
     if state.total and not (pool.nodes or state.updating or state.unmanaged):
-        for condition in state.having("False", *POOL_HEALTH)[-1:]:
+        for condition in state.having("False", *state.health_types)[-1:]:
             yield _about(state, "pool-unhealthy", Level.WARNING, f"{name} has {condition.type}=False.", condition)
     if state.nodes_done_since and now - state.nodes_done_since > STATUS_DEADLINE:
         message = (

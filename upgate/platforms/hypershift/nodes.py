@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from upgate import node_health, versions
 from upgate.kube.core import NodeObject
-from upgate.kube.objects import find_condition
+from upgate.kube.objects import Condition, find_condition
 from upgate.platforms.hypershift.facts import PoolFacts
 from upgate.platforms.hypershift.objects import TARGET_CONFIG, Machine, MachineGroup, NodeVersion
 from upgate.platforms.ocp.objects import MACHINE_CONFIG
@@ -23,6 +23,7 @@ class Members:
 
     pool: PoolFacts
     group: MachineGroup | None
+    sets: dict[str, MachineGroup]
     reported: list[NodeVersion]
     every_node: set[str] | None
     now: datetime
@@ -35,14 +36,20 @@ class Members:
         return nodes + [self._without_machine(item) for item in by_name.values()]
 
     def outdated(self, machine: Machine) -> bool:
-        return self.group is not None and machine.spec != self.group.spec.template.spec
+        if self.group is None:
+            return False
+        wanted = self.group.spec.template.spec
+        owners = (self.sets[each.name] for each in machine.metadata.owner_references if each.name in self.sets)
+        return not wanted.makes(machine) or any(each.spec.template.spec != wanted for each in owners)
 
     def _replaced(self, machine: Machine, item: NodeObject | None) -> Node:
         metadata, version = machine.metadata, machine.spec.version or None
         node = _node(item, _node_name(machine) or machine.name, version)
         node.machine, node.uid = machine.name, metadata.uid or None
+        node.provider_id = machine.spec.provider_id or None
         gone = machine.status.node_ref and self.every_node is not None and node.name not in self.every_node
-        node.troubles = node.troubles if item else _troubles(machine) or ((node_health.GONE,) if gone else ())
+        node.troubles = node.troubles or _troubles(machine, node_seen=item is not None)
+        node.troubles = node.troubles or ((node_health.GONE,) if gone else ())
         new = metadata.creation_timestamp is not None and self.now - metadata.creation_timestamp < JOINING
         unready = any(trouble.condition in (node_health.NOT_READY, "NetworkUnavailable") for trouble in node.troubles)
         joining = new and unready and self.pool.updating and not self.outdated(machine)
@@ -137,9 +144,20 @@ def _node_name(machine: Machine) -> str:
     return machine.status.node_ref.name if machine.status.node_ref else ""
 
 
-def _troubles(machine: Machine) -> tuple[Trouble, ...]:
-    healthy = find_condition(machine.status.conditions, "NodeHealthy")
+def _troubles(machine: Machine, *, node_seen: bool) -> tuple[Trouble, ...]:
+    """Give the first fault that a Machine reports, leaving out its late copy of a Node that is in view."""
+    conditions = machine.status.conditions
+    healthy = find_condition(conditions, "NodeHealthy")
     if healthy is None or healthy.status == "True":
-        return ()
-    message = f"Its Machine has NodeHealthy={healthy.status} ({healthy.message or healthy.reason})"
-    return (Trouble(node_health.NOT_READY, message, healthy.last_transition_time),)
+        types = ["InfrastructureReady", "Ready", "Available"]
+    elif node_seen:  # Ready and Available only repeat NodeHealthy.
+        types = ["InfrastructureReady"]
+    else:
+        return (_trouble(healthy),)
+    faults = (each for type_ in types for each in conditions if (each.type, each.status) == (type_, "False"))
+    return tuple(map(_trouble, faults))[:1]
+
+
+def _trouble(condition: Condition) -> Trouble:
+    message = f"Its Machine has {condition.type}={condition.status} ({condition.message or condition.reason})"
+    return Trouble(node_health.NOT_READY, message, condition.last_transition_time)

@@ -8,8 +8,8 @@ from msgspec import field
 
 from upgate.errors import BadInput
 from upgate.kube.kinds import Kind
-from upgate.kube.objects import Condition, ManagedMetadata, Metadata, Model, Named, Object
-from upgate.platforms.ocp.objects import ClusterVersionStatus, HistoryEntry, Release
+from upgate.kube.objects import Condition, ManagedMetadata, Metadata, Model, Named, Object, condition_status
+from upgate.platforms.ocp.objects import CONFIG, ClusterVersionStatus, HistoryEntry, Release
 
 T = TypeVar("T")
 
@@ -19,9 +19,15 @@ MIRROR_LABEL = f"{GROUP}/mirrored-config"
 KUBELET_LABEL = f"{GROUP}/kubeletconfig-config"
 GENERATED_LABEL = f"{GROUP}/nto-generated-machine-config"
 FORCE_UPGRADE = f"{GROUP}/force-upgrade-to"
+SKIP_VALIDATION = f"{GROUP}/skip-release-image-validation"
+OPERATOR_IMAGE = f"{GROUP}/control-plane-operator-image"
 CURRENT_CONFIG = f"{GROUP}/nodePoolCurrentConfigVersion"
 TARGET_CONFIG = f"{GROUP}/nodePoolTargetConfigVersion"
 GUEST_NAMESPACE = "openshift-config-managed"
+
+STARTED_BY = "upgate.io/step"
+RELEASE_BEFORE = "upgate.io/release-before"
+"""`VERSION=IMAGE`. It counts only while the cluster still runs that version."""
 
 CLUSTER_API = "cluster.x-k8s.io"
 CLUSTER_API_PAUSED = f"{CLUSTER_API}/paused"
@@ -47,6 +53,48 @@ class Capabilities(Model):
     disabled: list[str] = []
 
 
+class Proxy(Model):
+    https_proxy: str = ""
+    no_proxy: str = ""
+
+
+class Configuration(Model):
+    proxy: Proxy = field(default_factory=Proxy)
+    image: dict[str, Any] = {}
+
+
+class Network(Model):
+    cidr: str = ""
+
+
+class ApiServerNetworking(Model):
+    advertise_address: str = ""
+
+
+class Networking(Model):
+    network_type: str = ""
+    service_network: list[Network] = []
+    cluster_network: list[Network] = []
+    api_server: ApiServerNetworking = field(default_factory=ApiServerNetworking)
+
+
+class Aws(Model):
+    endpoint_access: str = "Public"
+
+
+class Azure(Model):
+    topology: str = "Public"
+
+
+class ClusterPlatform(Model):
+    aws: Aws = field(default_factory=Aws)
+    azure: Azure = field(default_factory=Azure)
+
+
+class AutoNode(Model):
+    provisioner_config: Named = field(default_factory=Named)
+
+
 class HostedClusterSpec(Model):
     release: Release = field(default_factory=Release)
     control_plane_release: Release | None = None
@@ -54,6 +102,14 @@ class HostedClusterSpec(Model):
     channel: str = ""
     paused_until: str | None = None
     capabilities: Capabilities = field(default_factory=Capabilities)
+    platform: ClusterPlatform = field(default_factory=ClusterPlatform)
+    networking: Networking = field(default_factory=Networking)
+    configuration: Configuration = field(default_factory=Configuration)
+    auto_node: AutoNode = field(default_factory=AutoNode)
+    pull_secret: Named = field(default_factory=Named)
+    ssh_key: Named = field(default_factory=Named)
+    additional_trust_bundle: Named = field(default_factory=Named)
+    image_content_sources: list[dict[str, Any]] = []
 
 
 class ControlPlaneVersion(Model):
@@ -74,6 +130,24 @@ class HostedCluster(Object):
     status: HostedClusterStatus
 
 
+class HostedControlPlaneSpec(Model):
+    release_image: str = ""
+
+
+class HostedControlPlane(Object):
+    spec: HostedControlPlaneSpec = field(default_factory=HostedControlPlaneSpec)
+
+
+class ConditionsStatus(Model):
+    conditions: list[Condition] | None = None
+
+
+class Reporting(Object):
+    """An object of which only the metadata and the conditions matter."""
+
+    status: ConditionsStatus = field(default_factory=ConditionsStatus)
+
+
 class InPlace(Model):
     max_unavailable: int | str | None = None
 
@@ -88,17 +162,14 @@ class Management(Model):
     replace: Replace = field(default_factory=Replace)
 
 
-class Typed(Model):
-    type: str = ""
-
-
 class NodePoolSpec(Model):
     release: Release = field(default_factory=Release)
     replicas: int | None = None
     paused_until: str | None = None
     config: list[Named] = []
     management: Management = field(default_factory=Management)
-    platform: Typed = field(default_factory=Typed)
+    tuning_config: list[Named] = []
+    platform: dict[str, Any] = {}
 
 
 class NodeVersion(Model):
@@ -135,6 +206,10 @@ class MachineSpec(Model):
     bootstrap: Bootstrap = field(default_factory=Bootstrap)
 
 
+class ProvisionedMachineSpec(MachineSpec):
+    provider_id: str = field(default="", name="providerID")
+
+
 class MachineStatus(Model):
     phase: str = ""
     node_ref: Named | None = None
@@ -142,13 +217,27 @@ class MachineStatus(Model):
     conditions: list[Condition] = []
 
 
+class MachineMetadata(Metadata):
+    owner_references: list[Named] = []
+
+
 class Machine(Object):
-    spec: MachineSpec = field(default_factory=MachineSpec)
+    metadata: MachineMetadata
+    spec: ProvisionedMachineSpec = field(default_factory=ProvisionedMachineSpec)
     status: MachineStatus = field(default_factory=MachineStatus)
 
 
+class MachineTemplateSpec(MachineSpec):
+    infrastructure_ref: Named = field(default_factory=Named)
+    """The platform's template, which changes with the instance type and the like."""
+
+    def makes(self, machine: Machine) -> bool:
+        """Tell whether the Machine has this version and configuration. It does not name its platform's template."""
+        return (machine.spec.version, machine.spec.bootstrap) == (self.version, self.bootstrap)
+
+
 class MachineTemplate(Model):
-    spec: MachineSpec = field(default_factory=MachineSpec)
+    spec: MachineTemplateSpec = field(default_factory=MachineTemplateSpec)
 
 
 class MachineGroupSpec(Model):
@@ -156,10 +245,21 @@ class MachineGroupSpec(Model):
     template: MachineTemplate = field(default_factory=MachineTemplate)
 
 
+class MachineGroupStatus(ConditionsStatus):
+    v1beta2: ConditionsStatus = field(default_factory=ConditionsStatus)
+
+
 class MachineGroup(Object):
     """The MachineDeployment of a Replace pool, or a MachineSet. An InPlace pool has one, under its own name."""
 
     spec: MachineGroupSpec = field(default_factory=MachineGroupSpec)
+    status: MachineGroupStatus = field(default_factory=MachineGroupStatus)
+
+    @property
+    def paused(self) -> bool:
+        """It has the annotation, and Cluster API has seen that, where its release is new enough to say so."""
+        conditions = self.status.v1beta2.conditions or self.status.conditions
+        return CLUSTER_API_PAUSED in self.metadata.annotations and condition_status(conditions, "Paused") != "False"
 
 
 class ConfigMetadata(Metadata):
@@ -193,10 +293,13 @@ _MACHINE_VERSIONS = ("v1beta2", "v1beta1")
 
 HOSTED_CLUSTERS = Kind(GROUP, "HostedCluster", "hostedclusters", Envelope, ("v1beta1",))
 NODE_POOLS = Kind(GROUP, "NodePool", "nodepools", Envelope, ("v1beta1",))
+CONTROL_PLANES = Kind(GROUP, "HostedControlPlane", "hostedcontrolplanes", HostedControlPlane, ("v1beta1",))
+CLUSTER_OPERATORS = Kind(CONFIG, "ClusterOperator", "clusteroperators", Reporting)
 MACHINE_DEPLOYMENTS = Kind(CLUSTER_API, "MachineDeployment", "machinedeployments", MachineGroup, _MACHINE_VERSIONS)
 MACHINE_SETS = Kind(CLUSTER_API, "MachineSet", "machinesets", MachineGroup, _MACHINE_VERSIONS)
 MACHINES = Kind(CLUSTER_API, "Machine", "machines", Machine, _MACHINE_VERSIONS)
 CONFIGS = Kind("", "ConfigMap", "configmaps", Config)
+SUPPORTED_VERSIONS = CONFIGS.where(labels={f"{GROUP}/supported-versions": "true"})
 MIRRORS = CONFIGS.where(labels={MIRROR_LABEL: "true"})
 GENERATED = CONFIGS.where(labels={GENERATED_LABEL: "true", KUBELET_LABEL: "true"})
 GUEST_MIRRORS = CONFIGS.where(namespace=GUEST_NAMESPACE, labels={KUBELET_LABEL: "true"})

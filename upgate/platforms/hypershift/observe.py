@@ -8,7 +8,17 @@ from upgate.errors import UpgateError
 from upgate.kube.core import NODES
 from upgate.kube.objects import ManagedMetadata, reference
 from upgate.look import Brief, Look, Sighting
-from upgate.platforms.hypershift import control_plane, findings, guests, inventory, nodes, pausing, pools
+from upgate.platforms.hypershift import (
+    control_plane,
+    eligibility,
+    findings,
+    guests,
+    inventory,
+    karpenter,
+    nodes,
+    pausing,
+    pools,
+)
 from upgate.platforms.hypershift.facts import Facts
 from upgate.platforms.hypershift.guests import Guest
 from upgate.platforms.hypershift.inventory import Hosted
@@ -68,7 +78,7 @@ def _snapshot(hosted: Hosted, guest: Guest, brief: Brief, look: Look) -> Snapsho
         snapshot.gaps[HOSTED_CLUSTERS.title] = f"The saved files hold no HostedCluster {hosted.name}."
     envelope = hosted.cluster or Envelope(metadata=ManagedMetadata(name=hosted.name, namespace=hosted.namespace))
     source = envelope.open(HostedCluster)
-    facts = Facts(cluster=control_plane.facts(source))
+    facts = Facts(cluster=control_plane.facts(source, look.source), karpenter=karpenter.observe(source, guest))
     cluster = facts.cluster
     cluster_pauses = pausing.observe(cluster, source.metadata, brief.previous, look.now)
     snapshot.control_plane = control_plane.assess(source, cluster, look.now)
@@ -86,6 +96,7 @@ def _snapshot(hosted: Hosted, guest: Guest, brief: Brief, look: Look) -> Snapsho
         reaches_guest=running is None or running.series >= GUEST_MIRRORS_SINCE,
     )
     earlier = brief.previous.find(Facts) if brief.previous else None
+    eligibility.observe(facts, earlier, look.source, guest, brief)
     for item in sorted(hosted.pools, key=lambda each: each.metadata.name):
         try:
             pool = item.open(NodePool)
@@ -97,6 +108,7 @@ def _snapshot(hosted: Hosted, guest: Guest, brief: Brief, look: Look) -> Snapsho
         state = facts.pools[pool.name] = pools.facts(pool, source)
         own_pauses = pausing.observe(state, pool.metadata, brief.previous, look.now)
         state.chains, state.sources = tracer.trace(pool)
+        state.config = pools.config_digest(pool, source, tracer.contents(pool))
         members = pools.members_of(pool, state, hosted, guest, look.now)
         pools.note_delays(state, members, brief.previous, look.now)
         pools.time_disagreement(state, members, hosted, earlier, look.now)

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from upgate.kube.objects import ManagedMetadata
-from upgate.kube.writes import Json, Target, Write
+from upgate.kube.writes import Json, Target, Write, pointer_to
 from upgate.platforms import pauses
 from upgate.platforms.hypershift.facts import ClusterFacts, PoolFacts, Releasable
 from upgate.platforms.hypershift.objects import HOSTED_CLUSTERS, NODE_POOLS, pause_end, paused_at
@@ -15,10 +15,16 @@ COVERED = "upgate.io/paused-until-before"
 
 _CLUSTER_EFFECT = (
     "The control plane is not reconciled, nothing is mirrored to the guest, and no pool gains or loses a machine. "
-    "An accepted update and a started in-place rollout carry on."
+    "An accepted update stops partway. Started in-place rollouts and Karpenter carry on."
 )
-_REPLACE_EFFECT = "No further machine is replaced, and the pool does not scale. Machines that have started finish."
-_IN_PLACE_EFFECT = "No new rollout starts, and the pool does not scale. A started in-place rollout cannot be stopped."
+_REPLACE_EFFECT = (
+    "The rollout goes no further, and the pool does not scale. Machines that have started finish, a deleted Machine "
+    "is made again, and autoRepair still replaces an unhealthy one."
+)
+_IN_PLACE_EFFECT = (
+    "No new rollout starts, and the pool neither scales nor makes a lost Machine again. "
+    "A started in-place rollout cannot be stopped."
+)
 
 
 def observe(item: Releasable, metadata: ManagedMetadata, previous: Snapshot | None, now: datetime) -> list[Pause]:
@@ -26,10 +32,8 @@ def observe(item: Releasable, metadata: ManagedMetadata, previous: Snapshot | No
     item.paused = paused_at(item.paused_until, now)
     if not item.paused:
         return []
-    in_place = isinstance(item, PoolFacts) and item.in_place
-    effect = _CLUSTER_EFFECT if isinstance(item, ClusterFacts) else _IN_PLACE_EFFECT if in_place else _REPLACE_EFFECT
     field = ("spec", "pausedUntil")
-    pause = pauses.describe(_kind(item), item.object, metadata, field, effect=effect, previous=previous, now=now)
+    pause = pauses.describe(_kind(item), item.object, metadata, field, effect=effect(item), previous=previous, now=now)
     item.paused_by_us = pause.ours
     if not pause.ours:
         return [_timed(pause, item.paused_until)]
@@ -37,6 +41,13 @@ def observe(item: Releasable, metadata: ManagedMetadata, previous: Snapshot | No
     item.covers_pause = paused_at(item.covered_value, now)
     theirs = [_timed(replace(pause, ours=False, by="", since=None), item.covered_value)] if item.covers_pause else []
     return [pause, *theirs]
+
+
+def effect(item: Releasable) -> str:
+    """Say what a pause on the item stops, and what it leaves running."""
+    if isinstance(item, PoolFacts):
+        return _IN_PLACE_EFFECT if item.in_place else _REPLACE_EFFECT
+    return _CLUSTER_EFFECT
 
 
 def target(item: Releasable) -> Target:
@@ -54,27 +65,35 @@ def pause(item: Releasable) -> Write:
             "metadata": {"annotations": {pauses.mark(_kind(item)): "true", COVERED: item.paused_until}},
             "spec": {"pausedUntil": "true"},
         },
-        expect={"/spec/pausedUntil": item.paused_until},
+        expect={"/spec/pausedUntil": item.paused_until} | (unmoved(item) if isinstance(item, ClusterFacts) else {}),
         applied=applied,
         confirmed=applied and (item.pause_confirmed if isinstance(item, PoolFacts) else item.pause_acknowledged),
     )
 
 
-def go(item: Releasable, summary: str, *, image: str | None = None, has_image: bool = True) -> Write:
-    """One patch that sets the release image, if one is given, and lifts the pause, if one stands."""
-    spec: Json = {"release": {"image": image}} if image and not has_image else {}
-    if item.paused:
-        spec["pausedUntil"] = None if item.covers_pause else item.covered_value
-    applied = has_image and not item.paused
-    return Write(
-        key=f"go:{item.kind}/{item.name}",
-        summary=summary,
-        target=target(item),
-        patch={"metadata": {"annotations": {pauses.mark(_kind(item)): None, COVERED: None}}, "spec": spec},
-        expect={"/spec/pausedUntil": item.paused_until, "/spec/release/image": item.image},
-        applied=applied,
-        confirmed=applied and item.fresh("ReconciliationActive") is not None,
-    )
+def pause_ahead(pool: PoolFacts) -> Write:
+    """Pause a pool before a change. One that an error halts cannot confirm that, and cannot start a rollout either."""
+    write = pause(pool)
+    return replace(write, confirmed=write.confirmed or (write.applied and pool.acknowledged and bool(pool.halted)))
+
+
+def unmoved(cluster: ClusterFacts) -> Json:
+    """Expect Progressing as it was seen. The operator sets it before it passes a release on, so no stop lands after."""
+    for index, condition in enumerate(cluster.conditions):
+        if condition.type == "Progressing":
+            seen = {
+                "type": condition.type,
+                "status": condition.status,
+                "observedGeneration": condition.observed_generation,
+            }
+            return {pointer_to("status", "conditions", index, name): value for name, value in seen.items()}
+    return {}
+
+
+def lifting(item: Releasable) -> tuple[Json, Json]:
+    """Give the annotations and the spec of a patch that lifts the item's pause, if one stands."""
+    spec = {"pausedUntil": None if item.covers_pause else item.covered_value} if item.paused else {}
+    return {pauses.mark(_kind(item)): None, COVERED: None}, spec
 
 
 def left_paused(item: Releasable) -> str:

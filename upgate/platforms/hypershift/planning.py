@@ -1,5 +1,7 @@
 """The steps that take a hosted cluster to a version, or through a change of configuration."""
 
+from msgspec.structs import replace
+
 from upgate import versions
 from upgate.errors import BadInput
 from upgate.plan import Mode, Plan, PlanRequest, Step, StepKind
@@ -23,13 +25,23 @@ def plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
     if request.release_pool:
         return _release(snapshot, facts, request.release_pool)
     pools = [facts.pools[pool.name] for pool in request.ordered([p for p in snapshot.pools if p.name in facts.pools])]
+    pools = [pool for pool in pools if not pool.deleting]
     chosen = request.option("pools", list[str])
     for name in set(chosen or ()) - facts.pools.keys():
         raise BadInput(f"There is no NodePool named {name!r}. Choose from: {', '.join(facts.pools) or 'none'}.")
     pools = [pool for pool in pools if chosen is None or pool.name in chosen]
     if request.target_version is None:
         return _configuration_change(facts.cluster, pools)
-    return _version_change(snapshot, facts, pools, request, versions.normalise(request.target_version))
+    made = _version_change(snapshot, facts, pools, request, versions.normalise(request.target_version))
+    if chosen is not None:
+        return made
+    *steps, last = made.steps
+    return replace(made, steps=[*steps, replace(last, params=last.params | {"every_pool": True})])
+
+
+def following_pools(facts: Facts) -> list[PoolFacts]:
+    """List the pools that roll as soon as the HostedCluster asks for a new release, unless they are paused."""
+    return [pool for pool in facts.pools.values() if facts.cluster.proxied and not (pool.unmanaged or pool.deleting)]
 
 
 def _version_change(
@@ -44,6 +56,8 @@ def _version_change(
     if not hops and not pools:
         raise BadInput(f"{snapshot.name} already runs {target} on every pool. Choose a newer version.")
 
+    following = following_pools(facts) if hops and not cluster.accepted(hops[-1]) else []
+    others = [pool for pool in following if pool not in pools]
     steps: list[Step] = []
     at, channel = cluster.completed_version or cluster.desired_version, cluster.channel
     reached = {pool.name: pool.version or at for pool in pools}
@@ -59,11 +73,12 @@ def _version_change(
         for pool in pools:
             if minors_between(reached[pool.name], hop) > ALLOWED_LAG and not cluster.accepted(hop):
                 if mode is Mode.GATE:
-                    steps.append(_pause([pool]))
+                    steps.append(_pause([pool], title=f"Pause NodePool {pool.name} before it goes to {at}"))
                 roll(pool, at)
         offered = hop in images or cluster.accepted(hop) or (hop in cluster.updates and hop == hops[0])
         if mode is Mode.GATE:
-            steps.append(_pause(pools, cluster=not cluster.accepted(hop)))
+            again = "" if hop == named_versions(request)[0] else f"Pause again before {hop}"
+            steps.append(_pause(pools + others, cluster=not cluster.accepted(hop), title=again))
         elif not offered and (wanted := channel_reaching(hop, channel)) != channel:
             params = {"channel": (channel := wanted), "offering": hop}
             steps.append(
@@ -85,7 +100,8 @@ def _version_change(
         steps.append(_pause([pool for pool in pools if not pool.moving]))
     for pool in pools:
         roll(pool, target)
-    return Plan(target_version=target, mode=mode, steps=steps, notes=_notes(facts, pools, target, mode))
+    steps += [_pool_step(pool, f"Roll the new API server proxy to NodePool {pool.name}") for pool in others]
+    return Plan(target_version=target, mode=mode, steps=steps, notes=_notes(facts, pools, following, mode))
 
 
 def _hops(cluster: ClusterFacts, hops: list[str]) -> list[str]:
@@ -99,8 +115,14 @@ def _hops(cluster: ClusterFacts, hops: list[str]) -> list[str]:
     return checked_hops(start, hops, finished=cluster.finished)
 
 
-def _notes(facts: Facts, pools: list[PoolFacts], target: str, mode: Mode) -> list[str]:
+def _notes(facts: Facts, pools: list[PoolFacts], following: list[PoolFacts], mode: Mode) -> list[str]:
     notes = []
+    if following:
+        notes.append(
+            "This cluster has a proxy, so a new control-plane release changes every node's configuration. "
+            f"NodePool {some(pool.name for pool in following)} will be paused first, and will not scale until "
+            "its own step is approved."
+        )
     if facts.cluster.updating or any(pool.moving for pool in pools):
         notes.append("This plan adopts an update that is already under way.")
     if mode is Mode.GATE:
@@ -150,9 +172,10 @@ def repairable(pool: PoolFacts) -> bool:
     return any(link.frozen_behind and not link.refusal and not chain.problem for chain, link in pool.links)
 
 
-def _pause(pools: list[PoolFacts], *, cluster: bool = False) -> Step:
+def _pause(pools: list[PoolFacts], *, cluster: bool = False, title: str = "") -> Step:
+    """Make a step that pauses. An amendment tells two of them apart by their titles."""
     names = [pool.name for pool in pools]
-    title = "Pause the HostedCluster and its NodePools" if cluster else "Pause the NodePools"
+    title = title or ("Pause the HostedCluster and its NodePools" if cluster else "Pause the NodePools")
     return Step(kind=StepKind.PREPARE, driver=DRIVER, title=title, params={"pools": names, "cluster": cluster})
 
 

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from upgate import versions
-from upgate.kube.objects import reference
+from upgate.kube.objects import condition_status, reference
 from upgate.platforms.hypershift import control_plane, nodes
+from upgate.platforms.hypershift.chains import digest
+from upgate.platforms.hypershift.disclosure import without_manifest
 from upgate.platforms.hypershift.facts import Facts, PoolFacts
 from upgate.platforms.hypershift.guests import Guest
 from upgate.platforms.hypershift.inventory import Hosted
 from upgate.platforms.hypershift.objects import (
-    CLUSTER_API_PAUSED,
     CURRENT_CONFIG,
     DEPLOYMENT_LABEL,
     MACHINE_DEPLOYMENTS,
@@ -20,6 +21,7 @@ from upgate.platforms.hypershift.objects import (
     NO_NEW_MACHINES,
     NODE_POOLS,
     POOL_LABEL,
+    STARTED_BY,
     TARGET_CONFIG,
     HostedCluster,
     Machine,
@@ -41,15 +43,17 @@ def facts(pool: NodePool, cluster: HostedCluster) -> PoolFacts:
         namespace=pool.metadata.namespace,
         name=pool.name,
         generation=pool.metadata.generation,
-        conditions=pool.status.conditions,
+        conditions=list(map(without_manifest, pool.status.conditions)),
         image=spec.release.image,
         asked_version=control_plane.version_of(spec.release.image, cluster),
         paused_until=spec.paused_until,
         in_place=management.upgrade_type == "InPlace",
         on_delete=management.upgrade_type != "InPlace" and management.replace.strategy == "OnDelete",
-        unmanaged=spec.platform.type == "None",
+        unmanaged=spec.platform.get("type") == "None",
         version=pool.status.version or None,
         ready=pool.status.replicas,
+        deleting=pool.metadata.deletion_timestamp is not None,
+        started_by=pool.metadata.annotations.get(STARTED_BY, ""),
     )
     if state.asked_version is None and (updating := state.fresh("UpdatingVersion")):
         if match := _TARGET_VERSION.search(updating.message):
@@ -59,12 +63,26 @@ def facts(pool: NodePool, cluster: HostedCluster) -> PoolFacts:
     return state
 
 
+def config_digest(pool: NodePool, cluster: HostedCluster, contents: str) -> str:
+    """Digest the pool's ConfigMaps, its platform, and the fields of its cluster that go into a node's configuration."""
+    spec = cluster.spec
+    shared = (
+        spec.pull_secret,
+        spec.ssh_key,
+        spec.additional_trust_bundle,
+        spec.image_content_sources,
+        spec.configuration,
+    )
+    return digest([contents, pool.spec.platform, shared]) if contents else ""
+
+
 def members_of(pool: NodePool, state: PoolFacts, hosted: Hosted, guest: Guest, now: datetime) -> list[Node]:
     """The pool's nodes. Fills in what they and their Cluster API objects add to its facts."""
     group = (hosted.sets if state.in_place else hosted.deployments).get(pool.name)
     notes = group.metadata.annotations if group else {}
     machines = hosted.machines.get(pool.name, [])
-    members = nodes.Members(state, group, pool.status.nodes_info.node_versions, guest.every_node, now)
+    sets = {name: each for name, each in hosted.sets.items() if each.metadata.labels.get(DEPLOYMENT_LABEL) == pool.name}
+    members = nodes.Members(state, group, sets, pool.status.nodes_info.node_versions, guest.every_node, now)
     if state.in_place:
         started = state.updating and not state.paused and not state.halted
         state.rolling = notes[TARGET_CONFIG] != notes.get(CURRENT_CONFIG) if TARGET_CONFIG in notes else started
@@ -72,10 +90,12 @@ def members_of(pool: NodePool, state: PoolFacts, hosted: Hosted, guest: Guest, n
     else:
         state.rolling = any(map(members.outdated, machines))
         in_view = not {MACHINE_DEPLOYMENTS.title, MACHINES.title} & hosted.gaps.keys()
-        state.pause_reached = in_view and (group is None or CLUSTER_API_PAUSED in notes)
-        sets = [each for each in hosted.sets.values() if each.metadata.labels.get(DEPLOYMENT_LABEL) == pool.name]
+        state.pause_reached = in_view and (group is None or group.paused)
+        state.machines_well = bool(machines) and all(map(_well, machines))
         unread = group is not None and {MACHINE_SETS.title, MACHINES.title} & hosted.gaps.keys()
-        state.resizing = ["MachineSets that cannot be read"] if unread else list(_resizing(sets, machines))
+        state.resizing = (
+            ["MachineSets that cannot be read"] if unread else list(_resizing(list(sets.values()), machines))
+        )
     state.pause_reached |= state.unmanaged
 
     found = members.nodes(machines, [each for each in guest.nodes if each.metadata.labels.get(POOL_LABEL) == pool.name])
@@ -87,14 +107,22 @@ def members_of(pool: NodePool, state: PoolFacts, hosted: Hosted, guest: Guest, n
     return found
 
 
+def _well(machine: Machine) -> bool:
+    return all(condition_status(machine.status.conditions, type_) == "True" for type_ in ("Ready", "NodeHealthy"))
+
+
 def _resizing(sets: list[MachineGroup], machines: list[Machine]) -> Iterator[str]:
-    """Sets are matched to Machines by what they make, and so counted together where several make the same."""
+    """Name the MachineSets that are about to create or delete a Machine."""
     for each in sets:
-        makes = each.spec.template.spec
-        wanted = sum(other.spec.replicas for other in sets if other.spec.template.spec == makes)
-        staying = sum(machine.spec == makes and not machine.metadata.deletion_timestamp for machine in machines)
-        if staying > wanted or (staying < wanted and NO_NEW_MACHINES not in each.metadata.annotations):
+        staying = sum(_belongs(machine, each) and not machine.metadata.deletion_timestamp for machine in machines)
+        may_create = each.metadata.annotations.get(NO_NEW_MACHINES) != "true"
+        if staying > each.spec.replicas or (staying < each.spec.replicas and may_create):
             yield reference(MACHINE_SETS.kind, each.name, each.metadata.namespace)
+
+
+def _belongs(machine: Machine, machine_set: MachineGroup) -> bool:
+    owners = [owner.name for owner in machine.metadata.owner_references]
+    return machine_set.name in owners if owners else machine_set.spec.template.spec.makes(machine)
 
 
 def _reported_as_updated(pool: NodePool, state: PoolFacts) -> int:

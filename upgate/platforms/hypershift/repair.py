@@ -49,12 +49,14 @@ def script(situation: Situation, pool: PoolFacts) -> Script:
 
 
 def _replace(chain: Chain, link: Link) -> Write:
+    """Recreate a mirror with the mirrored kinds alone. It is then mutable, so its controller adds the rest."""
     guest = link.place is Place.GUEST
     metadata = {"name": link.name, "namespace": link.namespace, "labels": link.labels}
     return Write(
         key=f"replace:{link.place}/{link.name}",
         summary=f"Delete the immutable {link.place} mirror, and at once recreate it, mutable, "
-        f"with the content of {chain.head} ({chain.digest})",
+        f"with the {chain.kind or 'config'} of {chain.head} ({chain.digest})",
+        binds={"config": chain.digest} if chain.digest else {},
         target=Target.of(CONFIGS, link.name, link.namespace, guest=guest),
         replacement={"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": chain.content},
         # An immutable object with this uid still has the data that was compared.

@@ -10,6 +10,7 @@ from upgate.kube.kinds import Kind
 from upgate.kube.objects import reference
 from upgate.kube.source import Source
 from upgate.platforms.hypershift.chains import Chain, Link, LinkState, Place, compare, digest, mirror_name
+from upgate.platforms.hypershift.disclosure import KUBELET, MIRRORED_KINDS, mirrored_part
 from upgate.platforms.hypershift.objects import (
     CONFIGS,
     GENERATED,
@@ -20,9 +21,6 @@ from upgate.platforms.hypershift.objects import (
     Config,
     NodePool,
 )
-
-KUBELET = "KubeletConfig"
-_MIRRORED_KINDS = (KUBELET, "ContainerRuntimeConfig")
 
 
 @dataclass(frozen=True)
@@ -56,6 +54,16 @@ class Tracer:
             chain.problem = f"A pool may have one KubeletConfig, and both {kubelet[0].head} and {chain.head} hold one."
         return chains, digest(contents)
 
+    def contents(self, pool: NodePool) -> str:
+        """Digest the pool's sources and tuning ConfigMaps, or give nothing where one cannot be read."""
+        configs = CONFIGS.where(namespace=pool.metadata.namespace)
+        names = [each.name for each in pool.spec.config + pool.spec.tuning_config if each.name]
+        try:
+            found = [self.management.get(configs.where(name=name)) for name in names]
+        except ClusterError:
+            return ""
+        return digest([each and each.data for each in found])
+
     def _source(self, pool: NodePool, name: str) -> tuple[Chain, Config | None]:
         namespace = pool.metadata.namespace
         chain = Chain(head=reference("ConfigMap", name, namespace), kind="")
@@ -73,7 +81,7 @@ class Tracer:
             chain.problem = error.message
             return chain, source
         kinds = [each.get("kind") if isinstance(each, dict) else None for each in documents]
-        chain.kind = next((kind for kind in _MIRRORED_KINDS if kind in kinds), "")
+        chain.kind = next((kind for kind in MIRRORED_KINDS if kind in kinds), "")
         if not kinds or not all(kinds):
             chain.problem = f"The key `config` of {chain.head} must hold Kubernetes objects, each with a `kind`."
         elif kinds.count(KUBELET) > 1:
@@ -143,4 +151,4 @@ def _listed(source: Source, kind: Kind[Config]) -> list[Config]:
 def _remember(chain: Chain, head: Config | None) -> None:
     if head:
         chain.digest = digest(head.data)
-        chain.content = head.data if any(link.frozen_behind for link in chain.links) else {}
+        chain.content = mirrored_part(head.data) if any(link.frozen_behind for link in chain.links) else {}

@@ -6,7 +6,9 @@ from upgate.platforms.hypershift.gates.hosted_cluster import hosted_cluster
 from upgate.platforms.hypershift.gates.kubelet_mirror import kubelet_mirror
 from upgate.platforms.hypershift.gates.mirror_repair import mirror_repair
 from upgate.platforms.hypershift.gates.node_pools import node_pools
+from upgate.platforms.hypershift.gates.nodes_follow import nodes_follow
 from upgate.platforms.hypershift.gates.release_image import release_image
+from upgate.platforms.hypershift.gates.supported_version import supported_version
 from upgate.platforms.hypershift.gates.target_offered import target_offered
 from upgate.platforms.hypershift.gates.version_skew import version_skew
 from upgate.platforms.hypershift.gates.workers import workers
@@ -17,7 +19,7 @@ def for_step(situation: Situation) -> tuple[Gate, ...]:
     both = hosted_cluster, release_image, change_staged, version_skew, node_pools
     match situation.step.kind:
         case StepKind.CONTROL_PLANE:
-            return *both, cluster_pause, target_offered, workers
+            return *both, cluster_pause, target_offered, supported_version, nodes_follow, workers
         case StepKind.POOL:
             return *both, kubelet_mirror
         case StepKind.REPAIR:

@@ -1,8 +1,9 @@
 from upgate.gate import Verdict, failed, gate, passed
 from upgate.plan import Mode, StepKind
 from upgate.platforms.hypershift.facts import Facts, Releasable
+from upgate.platforms.hypershift.gates import assumed
+from upgate.platforms.hypershift.releasing import has_release
 from upgate.platforms.hypershift.repair import awaits_edit
-from upgate.platforms.hypershift.scripts import has_release
 from upgate.script import Situation
 
 
@@ -10,6 +11,8 @@ from upgate.script import Situation
 def change_staged(situation: Situation) -> Verdict | None:
     """Lifting a pause before the change is made would let that change roll later, with no approval."""
     facts, step = situation.snapshot.section(Facts), situation.step
+    if assumed.pauses(situation):  # The change is to be made only once the pauses are in place.
+        return None
     if "sources" in step.params:
         pool = facts.pool(step.pool)
         if not awaits_edit(step, pool):

@@ -7,8 +7,9 @@ from upgate.kube.objects import Condition
 from upgate.plan import Step, StepKind
 from upgate.platforms.hypershift.facts import ClusterFacts, Facts
 from upgate.platforms.hypershift.findings import CLUSTER_HEALTH, describe
+from upgate.platforms.hypershift.gates import assumed
 from upgate.platforms.hypershift.objects import FORCE_UPGRADE
-from upgate.platforms.hypershift.scripts import has_release, image_for
+from upgate.platforms.hypershift.releasing import has_release, image_for
 from upgate.script import Situation
 
 _REQUIRED = ("Available", "Degraded", "ClusterVersionSucceeding")
@@ -19,6 +20,8 @@ _CHURN = {
     "ClusterVersionSucceeding": timedelta(minutes=20),
 }
 """How long each may be bad while pods restart or nodes roll."""
+_ERRORS_PASS_WITHIN = timedelta(minutes=5)
+_OPERATOR_LIMIT = "IncompatibleOperatorsInstalled"
 
 
 @gate("hosted-cluster")
@@ -35,7 +38,7 @@ def hosted_cluster(situation: Situation) -> Verdict:
     if not (cluster.acknowledged or situation.started_at):
         verdicts.append(outdated(cluster.object, "HyperShift's operator"))
     if step.kind is StepKind.CONTROL_PLANE and not cluster.accepted(step.to_version):
-        verdicts += _readiness(cluster, step)
+        verdicts += [*_readiness(cluster, step), *_upgradeable(situation, facts)]
     elif cluster.paused and cluster.requested_version and step.kind is StepKind.POOL and not step.params.get("release"):
         message = f"Lifting the HostedCluster's pause would start its update to {cluster.requested_version}."
         verdicts.append(failed(message, [cluster.object], remedy="Plan for that version.", causes=["staged"]))
@@ -57,23 +60,47 @@ def _health(cluster: ClusterFacts, now: datetime, *, churning: bool) -> Iterator
             yield _fault(cluster, condition, "Mend what it names.")
         elif type_ in _REQUIRED:
             yield unknown(describe(condition), objects, causes=[type_])
+    error = cluster.current("False", "ReconciliationSucceeded")
+    if error and error is not cluster.refusal and now - (error.last_transition_time or now) > _ERRORS_PASS_WITHIN:
+        yield _fault(cluster, error, "Mend what it names.")
+
+
+def _upgradeable(situation: Situation, facts: Facts) -> Iterator[Verdict]:
+    """Judge the HostedCluster's condition and its sources in the guest, which it copies minutes late."""
+    cluster, step, operators = facts.cluster, situation.step, facts.operators
+    summary = cluster.condition("ClusterVersionUpgradeable")
+    objections = {cluster.object: summary} if summary and summary.status != "True" else {}
+    if objections and cluster.forced_image not in (None, cluster.pinned_image or image_for(step, cluster)):
+        message = f"The annotation {FORCE_UPGRADE} names another image, which blocks every update."
+        yield failed(message, [cluster.object], remedy="Remove that annotation.", causes=["forced"])
+    if _is_patch(cluster, step):
+        return
+    if operators and operators.gap:
+        message = f"The guest's ClusterOperators cannot be read. {operators.gap}"
+        yield unknown(message, remedy="Give the guest's credentials the rights of `upgate rbac`.", causes=["operators"])
+    if operators is None and not situation.snapshot.unlinked and "Node" not in situation.snapshot.gaps:
+        yield unknown("The guest's ClusterOperators have not been read yet.", causes=["operators"])
+    objections |= operators.not_upgradeable if operators else {}
+    operators_move = assumed.has_step(situation, StepKind.OPERATOR)  # Then `max-openshift-version` judges their limits.
+    # A pin or the force annotation would let the update through, but neither is a person's word on this one.
+    for name, condition in objections.items():
+        if not (operators_move and condition.reason.endswith(_OPERATOR_LIMIT)):
+            remedy = "Mend what it names before changing the minor version."
+            causes = [f"{condition.type}:{condition.reason}"]
+            yield failed(f"{name} has {describe(condition)}", [name], remedy=remedy, causes=causes)
+
+
+def _is_patch(cluster: ClusterFacts, step: Step) -> bool:
+    return versions.parse(step.to_version).series == versions.parse(cluster.desired_version).series
 
 
 def _readiness(cluster: ClusterFacts, step: Step) -> Iterator[Verdict]:
     objects, target = [cluster.object], step.to_version
-    patch_update = versions.parse(target).series == versions.parse(cluster.desired_version).series
-    for invalid in cluster.having("False", "ValidReleaseImage"):
-        if has_release(cluster, step):
-            yield _fault(cluster, invalid, "Plan again with an image that the management cluster can pull.")
-        else:
-            yield warned(f"This replaces an image that was refused: {describe(invalid)}", objects, causes=["refused"])
-    upgradeable = cluster.condition("ClusterVersionUpgradeable")
-    if upgradeable and upgradeable.status != "True":
-        if cluster.forced_image not in (None, cluster.pinned_image or image_for(step, cluster)):
-            message = f"The annotation {FORCE_UPGRADE} names another image, which blocks every update."
-            yield failed(message, objects, remedy="Remove that annotation.", causes=["forced"])
-        elif not patch_update:  # Also where a pin or the annotation would let it through, unasked.
-            yield _fault(cluster, upgradeable, "Mend what it names before changing the minor version.")
+    refusal = cluster.refusal if cluster.refusal and cluster.refusal.type != "Progressing" else None
+    if refusal and has_release(cluster, step):
+        yield _fault(cluster, refusal, "Plan again with an image that the management cluster can pull and supports.")
+    elif refusal:
+        yield warned(f"This replaces an image that was refused: {describe(refusal)}", objects, causes=["refused"])
     if cluster.pinned_image:
         message = f"spec.controlPlaneRelease keeps the management-side components at {cluster.pinned_image}."
         yield warned(message, objects, causes=["pinned"])
@@ -81,7 +108,7 @@ def _readiness(cluster: ClusterFacts, step: Step) -> Iterator[Verdict]:
         yield warned(f"This replaces a request for {cluster.requested_version}.", objects, causes=["standing-request"])
     if not cluster.finished:
         unfinished = f"The update to {cluster.desired_version} has not finished"
-        if patch_update:
+        if _is_patch(cluster, step):
             yield warned(f"{unfinished}, and this one replaces it.", objects, causes=["unfinished"])
         else:
             yield failed(f"{unfinished}.", objects, remedy="Let it finish first.", causes=["unfinished"])

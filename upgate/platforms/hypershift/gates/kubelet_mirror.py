@@ -1,8 +1,10 @@
 from collections.abc import Iterator
 
 from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
+from upgate.plan import StepKind
 from upgate.platforms.hypershift.chains import Chain, LinkState, Place
 from upgate.platforms.hypershift.facts import Facts
+from upgate.platforms.hypershift.gates import assumed
 from upgate.policy import Routine
 from upgate.script import Situation
 from upgate.words import count
@@ -11,7 +13,7 @@ from upgate.words import count
 @gate("kubelet-mirror")
 def kubelet_mirror(situation: Situation) -> Verdict | None:
     pool = situation.snapshot.section(Facts).pool(situation.step.pool)
-    if not pool.chains:
+    if not pool.chains or assumed.has_step(situation, StepKind.REPAIR, pool.name):
         return None
     verdicts = [verdict for chain in pool.chains for verdict in _check(chain, unlinked=situation.snapshot.unlinked)]
     # Unfixed controllers freeze a mirror again right after its repair. That harms nothing until the next edit.

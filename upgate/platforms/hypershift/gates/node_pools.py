@@ -5,9 +5,10 @@ from upgate.gate import Verdict, failed, gate, outdated, passed, unknown, warned
 from upgate.kube.objects import Condition
 from upgate.plan import StepKind
 from upgate.platforms.hypershift.chains import LinkState
-from upgate.platforms.hypershift.facts import POOL_HEALTH, POOL_VALIDITY, Facts, PoolFacts
+from upgate.platforms.hypershift.facts import HALT_AFTER_PAUSE, Facts, PoolFacts
 from upgate.platforms.hypershift.findings import describe
-from upgate.platforms.hypershift.scripts import has_release
+from upgate.platforms.hypershift.gates import assumed
+from upgate.platforms.hypershift.releasing import has_release
 from upgate.script import Situation
 from upgate.snapshot import Assessment
 from upgate.words import count
@@ -30,26 +31,40 @@ def node_pools(situation: Situation) -> Verdict | None:
         verdicts += _health(pool, situation)
         if fault := pool.halted or pool.failure:
             verdicts.append(warned(_says(pool, fault), [pool.object], causes=[fault.type]))
-        elif pool.moving and pool.behind and not begun:
+        elif pool.moving and pool.behind and not (begun or _stopped_earlier(pool, situation)):
             message = f"NodePool {pool.name} is in the middle of a rollout."
-            remedy = "Let it finish before the control plane moves."
+            finish = "Delete its outdated Machines" if pool.on_delete else "Let it finish"
+            remedy = f"{finish} before the control plane moves."
             verdicts.append(failed(message, [pool.object], remedy=remedy, causes=["rolling"]))
     return worst(verdicts) or (passed(f"No fault in {count(len(facts.pools), 'NodePool')}.") if facts.pools else None)
+
+
+def _stopped_earlier(pool: PoolFacts, situation: Situation) -> bool:
+    paused = any(pool.name in step.params["pools"] for step in assumed.pauses(situation))
+    return (paused and not pool.in_place) or assumed.has_step(situation, StepKind.POOL, pool.name)
+
+
+def _bad_payload(pool: PoolFacts, situation: Situation) -> list[Condition]:
+    """Give ValidGeneratedPayload where it is a fault. A change has no payload until its pool's pause is lifted."""
+    faults = pool.having("False", "ValidGeneratedPayload")
+    if not (pool.updating or pool.paused):
+        return faults
+    lasting = (each for each in faults if situation.now - (each.last_transition_time or situation.now) >= PAYLOAD_WAIT)
+    return [each for each in lasting if each.reason != "NotFound"]
 
 
 def _own(pool: PoolFacts, situation: Situation) -> Iterator[Verdict]:
     objects, step = [pool.object], situation.step
     mirrors_explain = pool.links_in(LinkState.STUCK) or any(chain.problem for chain in pool.chains)
-    for condition in pool.having("False", *POOL_VALIDITY, "ValidGeneratedPayload"):
-        age = situation.now - (condition.last_transition_time or situation.now)
+    for condition in pool.halts + _bad_payload(pool, situation):
         if condition.type == "ValidMachineConfig" and mirrors_explain:
             continue  # The kubelet-mirror gate says more.
-        if condition.type == "ValidGeneratedPayload" and pool.updating and age < PAYLOAD_WAIT:
-            continue
         if condition.type in ("ValidReleaseImage", "ValidGeneratedPayload") and not has_release(pool, step):
             yield warned(f"{_says(pool, condition)} This step replaces that image.", objects, causes=[condition.type])
         else:
-            yield failed(_says(pool, condition), objects, remedy="Mend what it names.", causes=[condition.type])
+            yield failed(_says(pool, condition), objects, remedy=_remedy(pool, condition), causes=[condition.type])
+    for condition in pool.having("False", "ValidPlatformConfig", *(HALT_AFTER_PAUSE if pool.paused else ())):
+        yield warned(_says(pool, condition), objects, causes=[condition.type])
     if failure := pool.failure:
         yield failed(_says(pool, failure), objects, remedy="Mend the degraded node.", causes=[failure.reason])
     if pool.unmanaged:
@@ -74,7 +89,7 @@ def _health(pool: PoolFacts, situation: Situation) -> Iterator[Verdict]:
     begun = step.pool == pool.name and situation.started_at is not None and has_release(pool, step)
     if not pool.total or pool.unmanaged or pool.rolling or pool.moving or begun or explained:
         return
-    for type_ in POOL_HEALTH:
+    for type_ in pool.health_types:
         condition = pool.condition(type_)
         if condition is None or condition.status == "Unknown":
             yield unknown(f"NodePool {pool.name} does not report {type_}.", [pool.object], causes=[type_])
@@ -82,6 +97,14 @@ def _health(pool: PoolFacts, situation: Situation) -> Iterator[Verdict]:
             yield warned(f"{_says(pool, condition)} This step replaces its nodes.", [pool.object], causes=[type_])
         elif condition.status == "False":
             yield failed(_says(pool, condition), [pool.object], remedy="Repair its nodes.", causes=[type_])
+
+
+def _remedy(pool: PoolFacts, condition: Condition) -> str:
+    if pool.deleting:
+        return "Skip this step."
+    if condition.type == "ValidPlatformImage":
+        return "Mend what it names. If only its present release lacks a boot image, waive this gate."
+    return "Mend what it names."
 
 
 def _says(pool: PoolFacts, condition: Condition) -> str:

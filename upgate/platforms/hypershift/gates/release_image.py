@@ -1,7 +1,9 @@
-from upgate.gate import Firmness, Verdict, gate, passed, unknown
+from upgate.gate import Firmness, Verdict, gate, passed, unknown, warned
 from upgate.plan import Mode
 from upgate.platforms.hypershift.facts import Facts
-from upgate.platforms.hypershift.scripts import has_release, image_for
+from upgate.platforms.hypershift.gates import assumed
+from upgate.platforms.hypershift.releasing import has_release, image_for
+from upgate.platforms.ocp.releases import version_in_tag
 from upgate.script import Situation
 
 
@@ -12,8 +14,14 @@ def release_image(situation: Situation) -> Verdict | None:
     item = facts.pool(step.pool) if step.pool else facts.cluster
     if situation.plan.mode is Mode.GATE or has_release(item, step):
         return None
-    if image := image_for(step, facts.cluster):
+    image = image_for(step, facts.cluster)
+    if "@" in image or version_in_tag(image):
         return passed(f"{step.to_version} is {image}.")
+    if image:
+        message = f"The tag of {image} names no version, so nothing shows that it is {step.to_version}."
+        return warned(message, [item.object], remedy="Plan again with that image by digest.", causes=["tag"])
+    if assumed.channel_for(situation) or assumed.version(situation):
+        return None
     return unknown(
         f"No release image is known for {step.to_version}.",
         [item.object],

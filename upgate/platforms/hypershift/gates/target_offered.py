@@ -1,6 +1,7 @@
 from upgate.gate import Verdict, gate, unknown, warned
 from upgate.plan import Mode
 from upgate.platforms.hypershift.facts import Facts
+from upgate.platforms.hypershift.gates import assumed
 from upgate.platforms.ocp.verdicts import on_offer
 from upgate.script import Situation
 
@@ -12,6 +13,9 @@ def target_offered(situation: Situation) -> Verdict | None:
     target, objects = step.to_version or "", [cluster.object]
     if cluster.accepted(target):
         return None
+    if target not in cluster.updates and (assumed.channel_for(situation) or assumed.version(situation)):
+        message = f"Whether {target} is offered shows only once the steps before this one have run."
+        return warned(message, objects, causes=["later-offers"])
     if cluster.updates:
         return on_offer(target, cluster.updates, cluster.channel, cluster.object)
     message = "The cluster is offered no updates" + (

@@ -1,8 +1,11 @@
+from msgspec.structs import replace
+
 from upgate import versions
 from upgate.gate import Verdict, failed, gate, passed
 from upgate.kube.objects import reference
 from upgate.plan import StepKind
 from upgate.platforms.hypershift.facts import ClusterFacts, Facts, PoolFacts
+from upgate.platforms.hypershift.gates import assumed
 from upgate.platforms.hypershift.planning import ALLOWED_LAG
 from upgate.platforms.ocp.releases import minors_between
 from upgate.platforms.ocp.verdicts import lag, skipped_minor
@@ -16,13 +19,16 @@ def version_skew(situation: Situation) -> Verdict | None:
     cluster, target = facts.cluster, step.to_version
     if target is None or (step.kind is StepKind.CONTROL_PLANE and cluster.accepted(target)):
         return None
+    if reached := assumed.version(situation):
+        cluster = replace(cluster, completed_version=reached, desired_version=reached)
     if step.kind is StepKind.POOL:
         return _pool(facts.pool(step.pool), cluster, target)
     if skipped := skipped_minor(cluster.desired_version, target, cluster.object):
         return skipped
     situation.snapshot.require("NodePool")
     unread = (reference("NodePool", name, cluster.namespace) for name in facts.odd_pools)
-    return lag(situation.snapshot.workers, target, ALLOWED_LAG, unread=unread)
+    workers = [pool for pool in situation.snapshot.workers if not assumed.version(situation, pool.name)]
+    return lag(workers, target, ALLOWED_LAG, unread=unread)
 
 
 def _pool(pool: PoolFacts, cluster: ClusterFacts, target: str) -> Verdict:

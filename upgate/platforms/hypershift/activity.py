@@ -1,0 +1,84 @@
+"""What is moving in a hosted cluster, or would move if it were left alone. Steps and wide holds both judge by this."""
+
+from collections.abc import Iterator
+
+from upgate.activity import Activity
+from upgate.kube.objects import reference
+from upgate.platforms.hypershift import pausing, releasing
+from upgate.platforms.hypershift.facts import ClusterFacts, Facts, PoolFacts
+from upgate.platforms.hypershift.objects import MACHINE_DEPLOYMENTS, MACHINE_SETS, MACHINES, NODE_POOLS
+from upgate.snapshot import Snapshot, Unreadable
+from upgate.words import some
+
+
+def of_cluster(snapshot: Snapshot) -> Iterator[Activity]:
+    facts = snapshot.section(Facts)
+    yield from _of_control_plane(snapshot, facts.cluster)
+    for pool in facts.pools.values():
+        yield from _of_pool(snapshot, pool)
+    if drifted := drifted_nodes(facts):
+        message = (
+            f"Karpenter is replacing {some(drifted)}, which no pause of Upgate's stops. "
+            'To stop it, give each of its NodePools a disruption budget with `nodes: "0"`.'
+        )
+        yield Activity(object=drifted[0], message=message)
+    for why in facts.odd_pools.values():
+        raise Unreadable(why)
+    snapshot.require(NODE_POOLS.title)
+    if any(pool.total and not pool.unmanaged for pool in facts.pools.values()):
+        snapshot.require(MACHINE_DEPLOYMENTS.title, MACHINE_SETS.title, MACHINES.title)
+
+
+def drifted_nodes(facts: Facts) -> list[str]:
+    return facts.karpenter.replacing if facts.karpenter else []
+
+
+def control_plane_in_flight(snapshot: Snapshot, cluster: ClusterFacts) -> list[str]:
+    """Name the parts of the control plane that are updating, or may be."""
+    if cluster.completed_version is None:  # It is being installed.
+        return []
+    if parts := [each.name for each in snapshot.control_plane.components if each.phase.in_flight]:
+        return parts
+    if cluster.requested and cluster.paused and cluster.taken_up is None:
+        return ["the management side, perhaps. To tell, Upgate needs to read hostedcontrolplanes: see `upgate rbac`"]
+    return []
+
+
+def pool_in_flight(snapshot: Snapshot, pool: PoolFacts) -> list[str]:
+    """Name the work on a pool that no pause stops."""
+    summary = snapshot.pool(pool.name)
+    nodes = [reference("Node", node.name) for node in summary.in_flight] if summary else []
+    if pool.in_place and pool.rolling and not nodes:  # Whoever started it, and also between two nodes.
+        return [f"the in-place rollout of {pool.object}"]
+    return nodes + pool.resizing
+
+
+def _of_control_plane(snapshot: Snapshot, cluster: ClusterFacts) -> Iterator[Activity]:
+    name, target = f"HostedCluster {cluster.name}", cluster.asked_version or cluster.image
+    in_flight = control_plane_in_flight(snapshot, cluster)
+    if cluster.under_way:
+        stranded = " Its pause keeps the update from finishing." if cluster.paused else ""
+        message = f"{name} has accepted an update, which cannot be stopped.{stranded}"
+        yield Activity(object=cluster.object, message=message)
+    elif cluster.requested and not (stop := releasing.stop(cluster)).confirmed:
+        message = f"{name} has been asked for {target}, and has not yet confirmed a stop."
+        yield Activity(object=cluster.object, message=message, stop=[stop], withdraws=releasing.withdrawable(cluster))
+    elif in_flight:
+        yield Activity(object=cluster.object, message=f"{name} is still updating {some(in_flight)}.")
+
+
+def _of_pool(snapshot: Snapshot, pool: PoolFacts) -> Iterator[Activity]:
+    if not pool.staged:
+        return
+    pause, in_flight = pausing.pause(pool), pool_in_flight(snapshot, pool)
+    if pool.in_place and pool.rolling:
+        state = "has started an in-place rollout, which runs through every node and cannot be stopped"
+    elif in_flight:
+        state = f"has work in flight: {some(in_flight)}"
+    elif pause.confirmed:
+        return
+    elif pool.paused and pool.halted:
+        state = f"has a change to roll, and cannot confirm its pause while it has {pool.halted.type}=False"
+    else:
+        state = "has a change to roll, and has not yet confirmed a lasting pause"
+    yield Activity(object=pool.object, message=f"NodePool {pool.name} {state}.", pool=pool.name, stop=[pause])

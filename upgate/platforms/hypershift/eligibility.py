@@ -1,0 +1,55 @@
+"""Reads what may forbid a new minor version: the operator's supported versions, and the guest's Upgradeable."""
+
+import msgspec
+
+from upgate.kube.errors import ClusterError, Reason
+from upgate.kube.objects import find_condition, reference
+from upgate.kube.source import Source
+from upgate.look import Brief
+from upgate.plan import StepKind
+from upgate.platforms.hypershift.facts import Facts, Operators, Support
+from upgate.platforms.hypershift.guests import Guest
+from upgate.platforms.hypershift.objects import CLUSTER_OPERATORS, SUPPORTED_VERSIONS
+from upgate.platforms.ocp.objects import CLUSTER_VERSION
+
+
+class _Listed(msgspec.Struct):
+    versions: list[str]
+
+
+def observe(facts: Facts, earlier: Facts | None, management: Source, guest: Guest, brief: Brief) -> None:
+    """Fill in both. They are read once, and again only while a control-plane step is to come."""
+    if earlier and not any(step.kind is StepKind.CONTROL_PLANE for step in brief.steps):
+        facts.support, facts.operators = earlier.support, earlier.operators
+    facts.support = facts.support or _support(management)
+    facts.operators = (facts.operators or _operators(guest.own)) if guest.own else None
+
+
+def _support(management: Source) -> Support:
+    try:
+        configs = management.read(SUPPORTED_VERSIONS)
+    except ClusterError as error:
+        return Support(gap=error.message)
+    support = Support(gap="" if configs else "No ConfigMap supported-versions was found.")
+    for config in configs:
+        name = reference(SUPPORTED_VERSIONS.kind, config.name, config.metadata.namespace)
+        try:
+            listed = msgspec.json.decode(config.data.get("supported-versions", ""), type=_Listed)
+        except msgspec.DecodeError:
+            return Support(gap=f"{name} holds no list of versions.")
+        support.versions[name] = listed.versions
+    return support
+
+
+def _operators(guest: Source) -> Operators:
+    found = Operators()
+    for kind in (CLUSTER_OPERATORS, CLUSTER_VERSION):
+        try:
+            reports = [(each.name, each.status.conditions) for each in guest.read(kind)]
+        except ClusterError as error:
+            found.gap = found.gap if error.reason is Reason.NOT_SAVED else error.message
+            continue
+        for name, conditions in reports:
+            if (condition := find_condition(conditions, "Upgradeable")) and condition.status == "False":
+                found.not_upgradeable[reference(kind.kind, name)] = condition
+    return found

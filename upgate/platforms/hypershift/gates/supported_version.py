@@ -1,0 +1,49 @@
+from upgate import versions
+from upgate.gate import Verdict, failed, gate, passed, unknown, warned
+from upgate.plan import StepKind
+from upgate.platforms.hypershift.facts import Facts, Support
+from upgate.platforms.hypershift.objects import SKIP_VALIDATION
+from upgate.script import Situation
+from upgate.words import some
+
+_REMEDY = "Upgrade the HyperShift operator on the management cluster first."
+
+
+@gate("supported-version")
+def supported_version(situation: Situation) -> Verdict | None:
+    """Check the new minor against HyperShift's operator, which stops reconciling a cluster that asks for too much."""
+    facts, target = situation.snapshot.section(Facts), situation.step.to_version
+    cluster, minor = facts.cluster, _minor(target)
+    if cluster.accepted(target) or minor == _minor(cluster.desired_version):
+        return None
+    if not cluster.validates_release:
+        message = f"The annotation {SKIP_VALIDATION} makes the operator take {minor}, whether or not it supports it."
+        return warned(message, [cluster.object], causes=["unvalidated"])
+    if cluster.network_type == "OpenShiftSDN":
+        message = f"HyperShift refuses a new minor version while {cluster.object} has the network type OpenShiftSDN."
+        return failed(message, [cluster.object], remedy="Plan for a patch release instead.", causes=["sdn"])
+    support = facts.support or Support(gap="They have not been read yet.")
+    if support.gap:
+        remedy = (
+            "Let Upgate read the ConfigMap supported-versions in the operator's namespace, or save it with the files."
+        )
+        return unknown(f"The versions that HyperShift's operator supports are not known. {support.gap}", remedy=remedy)
+
+    if lacking := _lacking(support, minor):
+        message = f"HyperShift's operator does not support {minor}. It lists {some(support.versions[lacking[0]], 10)}."
+        if len(lacking) < len(support.versions):
+            return warned(f"{message} Another operator here does: check which one manages this cluster.", lacking)
+        return failed(message, lacking, remedy=_REMEDY)
+    for hop in (each for each in situation.later_steps if each.kind is StepKind.CONTROL_PLANE):
+        if lacking := _lacking(support, _minor(hop.to_version)):
+            message = f"HyperShift's operator supports {minor}, but not {hop.to_version}, which a later step needs."
+            return warned(message, lacking, remedy=_REMEDY)
+    return passed(f"HyperShift's operator supports {minor}.")
+
+
+def _minor(version: str | None) -> str:
+    return "{}.{}".format(*versions.parse(version).series)
+
+
+def _lacking(support: Support, minor: str) -> list[str]:
+    return [name for name, listed in support.versions.items() if minor not in listed]

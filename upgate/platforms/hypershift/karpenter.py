@@ -1,0 +1,61 @@
+"""Karpenter, which replaces its own nodes when the control plane's release changes. No `pausedUntil` reaches it."""
+
+from msgspec import field
+
+from upgate.kube.errors import ClusterError
+from upgate.kube.kinds import Kind
+from upgate.kube.objects import Model, Object, condition_status, reference
+from upgate.platforms.hypershift.facts import Karpenter
+from upgate.platforms.hypershift.guests import Guest
+from upgate.platforms.hypershift.objects import HostedCluster, Reporting
+
+GROUP = "karpenter.sh"
+
+
+class Budget(Model):
+    nodes: str = "10%"
+    reasons: list[str] = []
+    schedule: str = ""
+
+    @property
+    def stops_drift(self) -> bool:
+        """It lets no drifted node be replaced, at any hour."""
+        return self.nodes in ("0", "0%") and not self.schedule and "Drifted" in (self.reasons or ["Drifted"])
+
+
+class Disruption(Model):
+    budgets: list[Budget] = []
+
+
+class PoolSpec(Model):
+    disruption: Disruption = field(default_factory=Disruption)
+
+
+class Pool(Object):
+    spec: PoolSpec = field(default_factory=PoolSpec)
+
+
+POOLS = Kind(GROUP, "NodePool", "nodepools", Pool)
+CLAIMS = Kind(GROUP, "NodeClaim", "nodeclaims", Reporting)
+
+
+def observe(cluster: HostedCluster, guest: Guest) -> Karpenter | None:
+    if cluster.spec.auto_node.provisioner_config.name != "Karpenter":
+        return None
+    if guest.own is None:
+        return Karpenter(gap="The cluster's own API server is not in view.")
+    try:
+        pools, claims = guest.own.read(POOLS), guest.own.read(CLAIMS)
+    except ClusterError as error:
+        return Karpenter(gap=error.message)
+    open_pools = [pool.name for pool in pools if not any(each.stops_drift for each in pool.spec.disruption.budgets)]
+    replacing = [reference(CLAIMS.kind, claim.name) for claim in claims if _replacing(claim, open_pools)]
+    return Karpenter(open_pools=sorted(open_pools), replacing=sorted(replacing))
+
+
+def _replacing(claim: Reporting, open_pools: list[str]) -> bool:
+    metadata, conditions = claim.metadata, claim.status.conditions
+    if condition_status(conditions, "Drifted") != "True":
+        return False
+    chosen = metadata.deletion_timestamp is not None or condition_status(conditions, "DisruptionReason") == "True"
+    return chosen or metadata.labels.get(f"{GROUP}/nodepool") in open_pools

@@ -1,0 +1,129 @@
+"""The writes that give a HostedCluster or a NodePool its release, and that take back one that was refused."""
+
+from upgate import versions
+from upgate.kube.writes import Json, Write
+from upgate.plan import Mode, Step
+from upgate.platforms.hypershift import pausing
+from upgate.platforms.hypershift.facts import ClusterFacts, PoolFacts, Releasable
+from upgate.platforms.hypershift.objects import RELEASE_BEFORE, STARTED_BY
+from upgate.platforms.hypershift.repair import awaits_edit
+from upgate.script import Situation
+
+
+def image_for(step: Step, cluster: ClusterFacts) -> str:
+    """Give the image named in the plan, else the one that the control plane runs, else the one on offer."""
+    offer = cluster.updates.get(step.to_version or "")
+    return step.params.get("image") or cluster.images.get(step.to_version or "") or (offer.image if offer else "")
+
+
+def has_release(item: Releasable, step: Step) -> bool:
+    """Tell whether the spec asks for the step's release, or has gone past it."""
+    if step.to_version is None or item.image == step.params.get("image"):
+        return True
+    if isinstance(item, ClusterFacts) and item.accepted(step.to_version):
+        return True
+    if isinstance(item, PoolFacts) and item.asked_version != step.to_version:
+        return item.asked_version == item.version and versions.at_least(item.version, step.to_version)
+    # A plan can name another image for the same version, where the first was refused.
+    refused = item.refusal if isinstance(item, ClusterFacts) else item.status("ValidReleaseImage") == "False"
+    return item.asked_version == step.to_version and not (refused and step.params.get("image"))
+
+
+def diverted(situation: Situation, item: Releasable) -> bool:
+    """Tell whether someone has changed the release since this step set it, and the item is on its way there."""
+    if not situation.step_id or item.started_by != situation.step_id or has_release(item, situation.step):
+        return False
+    if isinstance(item, ClusterFacts):
+        return item.under_way or (item.requested and not (item.paused or item.refusal))
+    return isinstance(item, PoolFacts) and item.moving
+
+
+def start(situation: Situation, item: Releasable, cluster: ClusterFacts, caveat: str = "") -> Write:
+    """Describe the one patch that sets the step's release, in drive mode, and lifts any pause."""
+    step, name = situation.step, f"{item.kind} {item.name}"
+    annotations, spec = pausing.lifting(item)
+    annotations[STARTED_BY] = situation.step_id or None
+    drives = step.to_version is not None and situation.plan.mode is Mode.DRIVE
+    asked = has_release(item, step) or diverted(situation, item)
+    image = image_for(step, cluster) if drives and not asked else ""
+    if image:
+        spec["release"] = {"image": image}
+    if image and item is cluster:
+        annotations[RELEASE_BEFORE] = f"{cluster.desired_version}={_running_image(cluster)}"
+
+    if drives:
+        given = f", from {step.params['image']}" if step.params.get("image") else ""
+        summary = f"Set the release of {name} to {step.to_version}{given}, and lift any pause on it"
+    else:
+        summary = f"Lift any pause on {name}, which rolls it to {_destination(step, item)}{caveat}"
+    heading = (item.asked_version, item.image) if asked else (step.to_version, image)
+    binds = {"cluster": cluster.uid, "version": heading[0], "image": heading[1]}
+    if isinstance(item, PoolFacts) and not awaits_edit(step, item):
+        binds["config"] = item.config
+    applied = (asked or not drives) and not item.paused
+    return _write(item, summary, annotations, spec, applied=applied, binds=binds)
+
+
+def lift(cluster: ClusterFacts) -> Write:
+    """Describe the lifting of the HostedCluster's pause, without which no pool gains or loses a machine."""
+    effect = f", which starts its update to {cluster.requested_version}" if cluster.requested_version else ""
+    summary = f"Lift the pause on HostedCluster {cluster.name}{effect}"
+    return _write(
+        cluster, summary, *pausing.lifting(cluster), applied=not cluster.paused, binds={"cluster": cluster.uid}
+    )
+
+
+def withdrawable(cluster: ClusterFacts) -> bool:
+    """Tell whether the operator refuses a release that Upgate asked for, and has passed none of it on."""
+    ours = bool(cluster.image_before) and cluster.image_before != cluster.image
+    return ours and cluster.requested and cluster.refusal is not None and not cluster.taken_up
+
+
+def stop(cluster: ClusterFacts) -> Write:
+    """Describe what keeps a request from being accepted: its withdrawal if it was refused, and otherwise a pause."""
+    if not withdrawable(cluster):
+        return pausing.pause(cluster)
+    annotations, spec = pausing.lifting(cluster) if cluster.paused_by_us else ({}, {})
+    if cluster.covers_pause:
+        spec["pausedUntil"] = cluster.covered_value
+    return Write(
+        key=f"withdraw:{cluster.kind}/{cluster.name}",
+        summary=f"Withdraw the refused release of HostedCluster {cluster.name}, and put back {cluster.image_before}",
+        target=pausing.target(cluster),
+        patch={
+            "metadata": {"annotations": annotations | {RELEASE_BEFORE: None, STARTED_BY: None}},
+            "spec": spec | {"release": {"image": cluster.image_before}},
+        },
+        expect=_unchanged(cluster) | pausing.unmoved(cluster),
+    )
+
+
+def _running_image(cluster: ClusterFacts) -> str:
+    """Give the image to go back to. The spec's own spelling is best, since it can name a mirror."""
+    if not cluster.requested:
+        return cluster.image
+    return cluster.image_before or cluster.images.get(cluster.desired_version, "")
+
+
+def _destination(step: Step, item: Releasable) -> str:
+    release = step.to_version or item.asked_version or item.image
+    if isinstance(item, PoolFacts) and not step.to_version:
+        return f"{release} with the configuration {item.sources}"
+    return release
+
+
+def _unchanged(item: Releasable) -> Json:
+    return {"/spec/pausedUntil": item.paused_until, "/spec/release/image": item.image}
+
+
+def _write(item: Releasable, summary: str, annotations: Json, spec: Json, *, applied: bool, binds: Json) -> Write:
+    return Write(
+        key=f"go:{item.kind}/{item.name}",
+        summary=summary,
+        target=pausing.target(item),
+        patch={"metadata": {"annotations": annotations}, "spec": spec},
+        expect=_unchanged(item),
+        binds={name: value for name, value in binds.items() if value},
+        applied=applied,
+        confirmed=applied and item.fresh("ReconciliationActive") is not None,
+    )
