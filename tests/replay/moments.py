@@ -3,7 +3,6 @@
 import re
 from copy import copy
 from functools import lru_cache
-from itertools import takewhile
 
 import msgspec
 
@@ -34,9 +33,7 @@ def _lead_up(folder, name):
     """Return the replay of all that came before a moment, and the moment's objects as JSON."""
     platform, recorded_in, t, objects = _locate(folder, name)
     replay = Replay(load(folder, platform, recorded_in))
-    for item in takewhile(lambda item: item.t <= t, replay.timeline()):
-        replay.take(item, every_event=False)
-    replay.now = replay.recording.time(t)
+    replay.fast_forward(t)
     saved = {item["kind"] for item in objects}
     unsaved = [item for item in replay.recording.at_rest if item["kind"] not in saved]  # Templates, for the most part.
     return replay, msgspec.json.encode(objects + unsaved)

@@ -6,6 +6,7 @@ The objects follow the recording whatever the product now owes, so no write is s
 from dataclasses import replace
 from datetime import timedelta
 from heapq import merge
+from itertools import takewhile
 
 import msgspec
 
@@ -41,10 +42,7 @@ class Replay:
         return merge(self.recording.events, self.recording.log, key=lambda item: item.t)
 
     def take(self, item, *, every_event=True):
-        """Let an event or a log entry take effect, and return whether the product looked again.
-
-        Without `every_event`, it looks only at each log entry and after each write of Upgate's.
-        """
+        """Let an event or a log entry take effect, and return whether the product looked again."""
         self.now, self.lapses = self.recording.time(item.t), []
         if not isinstance(item, Event):
             self.look()
@@ -56,6 +54,12 @@ class Replay:
         if looks := landed or (changed and every_event):
             self.look(written=item.object if landed else None)
         return looks
+
+    def fast_forward(self, t):
+        """Go to a time, looking only at each log entry and after each write of Upgate's."""
+        for item in takewhile(lambda item: item.t <= t, self.timeline()):
+            self.take(item, every_event=False)
+        self.now = self.recording.time(t)
 
     def look(self, *, written=None, first=False):
         """Observe the cluster and advance the plan. A first look knows no earlier snapshot."""
