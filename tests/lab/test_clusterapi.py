@@ -6,9 +6,13 @@ from datetime import timedelta
 
 import pytest
 
+from upgate.lab.api import ApiError
 from upgate.lab.clusterapi import Blueprint, Fault, SimulatedClusterApi, Workers
+from upgate.lab.clusterapi.dialect import NO_NEW_MACHINES, wanted_version
+from upgate.lab.clusterapi.scene import available
 from upgate.lab.demo import clusterapi as demo
-from upgate.lab.objects import name_of, utc_now
+from upgate.lab.kinds import NODE
+from upgate.lab.objects import annotations_of, name_of, utc_now
 from upgate.lab.runner import tick_until
 
 START, VIA, TARGET = "v1.33.4", "v1.34.2", "v1.35.1"
@@ -101,3 +105,60 @@ def test_the_demos_colleague_merges_only_once_the_cluster_is_paused(standin):
     colleague.tick()
     management.tick()
     assert management["edge"].get(PLANE)["spec"]["version"] == f"{VIA}+rke2r1"
+
+
+def test_a_panicking_controller_still_acknowledges_the_spec(standin):
+    lab, cluster = simulate(standin, lab={"release": (1, 13)})
+    cluster.edit("md-0", {"spec": {"paused": True, "replicas": 2, "template": {"spec": {"version": "v1.33.5"}}}})
+    lab.settle()
+    group = cluster.get("md-0")
+    assert (group["status"]["observedGeneration"], group["status"]["replicas"]) == (group["metadata"]["generation"], 1)
+
+
+@pytest.mark.parametrize(("on_delete", "old"), [(True, "true"), (False, "false")])
+def test_only_an_old_machine_set_under_on_delete_may_not_make_machines(standin, on_delete, old):
+    lab, cluster = simulate(standin, version=VIA, workers=[Workers(version=START, on_delete=on_delete)])
+    cluster.set_version("md-0", VIA)
+    lab.tick()
+    sets = standin.api.list(lab.dialect.kind("MachineSet"))
+    assert {wanted_version(each): annotations_of(each)[NO_NEW_MACHINES] for each in sets} == {START: old, VIA: "false"}
+
+
+@pytest.mark.parametrize("api_version", ["v1beta1", "v1beta2"])
+def test_a_rollout_waits_for_min_ready_seconds(standin, api_version):
+    workers = [Workers(version=START, min_ready_seconds=90)]
+    lab, cluster = simulate(standin, lab={"api_version": api_version}, version=VIA, workers=workers)
+    cluster.set_version("md-0", VIA)
+    lab.settle()
+    assert cluster.kubelets("md-0") == [START, VIA]
+    lab.clock = lambda: utc_now() + timedelta(seconds=91)
+    lab.settle()
+    assert cluster.kubelets("md-0") == [VIA]
+
+
+def test_a_health_checks_counts_trail_the_machines(standin):
+    lab, cluster = simulate(standin, control_plane=1)
+    cluster.edit("md-0", {"spec": {"replicas": 2}})
+    tick_until(lambda: sum(map(available, cluster.machines("md-0"))) == 2, lab)
+    healthy = lambda: standin.api.list(lab.dialect.kind("MachineHealthCheck"))[0]["status"]["currentHealthy"]  # noqa: E731
+    assert healthy() == 2
+    lab.settle()
+    assert healthy() == 3
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "why"), [(START, TARGET, "skips"), (START, "v1.32.1", "older"), (VIA, TARGET, "not reached")]
+)
+def test_the_webhook_refuses_a_version_out_of_turn(standin, first, second, why):
+    _, cluster = simulate(standin, topology=True)
+    cluster.set_version("cluster", first)
+    with pytest.raises(ApiError, match=why):
+        cluster.set_version("cluster", second)
+
+
+def test_a_machine_and_its_node_share_a_provider_id(standin):
+    guest = standin.add_cluster("guest")
+    _, cluster = simulate(standin, guest=guest)
+    ids = [each["spec"]["providerID"] for part in (PLANE, "md-0") for each in cluster.machines(part)]
+    assert sorted(node["spec"]["providerID"] for node in guest.api.list(NODE)) == sorted(set(ids))
+    assert len(ids) == 4

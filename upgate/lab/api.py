@@ -18,6 +18,10 @@ MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 
 
+Validator = Callable[[Object, Object], str]
+"""Given an object and what it is to become, it says why the update is refused, or nothing."""
+
+
 class ApiError(Exception):
     """A refusal by an API server, with the fields of its Status object."""
 
@@ -70,12 +74,14 @@ class Api:
 
     def __init__(self, transport: Transport, manager: str = "lab") -> None:
         self.transport = transport
+        self.validators: dict[str, Validator] = {}
+        """Admission webhooks, by the kind that they guard. Only the stand-in calls them."""
         self.manager = manager
         self._kinds: dict[tuple[str, str], Kind] = {}
 
     def acting_as(self, manager: str) -> "Api":
         other = Api(self.transport, manager)
-        other._kinds = self._kinds
+        other._kinds, other.validators = self._kinds, self.validators
         return other
 
     def request(

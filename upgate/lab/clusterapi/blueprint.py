@@ -8,11 +8,13 @@ from upgate.lab.api import Api
 from upgate.lab.clusterapi.dialect import (
     CLUSTER_NAME,
     DEPLOYMENT_NAME,
+    ENTRY_LABELS,
     GROUP,
     TEMPLATE,
     Dialect,
     Provider,
     nest,
+    suffix,
 )
 from upgate.lab.kinds import Kind, Object
 from upgate.lab.objects import merged
@@ -35,6 +37,8 @@ class Workers:
     max_surge: int = 1
     max_unavailable: int = 0
     on_delete: bool = False
+    readiness_gate: str = ""  # A condition that an add-on reports on each Machine, which is not Ready without it.
+    min_ready_seconds: int = 0
     machine_pool: bool = False  # A MachinePool that its provider rolls, with no Machines.
 
     @property
@@ -54,6 +58,7 @@ class Blueprint:
     control_plane: int = 3
     workers: Sequence[Workers] = (Workers(),)
     topology: bool = False
+    generated_names: bool = False  # Its workers' names end in a random suffix, as when a class has no naming rule.
     class_versions: Sequence[str] = ()  # They let a topology chain its upgrades.
     flux: bool = False  # Declared in Git, the way Sylva does it.
     baked_image: bool = False  # Its first template boots `version`, whatever a Machine asks for.
@@ -66,7 +71,8 @@ class Blueprint:
         return f"{self.name}-control-plane"
 
     def group_name(self, workers: Workers) -> str:
-        return f"{self.name}-{workers.name}"
+        name = f"{self.name}-{workers.name}"
+        return f"{name}-{suffix(self.namespace, name)}" if self.generated_names else name
 
     def new(self, kind: Kind, name: str, labels: dict[str, str] | None = None, **fields: Object) -> Object:
         return kind.new(name, self.namespace, labels={CLUSTER_NAME: self.name, **(labels or {})}, **fields)
@@ -85,7 +91,7 @@ class Blueprint:
         yield merged(self.new(dialect.plane(self.provider), self.plane_name, declared), self._plane(dialect, image))
         for workers in self.workers:
             kind = dialect.kind("MachinePool" if workers.machine_pool else "MachineDeployment")
-            entry = {f"topology.{GROUP}/{'pool' if workers.machine_pool else 'deployment'}-name": workers.name}
+            entry = {ENTRY_LABELS[workers.machine_pool]: workers.name}
             group = self.new(kind, self.group_name(workers), declared | (entry if self.topology else {}))
             yield merged(group, self._workers(workers, dialect, image))
         selector = {"matchLabels": {CLUSTER_NAME: self.name}}
@@ -122,15 +128,19 @@ class Blueprint:
         spec: Object = {"clusterName": self.name, "replicas": workers.replicas, "template": {"spec": machine}}
         if workers.machine_pool:
             return {"spec": spec}
+        if workers.readiness_gate:
+            machine["readinessGates"] = [{"conditionType": workers.readiness_gate}]
         labels = {CLUSTER_NAME: self.name, DEPLOYMENT_NAME: name}
         spec = merged(spec, {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}})
         rolling = {"maxSurge": workers.max_surge, "maxUnavailable": workers.max_unavailable}
         strategy = {"type": "OnDelete"} if workers.on_delete else {"type": "RollingUpdate", "rollingUpdate": rolling}
         deployment: Object = merged({"spec": spec}, nest(strategy, *dialect.strategy_path))
+        if workers.min_ready_seconds:
+            deployment = merged(deployment, nest(workers.min_ready_seconds, *dialect.min_ready_path))
         return deployment
 
-    def machine_spec(self, dialect: Dialect, version: str, infrastructure: Object, suffix: str = "") -> Object:
-        config = {"kubeadm": "Kubeadm", "rke2": "RKE2", "ck8s": "CK8s", "eks": "EKS"}[self.provider] + "Config" + suffix
+    def machine_spec(self, dialect: Dialect, version: str, infrastructure: Object, ending: str = "") -> Object:
+        config = {"kubeadm": "Kubeadm", "rke2": "RKE2", "ck8s": "CK8s", "eks": "EKS"}[self.provider] + "Config" + ending
         return {
             "clusterName": self.name,
             "version": version,

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 from upgate.lab.api import Api
-from upgate.lab.clusterapi import control_plane, machines, topology, workers
-from upgate.lab.clusterapi.blueprint import Blueprint
+from upgate.lab.clusterapi import control_plane, health_checks, machines, topology, workers
+from upgate.lab.clusterapi.blueprint import Blueprint, Workers
 from upgate.lab.clusterapi.dialect import CLUSTER_NAME, CONTROL_PLANE, DEPLOYMENT_NAME, PAUSED, Dialect, dig, nest
 from upgate.lab.clusterapi.scene import Fault, Memory, Scene
 from upgate.lab.clusterapi.sylva import Sylva
@@ -39,8 +40,9 @@ class SimulatedCluster:
         workers.reconcile(scene)
         if scene.instant:
             machines.reconcile(scene)
-        machines.check_health(scene)
+        health_checks.reconcile(scene)
         control_plane.report(scene)
+        machines.report(scene)
         workers.report(scene)
 
     def inject(self, fault: Fault, subject: str = "") -> None:
@@ -61,6 +63,13 @@ class SimulatedCluster:
         """Merge an upgrade in Git, for the Sylva-like owner to carry out."""
         self.owner.hops = [(version, (templates or {}).get(version)) for version in versions]
         self.stirred = True
+
+    def add_workers(self, workers: Workers) -> None:
+        """Apply another MachineDeployment to a Cluster that has no topology."""
+        self.blueprint = replace(self.blueprint, workers=[*self.blueprint.workers, workers])
+        name = self.blueprint.group_name(workers)
+        author = self.api.acting_as("kubectl-create")
+        author.create(next(each for each in self.blueprint.objects(self.dialect) if name_of(each) == name))
 
     def add_template(self, name: str, kubelet: str | None = None) -> str:
         self.api.create(self.blueprint.template(name, kubelet))
@@ -87,9 +96,11 @@ class SimulatedCluster:
         return PAUSED in annotations_of(self.get(part))
 
     def machines(self, part: str) -> list[Object]:
+        """Oldest first."""
         group = CONTROL_PLANE if part == PLANE else f"{DEPLOYMENT_NAME}={self._locate(part)[1]}"
         labels = f"{CLUSTER_NAME}={self.blueprint.name},{group}"
-        return self.api.list(self.dialect.kind("Machine"), self.blueprint.namespace, labels=labels)
+        found = self.api.list(self.dialect.kind("Machine"), self.blueprint.namespace, labels=labels)
+        return sorted(found, key=self.memory.age_order)
 
     def kubelets(self, part: str) -> list[str]:
         return sorted(filter(None, (dig(each, "status", "nodeInfo", "kubeletVersion") for each in self.machines(part))))
@@ -100,8 +111,8 @@ class SimulatedCluster:
     @property
     def replacements(self) -> Counter[tuple[str, str]]:
         """How many nodes have joined since the install, by part and version."""
-        prefix = f"{self.blueprint.name}-"
-        return Counter((group.removeprefix(prefix), version) for group, version in self.memory.joined)
+        parts = {self.blueprint.group_name(each): each.name for each in self.blueprint.workers}
+        return Counter((parts.get(group, PLANE), version) for group, version in self.memory.joined)
 
     def _template_patch(self, part: str, template: str) -> Object:
         plane = self.dialect.template_path(self.blueprint.provider)

@@ -1,13 +1,16 @@
 """Control-plane providers. Those with Machines add a new one before they remove an old one."""
 
+from collections.abc import Callable
+
 from upgate.lab.clusterapi import machines
 from upgate.lab.clusterapi.dialect import CONTROL_PLANE, GROUP, PRE_TERMINATE, dig, minor
-from upgate.lab.clusterapi.scene import NOT_PAUSED, Fault, Said, Scene, available, leaving, marked, said
+from upgate.lab.clusterapi.scene import NOT_PAUSED, Fault, Said, Scene, has_node, healthy, holds, leaving, marked, said
 from upgate.lab.kinds import Object
-from upgate.lab.objects import annotations_of, digest
+from upgate.lab.objects import annotations_of, digest, name_of
 
 CONFIGURATION = f"controlplane.{GROUP}/configuration"
 HOSTED_UPGRADE_TICKS = 3
+KUBEADM_GATES = [{"conditionType": "APIServerPodHealthy"}, {"conditionType": "EtcdMemberHealthy"}]
 
 
 def reconcile(scene: Scene) -> None:
@@ -31,48 +34,39 @@ def reconcile(scene: Scene) -> None:
         return
     elif len(members) < replicas + bool(outdated):
         notes = {CONFIGURATION: _configuration(scene), PRE_TERMINATE: ""}
-        machines.create(scene, plane, plane["spec"]["version"], _template(scene), {CONTROL_PLANE: ""}, **notes)
+        gates = KUBEADM_GATES if scene.blueprint.provider == "kubeadm" else []
+        machines.create(scene, plane, plane["spec"]["version"], _template(scene), {CONTROL_PLANE: ""}, gates, **notes)
     elif len(members) > replicas and not scene.suffers(Fault.ETCD_UNREACHABLE):
         scene.delete((outdated or members)[0])
 
 
 def report(scene: Scene) -> None:
-    plane, provider = scene.plane, scene.blueprint.provider
+    """Report on each Machine, and then sum up the Machines as they were a tick ago: a real status trails them too."""
+    plane, provider, memory = scene.plane, scene.blueprint.provider, scene.memory
     if provider == "eks":
         return
     if scene.paused(plane):
+        memory.plane_view = None
         if provider == "kubeadm":  # The others never say that they are paused.
             scene.acknowledges_pause(plane)
         return
-    members, replicas = scene.machines(CONTROL_PLANE), plane["spec"]["replicas"]
-    outdated = [machine for machine in members if _outdated(scene, machine)]
-    for machine in members if provider != "ck8s" else ():
-        scene.report(machine, *_of_machine(scene, machine, machine in outdated))
+    for machine in scene.machines(CONTROL_PLANE) if provider != "ck8s" else ():
+        scene.report(machine, *_of_machine(scene, machine))
+    present = scene.machines(CONTROL_PLANE)
+    members = present if scene.instant or memory.plane_view is None else memory.plane_view
+    scene.busy |= members != present
+    memory.plane_view = present
 
-    serving = _summary("ControlPlaneComponentsHealthy", [each for each in members if not available(each)])
-    conditions: list[Said] = [("Available", any(map(available, members)), "Available", ""), serving]
-    if provider == "ck8s":
-        conditions.append(("MachinesSpecUpToDate", not outdated, "RollingUpdateInProgress", ""))
-    else:
-        blocked = ":\n* waiting for a control plane Machine to complete deletion" if any(map(leaving, members)) else ""
-        shrinking = (
-            f"Scaling down from {len(members)} to {replicas} replicas{blocked}" if len(members) > replicas else ""
-        )
-        conditions += [
-            _summary("EtcdClusterHealthy", [each for each in members if not _sound(scene, each)]),
-            ("RollingOut", bool(outdated), "RollingOut" if outdated else "NotRollingOut", ""),
-            ("ScalingDown", bool(shrinking), "ScalingDown" if shrinking else "NotScalingDown", shrinking),
-            *([NOT_PAUSED] if provider == "kubeadm" else []),
-        ]
+    outdated = [machine for machine in members if _outdated(scene, machine)]
     updated = "updatedReplicas" if provider == "ck8s" else scene.dialect.updated
     scene.report(
         plane,
-        *conditions,
+        *_conditions(scene, members, bool(outdated)),
         old_style=provider == "ck8s",
         observedGeneration=plane["metadata"]["generation"],
         version=min((each["spec"]["version"] for each in members), key=lambda each: (minor(each), each), default=None),
         replicas=len(members),
-        readyReplicas=sum(map(available, members)),
+        readyReplicas=sum(map(_serving, members)),
         **{updated: len(members) - len(outdated)},
     )
 
@@ -82,23 +76,86 @@ def stable(scene: Scene) -> bool:
     return bool(dig(scene.plane, "status", "version") == scene.plane["spec"]["version"])
 
 
-def _of_machine(scene: Scene, machine: Object, outdated: bool) -> list[Said]:
-    why = f"* Version {machine['spec']['version']} or its configuration differs from the control plane's"
-    serving, member = available(machine), _sound(scene, machine)
+def _conditions(scene: Scene, members: list[Object], outdated: bool) -> list[Said]:
+    provider = scene.blueprint.provider
+    components = _summary("ControlPlaneComponentsHealthy", members, _api_server)
+    if provider == "ck8s":  # Its datastore is not etcd.
+        serving: Said = ("Available", any(map(_serving, members)), "Available", "")
+        return [serving, components, ("MachinesSpecUpToDate", not outdated, "RollingUpdateInProgress", "")]
     return [
-        ("UpToDate", not outdated, "NotUpToDate" if outdated else "UpToDate", why if outdated else ""),
-        ("APIServerPodHealthy", serving, "Running" if serving else "Provisioning", ""),
-        ("EtcdMemberHealthy", member, "Healthy" if member else "NotHealthy", "" if member else "It does not answer"),
+        _quorum(members),
+        components,
+        _summary("EtcdClusterHealthy", members, _as_reported),
+        ("RollingOut", outdated, "RollingOut" if outdated else "NotRollingOut", ""),
+        _scaling_down(scene, members),
+        *([NOT_PAUSED] if provider == "kubeadm" else []),
     ]
 
 
-def _summary(type_: str, ill: list[Object]) -> Said:
-    message = "\n".join(f"* Machine {machine['metadata']['name']} is not healthy" for machine in ill)
-    return type_, not ill, "NotHealthy" if ill else "Healthy", message
+def _quorum(members: list[Object]) -> Said:
+    """A Machine that is leaving votes, as an unhealthy member, until its pre-terminate hook has removed it."""
+    voters = [each for each in members if has_node(each) and PRE_TERMINATE in annotations_of(each)]
+    well, needed = sum(holds(each, "EtcdMemberHealthy") for each in voters), len(voters) // 2 + 1
+    if well >= needed:
+        return "Available", True, "Available", ""
+    counted = f"{well} of {len(voters)} etcd members {'is' if well == 1 else 'are'} healthy"
+    return "Available", False, "NotAvailable", f"* {counted}, and a quorum needs {needed}"
+
+
+def _scaling_down(scene: Scene, members: list[Object]) -> Said:
+    replicas = scene.plane["spec"]["replicas"]
+    if len(members) <= replicas:
+        return "ScalingDown", False, "NotScalingDown", ""
+    message = f"Scaling down from {len(members)} to {replicas} replicas"
+    if any(map(leaving, members)):
+        message += " is blocked because:\n* a Machine is being deleted"
+    elif not all(holds(each, "EtcdMemberHealthy") for each in members):
+        message += " is blocked because:\n* a Machine is not healthy yet"
+    return "ScalingDown", True, "ScalingDown", message
+
+
+def _of_machine(scene: Scene, machine: Object) -> list[Said]:
+    outdated, server = _outdated(scene, machine), _api_server(machine)
+    why = f"* Version {machine['spec']['version']} or its configuration differs from the control plane's"
+    down = server[1] and scene.suffers(Fault.ETCD_MEMBER_DOWN, machine)
+    return [
+        ("UpToDate", not outdated, "NotUpToDate" if outdated else "UpToDate", why if outdated else ""),
+        server,
+        ("EtcdMemberHealthy", False, "NotHealthy", "It does not answer")
+        if down
+        else ("EtcdMemberHealthy", *server[1:]),
+    ]
+
+
+def _api_server(machine: Object) -> Said:
+    if leaving(machine):
+        return "APIServerPodHealthy", False, "Deleting", "Machine is deleting"
+    if not has_node(machine):
+        return "APIServerPodHealthy", None, "InspectionFailed", "Waiting for its Node"
+    if not _serving(machine):
+        return "APIServerPodHealthy", False, "Provisioning", "It is not running"
+    return "APIServerPodHealthy", True, "Running", ""
+
+
+def _as_reported(machine: Object) -> Said:
+    member = said(machine, "EtcdMemberHealthy")
+    return member["type"], {"True": True, "False": False}.get(member["status"]), member["reason"], member["message"]
+
+
+def _summary(type_: str, members: list[Object], judge: Callable[[Object], Said]) -> Said:
+    ill = {name_of(machine): verdict for machine in members if not (verdict := judge(machine))[1]}
+    message = "\n".join(f"* Machine {name}:\n  * {each[0]}: {each[3]}" for name, each in ill.items())
+    if any(each[1] is False for each in ill.values()):
+        return type_, False, "NotHealthy", message
+    return (type_, None, "HealthUnknown", message) if ill else (type_, True, "Healthy", "")
+
+
+def _serving(machine: Object) -> bool:
+    return healthy(machine) and holds(machine, "InfrastructureReady")
 
 
 def _sound(scene: Scene, machine: Object) -> bool:
-    return available(machine) and not scene.suffers(Fault.ETCD_MEMBER_DOWN, machine)
+    return _serving(machine) and not scene.suffers(Fault.ETCD_MEMBER_DOWN, machine)
 
 
 def _template(scene: Scene) -> str:
@@ -106,7 +163,8 @@ def _template(scene: Scene) -> str:
 
 
 def _configuration(scene: Scene) -> str:
-    return digest(scene.plane["spec"]["version"], _template(scene), scene.memory.provider_revision)[:10]
+    bootstrap = scene.plane["spec"].get("kubeadmConfigSpec")
+    return digest(scene.plane["spec"]["version"], _template(scene), bootstrap, scene.memory.provider_revision)[:10]
 
 
 def _outdated(scene: Scene, machine: Object) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from upgate.lab.crds import crds_for, permissive_crd
 from upgate.lab.kinds import Kind, Object
+from upgate.lab.objects import digest
 
 Provider = Literal["kubeadm", "rke2", "ck8s", "eks"]
 
@@ -15,15 +16,20 @@ CLUSTER_NAME = f"{GROUP}/cluster-name"
 CONTROL_PLANE = f"{GROUP}/control-plane"
 DEPLOYMENT_NAME = f"{GROUP}/deployment-name"
 SET_NAME = f"{GROUP}/set-name"
+ENTRY_LABELS = (f"topology.{GROUP}/deployment-name", f"topology.{GROUP}/pool-name")
 CLONED_FROM = f"{GROUP}/cloned-from-name"
 PAUSED = f"{GROUP}/paused"
 NO_NEW_MACHINES = f"{GROUP}/disable-machine-create"
+REVISION = "machinedeployment.clusters.x-k8s.io/revision"
+PENDING_HOOKS = f"runtime.{GROUP}/pending-hooks"
+PRE_DRAIN = f"pre-drain.delete.hook.machine.{GROUP}/"
 DEFER = f"topology.{GROUP}/defer-upgrade"
 HOLD_SEQUENCE = f"topology.{GROUP}/hold-upgrade-sequence"
 PRE_TERMINATE = f"pre-terminate.delete.hook.machine.{GROUP}/kcp-cleanup"
 FINALIZER = f"machine.{GROUP}"
 
 TEMPLATE = Kind(f"infrastructure.{GROUP}/v1beta1", "LabMachineTemplate", "labmachinetemplates", True)
+_NAME_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789"
 _PLANES = {
     "kubeadm": "KubeadmControlPlane",
     "rke2": "RKE2ControlPlane",
@@ -77,6 +83,10 @@ class Dialect:
         return ("spec", "rollout", "strategy") if self.version == "v1beta2" else ("spec", "strategy")
 
     @property
+    def min_ready_path(self) -> tuple[str, ...]:
+        return "spec", *(["template", "spec"] if self.version == "v1beta2" else []), "minReadySeconds"
+
+    @property
     def updated(self) -> str:
         return "upToDateReplicas" if self.version == "v1beta2" else "updatedReplicas"
 
@@ -87,6 +97,11 @@ def dig(obj: Any, *path: str) -> Any:
 
 def nest(value: Any, *path: str) -> Any:
     return reduce(lambda inner, key: {key: inner}, reversed(path), value)
+
+
+def suffix(*seed: object) -> str:
+    """Return five characters that look as random as a generated name's, and are the same in every run."""
+    return "".join(_NAME_CHARACTERS[byte % len(_NAME_CHARACTERS)] for byte in bytes.fromhex(digest(*seed))[:5])
 
 
 def minor(version: str) -> int:

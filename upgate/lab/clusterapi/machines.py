@@ -1,4 +1,4 @@
-"""The Machine controller and its infrastructure provider, and the MachineHealthCheck controller."""
+"""The Machine controller and its infrastructure provider."""
 
 from datetime import datetime, timedelta
 
@@ -6,22 +6,26 @@ from upgate.lab import nodes
 from upgate.lab.clusterapi.dialect import (
     CLONED_FROM,
     CONTROL_PLANE,
+    DEPLOYMENT_NAME,
     FINALIZER,
+    PRE_DRAIN,
     PRE_TERMINATE,
     TEMPLATE,
     dig,
 )
-from upgate.lab.clusterapi.scene import Fault, Said, Scene, available, leaving, said
+from upgate.lab.clusterapi.scene import Fault, Said, Scene, has_node, holds, leaving, said
 from upgate.lab.kinds import NODE, Object
 from upgate.lab.objects import annotations_of, is_true, labels_of, name_of, timestamp
 
-UNHEALTHY_AFTER = timedelta(minutes=5)
 
-
-def create(scene: Scene, owner: Object, version: str, template: str, labels: dict[str, str], **notes: str) -> Object:
+def create(
+    scene: Scene, owner: Object, version: str, template: str, labels: dict[str, str], gates: list[Object], **notes: str
+) -> Object:
     blueprint, name = scene.blueprint, scene.next_name(name_of(owner))
     spec = blueprint.machine_spec(scene.dialect, version, scene.dialect.ref(TEMPLATE.api_version, "LabMachine", name))
-    machine = blueprint.new(scene.dialect.kind("Machine"), name, labels, spec=spec)
+    machine = blueprint.new(
+        scene.dialect.kind("Machine"), name, labels, spec=spec | ({"readinessGates": gates} if gates else {})
+    )
     machine["metadata"] |= {
         "annotations": {CLONED_FROM: template, **notes},
         "finalizers": [FINALIZER],
@@ -44,39 +48,60 @@ def reconcile(scene: Scene) -> None:
 
 
 def _live(scene: Scene, machine: Object) -> None:
-    name, status = name_of(machine), machine.get("status", {})
-    template = scene.objects[TEMPLATE.name].get(annotations_of(machine)[CLONED_FROM])
-    if "nodeRef" not in status:
-        broken = not template or scene.suffers(Fault.NEVER_JOINS, machine)
-        if broken or "phase" not in status:
-            why = "The image cannot be downloaded" if broken else "The host is booting"
-            waiting = ("NodeHealthy", None, "InspectionFailed", "Waiting for a Node to exist")
-            scene.report(machine, ("InfrastructureReady", False, "NotReady", why), waiting, phase="Provisioning")
-            return
-        kubelet = dig(template, "spec", "template", "spec", "kubelet") or machine["spec"]["version"]
-        role = {f"{nodes.ROLE}control-plane": ""} if CONTROL_PLANE in labels_of(machine) else {}
-        node = join(scene, scene.group_of(machine), name, kubelet, role)
-        scene.report(
-            machine,
-            ("InfrastructureReady", True, "Ready", ""),
-            ("NodeHealthy", False, "NodeNotHealthy", "* Node.Ready: cni plugin not initialized"),
-            phase="Running",
-            nodeRef={"name": name},
-            nodeInfo=node["status"]["nodeInfo"],
-        )
+    if not has_node(machine):
+        _provision(scene, machine)
         return
-    healthy = not scene.suffers(Fault.NODE_NOT_READY, machine)
+    well = not scene.suffers(Fault.NODE_NOT_READY, machine)
     if guest := scene.blueprint.guest:
-        node = guest.api.get(NODE, name)
-        if is_true(node, "Ready") != healthy:
-            nodes.set_ready(guest.api, node, healthy, at=scene.now)
-    message = "" if healthy else "* Node.Ready: container runtime is down"
-    scene.report(machine, ("NodeHealthy", healthy, "NodeHealthy" if healthy else "NodeNotHealthy", message))
+        node = guest.api.get(NODE, name_of(machine))
+        if is_true(node, "Ready") != well:
+            nodes.set_ready(guest.api, node, well, at=scene.now)
+    message = "" if well else "* Node.Ready: container runtime is down"
+    health: Said = ("NodeHealthy", well, "NodeHealthy" if well else "NodeNotHealthy", message)
+    scene.report(machine, _infrastructure(scene, machine), health, *_add_ons(scene, machine))
+
+
+def _provision(scene: Scene, machine: Object) -> None:
+    name = name_of(machine)
+    template = scene.objects[TEMPLATE.name].get(annotations_of(machine)[CLONED_FROM])
+    broken = not template or scene.suffers(Fault.NEVER_JOINS, machine)
+    if broken or "phase" not in machine.get("status", {}):
+        why = "The image cannot be downloaded" if broken else "The host is booting"
+        waiting = ("NodeHealthy", None, "InspectionFailed", "Waiting for a Node to exist")
+        scene.report(machine, ("InfrastructureReady", False, "NotReady", why), waiting, phase="Provisioning")
+        return
+    kubelet = dig(template, "spec", "template", "spec", "kubelet") or machine["spec"]["version"]
+    role = {f"{nodes.ROLE}control-plane": ""} if CONTROL_PLANE in labels_of(machine) else {}
+    scene.patch(machine, {"spec": {"providerID": scene.provider_id(name)}})
+    node = join(scene, scene.group_of(machine), name, kubelet, role)
+    scene.report(
+        machine,
+        _infrastructure(scene, machine),
+        ("NodeHealthy", False, "NodeNotHealthy", "* Node.Ready: cni plugin not initialized"),
+        phase="Running",
+        nodeRef={"name": name},
+        nodeInfo=node["status"]["nodeInfo"],
+    )
+
+
+def _infrastructure(scene: Scene, machine: Object) -> Said:
+    if scene.suffers(Fault.INFRASTRUCTURE_NOT_READY, machine):
+        return "InfrastructureReady", False, "NotReady", "The host's services are still starting"
+    return "InfrastructureReady", True, "Ready", ""
+
+
+def _add_ons(scene: Scene, machine: Object) -> list[Said]:
+    """Return a worker's readiness gates, as the add-ons that own them would report them."""
+    gates = () if CONTROL_PLANE in labels_of(machine) else machine["spec"].get("readinessGates", ())
+    down = scene.suffers(Fault.READINESS_GATE_FALSE, machine)
+    state = (False, "Degraded", "Its add-on is down") if down else (True, "Running", "")
+    return [(gate["conditionType"], *state) for gate in gates]
 
 
 def join(scene: Scene, group: str, name: str, version: str, labels: dict[str, str], *, ready: bool = False) -> Object:
     node = nodes.build_node(name, version + scene.blueprint.kubelet_suffix, labels=labels, at=scene.now)
     node["status"]["conditions"] = nodes.node_conditions(ready, at=scene.now)
+    node["spec"]["providerID"] = scene.provider_id(name)
     if scene.blueprint.guest:
         scene.blueprint.guest.api.create(node)
     scene.memory.joined.append((group, version))
@@ -85,8 +110,11 @@ def join(scene: Scene, group: str, name: str, version: str, labels: dict[str, st
 
 def _leave(scene: Scene, machine: Object) -> None:
     name, guest, stage = name_of(machine), scene.blueprint.guest, said(machine, "Deleting").get("reason")
-    has_node = "nodeRef" in machine.get("status", {})
-    if has_node and stage in (None, "DrainingNode"):
+    if hook := next((key for key in annotations_of(machine) if key.startswith(PRE_DRAIN)), None):
+        scene.report(machine, ("Deleting", True, "WaitingForPreDrainHook", f"Waiting for {hook}"), phase="Deleting")
+        return
+    stage = None if stage == "WaitingForPreDrainHook" else stage
+    if has_node(machine) and stage in (None, "DrainingNode"):
         if guest and stage is None:
             guest.api.merge_patch(NODE, name, nodes.cordon_patch(guest.api.get(NODE, name), True))
         if (kept := _pods_kept(scene, machine)) or stage is None:
@@ -121,38 +149,39 @@ def _report_drain(scene: Scene, machine: Object, kept: list[tuple[str, str]]) ->
     scene.report(machine, deleting, phase="Deleting", deletion={"nodeDrainStartTime": started})
 
 
-def check_health(scene: Scene) -> None:
-    machines = scene.all("Machine")
-    healthy = sum(map(available, machines))
-    allowed = len(machines) - healthy <= scene.blueprint.max_unhealthy
-    for check in scene.all("MachineHealthCheck"):
-        if scene.paused(check):
-            continue
-        for machine in machines:
-            if verdict := _verdict(scene, machine, allowed):
-                scene.report(machine, *verdict)
-        refusal = "Remediation is not allowed, the number of not started or unhealthy machines exceeds maxUnhealthy"
-        said_ = ("RemediationAllowed", "") if allowed else ("TooManyUnhealthy", refusal)
-        scene.report(
-            check, ("RemediationAllowed", allowed, *said_), expectedMachines=len(machines), currentHealthy=healthy
-        )
+def report(scene: Scene) -> None:
+    """Sum up each Machine's conditions as `Ready` and `Available`, which is all that a rollout goes by."""
+    for machine in scene.all("Machine"):
+        if not scene.paused(machine):
+            ready = _ready(machine)
+            scene.report(machine, ready, _available(scene, machine, ready[1]))
 
 
-def _verdict(scene: Scene, machine: Object, allowed: bool) -> list[Said]:
-    health = said(machine, "NodeHealthy")
-    if leaving(machine) or health.get("status") != "False":
-        recovered = available(machine) and said(machine, "HealthCheckSucceeded")
-        return (
-            [("HealthCheckSucceeded", True, "Succeeded", ""), ("OwnerRemediated", True, "Done", "")]
-            if recovered
-            else []
-        )
-    scene.busy = True
-    if scene.now - datetime.fromisoformat(health["lastTransitionTime"]) < UNHEALTHY_AFTER:
-        return []
-    failed: Said = ("HealthCheckSucceeded", False, "UnhealthyNode", "Condition Ready on Node is False for more than 5m")
-    return (
-        [failed, ("OwnerRemediated", False, "WaitingForRemediation", "Waiting for remediation")]
-        if allowed
-        else [failed]
-    )
+def _ready(machine: Object) -> Said:
+    gates = [gate["conditionType"] for gate in machine["spec"].get("readinessGates", ())]
+    checked = ["HealthCheckSucceeded"] if said(machine, "HealthCheckSucceeded") else []
+    unmet = {type_: said(machine, type_) for type_ in ("InfrastructureReady", "NodeHealthy", *checked, *gates)}
+    unmet = {type_: each for type_, each in unmet.items() if each.get("status") != "True"}
+    lines = [f"* {type_}: {_gist(each)}" for type_, each in unmet.items()]
+    if leaving(machine):
+        return "Ready", False, "NotReady", "\n".join(["* Deleting: The Machine is being deleted", *lines])
+    if any(each.get("status") == "False" for each in unmet.values()):
+        return "Ready", False, "NotReady", "\n".join(lines)
+    return ("Ready", None, "ReadyUnknown", "\n".join(lines)) if unmet else ("Ready", True, "Ready", "")
+
+
+def _gist(condition: Object) -> str:
+    return str(condition.get("message") or condition.get("reason") or "Nothing has reported it").removeprefix("* ")
+
+
+def _available(scene: Scene, machine: Object, ready: bool | None) -> Said:
+    if not ready:
+        return "Available", False, "NotReady", ""
+    deployment = scene.objects["MachineDeployment"].get(labels_of(machine).get(DEPLOYMENT_NAME, ""))
+    wait = timedelta(seconds=dig(deployment, *scene.dialect.min_ready_path) or 0)
+    was_ready = holds(machine, "Ready")
+    since = datetime.fromisoformat(said(machine, "Ready")["lastTransitionTime"]) if was_ready else scene.now
+    if wait and scene.now - since < wait and not scene.installing:
+        scene.busy = True
+        return "Available", False, "WaitingForMinReadySeconds", ""
+    return "Available", True, "Available", ""

@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
 from upgate.lab.api import Api, ApiError
+from upgate.lab.clusterapi import health_checks, webhook
 from upgate.lab.clusterapi.blueprint import Blueprint
 from upgate.lab.clusterapi.cluster import SimulatedCluster
 from upgate.lab.clusterapi.dialect import CLUSTER_NAME, TEMPLATE, Dialect
@@ -41,6 +43,7 @@ class SimulatedClusterApi:
 
     def install(self) -> Self:
         self.api.install_crds(self.dialect.crds(self.crds))
+        self.api.validators["Cluster"] = partial(webhook.refusal, self.api, self.dialect)
         for blueprint in self.blueprints:
             self.add(blueprint)
         return self
@@ -94,7 +97,7 @@ class SimulatedClusterApi:
         def quiet() -> bool:
             self.tick()
             revisions.append(self.api.revision())
-            lull = 2 + max((each.owner.patience for each in self.clusters.values()), default=0)
+            lull = 2 + max(health_checks.INTERVAL_TICKS, *(each.owner.patience for each in self.clusters.values()), 0)
             return len(revisions) > lull and revisions[-1 - lull] == revisions[-1]
 
         tick_until(quiet, limit=limit)

@@ -4,10 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
+from itertools import count
 
 from upgate.lab.api import Api
 from upgate.lab.clusterapi.blueprint import Blueprint
-from upgate.lab.clusterapi.dialect import CONTROL_PLANE, DEPLOYMENT_NAME, PAUSED, Dialect, dig
+from upgate.lab.clusterapi.dialect import CONTROL_PLANE, DEPLOYMENT_NAME, PAUSED, Dialect, dig, suffix
 from upgate.lab.kinds import Object
 from upgate.lab.objects import annotations_of, condition, labels_of, name_of, with_conditions
 
@@ -20,20 +21,29 @@ class Fault(Enum):
 
     NEVER_JOINS = auto()
     NODE_NOT_READY = auto()
+    INFRASTRUCTURE_NOT_READY = auto()  # The Node joins and is healthy all the same.
+    READINESS_GATE_FALSE = auto()
     DRAIN_BLOCKED = auto()
     ETCD_MEMBER_DOWN = auto()
     ETCD_UNREACHABLE = auto()  # All looks healthy, but no old control-plane Machine is ever removed.
+    HOOK_BLOCKS = auto()  # The AfterClusterUpgrade hook of a topology does not end.
     PAUSES_PRUNED = auto()  # The GitOps owner removes annotations that Git does not have.
 
 
 @dataclass
 class Memory:
     faults: set[tuple[Fault, str]] = field(default_factory=set)
-    serial: int = 0
+    born: dict[str, int] = field(default_factory=dict)  # The order in which names were given.
     provider_revision: int = 0
     joined: list[tuple[str, str]] = field(default_factory=list)
     hosted: list[str] = field(default_factory=list)  # A hosted control plane's version now, and in the next ticks.
+    plane_view: list[Object] | None = None  # The control plane's Machines as its controller last saw them.
+    health_checked_at: datetime | None = None
+    health_check_wait: int = 0  # Ticks until the MachineHealthChecks may be reconciled again.
     pool_nodes: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
+
+    def age_order(self, machine: Object) -> int:
+        return self.born.get(name_of(machine), len(self.born))
 
 
 @dataclass
@@ -66,7 +76,7 @@ class Scene:
     def machines(self, label: str, value: str = "") -> list[Object]:
         """Oldest first."""
         found = [machine for machine in self.all("Machine") if labels_of(machine).get(label) == value]
-        return sorted(found, key=lambda machine: int(name_of(machine).rpartition("-")[2]))
+        return sorted(found, key=self.memory.age_order)
 
     def group_of(self, machine: Object) -> str:
         labels = labels_of(machine)
@@ -80,8 +90,14 @@ class Scene:
         return bool(self.cluster["spec"].get("paused")) or PAUSED in annotations_of(obj)
 
     def next_name(self, prefix: str) -> str:
-        self.memory.serial += 1
-        return f"{prefix}-{self.memory.serial}"
+        born = self.memory.born
+        names = (f"{prefix}-{suffix(self.blueprint.namespace, prefix, len(born), attempt)}" for attempt in count())
+        name = next(each for each in names if each not in born)
+        born[name] = len(born)
+        return name
+
+    def provider_id(self, name: str) -> str:
+        return f"lab://{self.blueprint.namespace}/{self.blueprint.name}/{name}"
 
     def create(self, obj: Object) -> Object:
         return self._keep(self.api.create(obj))
@@ -131,8 +147,20 @@ def leaving(machine: Object) -> bool:
     return "deletionTimestamp" in machine["metadata"]
 
 
+def holds(obj: Object, type_: str) -> bool:
+    return said(obj, type_).get("status") == "True"
+
+
+def has_node(machine: Object) -> bool:
+    return "nodeRef" in machine.get("status", {})
+
+
+def healthy(machine: Object) -> bool:
+    return holds(machine, "NodeHealthy") and not leaving(machine)
+
+
 def available(machine: Object) -> bool:
-    return said(machine, "NodeHealthy").get("status") == "True" and not leaving(machine)
+    return holds(machine, "Available") and not leaving(machine)
 
 
 def marked(machine: Object) -> bool:

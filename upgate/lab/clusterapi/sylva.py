@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from upgate.lab.api import ApiError
 from upgate.lab.clusterapi import control_plane
 from upgate.lab.clusterapi.dialect import PAUSED, nest
 from upgate.lab.clusterapi.scene import Fault, Scene
@@ -35,7 +36,11 @@ class Sylva:
 
     def _apply(self, scene: Scene, version: str, template: str | None) -> None:
         if scene.blueprint.topology:
-            _declare(scene, scene.cluster, nest(version, "spec", "topology", "version"))
+            try:
+                _declare(scene, scene.cluster, nest(version, "spec", "topology", "version"))
+            except ApiError as error:  # It tries again until the webhook lets it.
+                if error.reason != "Invalid":
+                    raise
             return
         image = {"name": template} if template else {}
         path = scene.dialect.template_path(scene.blueprint.provider)

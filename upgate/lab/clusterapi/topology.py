@@ -3,10 +3,21 @@
 from collections.abc import Iterator
 
 from upgate.lab.clusterapi import control_plane
-from upgate.lab.clusterapi.dialect import DEFER, DEPLOYMENT_NAME, HOLD_SEQUENCE, dig, minor, nest, wanted_version
-from upgate.lab.clusterapi.scene import NOT_PAUSED, Scene
+from upgate.lab.clusterapi.dialect import (
+    DEFER,
+    DEPLOYMENT_NAME,
+    ENTRY_LABELS,
+    HOLD_SEQUENCE,
+    PENDING_HOOKS,
+    dig,
+    minor,
+    nest,
+    wanted_version,
+)
+from upgate.lab.clusterapi.scene import NOT_PAUSED, Fault, Scene
+from upgate.lab.clusterapi.webhook import LAST_HOOK
 from upgate.lab.kinds import Object
-from upgate.lab.objects import name_of
+from upgate.lab.objects import annotations_of, labels_of, name_of
 
 MANAGER = "capi-topology"
 
@@ -30,6 +41,7 @@ def _advance(scene: Scene) -> tuple[str, str]:
         return upgrading
     hop = _next_hop(scene, plane, target)
     if hop and all(minor(hop) - minor(wanted_version(group)) <= 3 for group, _ in groups):
+        _set_pending_hooks(scene, LAST_HOOK)
         scene.patch(scene.plane, {"spec": {"version": hop}}, manager=MANAGER)
         return upgrading
     lagging = [(group, deferred) for group, deferred in groups if wanted_version(group) != plane]
@@ -40,7 +52,15 @@ def _advance(scene: Scene) -> tuple[str, str]:
     if lagging:
         names = ", ".join(name_of(group) for group, _ in lagging)
         return "MachineDeploymentsUpgradeDeferred", f"{names} upgrade to version {plane} deferred"
+    if PENDING_HOOKS in annotations_of(scene.cluster) and scene.suffers(Fault.HOOK_BLOCKS):
+        return "ClusterUpgrading", f"{upgrading[1]}\n  * The hook {LAST_HOOK} blocks it"
+    _set_pending_hooks(scene, None)
     return "ReconcileSucceeded", ""
+
+
+def _set_pending_hooks(scene: Scene, hooks: str | None) -> None:
+    if annotations_of(scene.cluster).get(PENDING_HOOKS) != hooks:
+        scene.patch(scene.cluster, {"metadata": {"annotations": {PENDING_HOOKS: hooks}}}, manager=MANAGER)
 
 
 def _next_hop(scene: Scene, plane: str, target: str) -> str | None:
@@ -59,7 +79,9 @@ def _groups(scene: Scene) -> Iterator[tuple[Object, bool]]:
         for entry in dig(scene.cluster, "spec", "topology", "workers", list_name) or ():
             annotations = dig(entry, "metadata", "annotations") or {}
             held = held or HOLD_SEQUENCE in annotations
-            yield scene.objects[kind][f"{scene.blueprint.name}-{entry['name']}"], held or DEFER in annotations
+            for group in scene.all(kind):
+                if entry["name"] in (labels_of(group).get(label) for label in ENTRY_LABELS):
+                    yield group, held or DEFER in annotations
 
 
 def _upgrading(scene: Scene, group: Object) -> bool:

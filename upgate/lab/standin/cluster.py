@@ -113,7 +113,7 @@ class StandInCluster:
             resource = self._resource(target)
             if target.verb in ("get", "list", "watch"):
                 return self._read(View(resource, target.namespace, request), target)
-            write = Write(self._store, resource, target, request)
+            write = Write(self._store, resource, target, request, self.api.validators.get(resource.kind.name))
             verbs = {"create": write.create, "update": write.update, "patch": write.patch, "delete": write.delete}
             written = verbs[target.verb]()
             if resource.kind == kinds.CRD:

@@ -9,7 +9,7 @@ from typing import Any
 import jsonpatch
 
 from upgate.lab import kinds
-from upgate.lab.api import JSON_PATCH, MERGE_PATCH, ApiError, Request
+from upgate.lab.api import JSON_PATCH, MERGE_PATCH, ApiError, Request, Validator
 from upgate.lab.kinds import Object
 from upgate.lab.objects import condition, merged, timestamp
 from upgate.lab.standin import managed_fields
@@ -30,6 +30,7 @@ class Write:
     resource: Resource
     target: Target
     request: Request
+    validator: Validator | None = None
 
     def create(self) -> Object:
         obj = self._checked(self.request.body)
@@ -138,6 +139,8 @@ class Write:
             raise self._invalid("data: Forbidden: field is immutable when `immutable` is set")
         if new == old:
             return old
+        if self.validator and (refusal := self.validator(old, new)):
+            raise self._invalid(refusal)
         uncounted = ("metadata", "status") if self.resource.has_status else ("metadata",)
         if self.resource.has_generation and _without(old, *uncounted) != _without(new, *uncounted):
             new["metadata"]["generation"] += 1
