@@ -1,10 +1,12 @@
 """Cluster API upgrades through the real API and workers, against simulated controllers."""
 
 from collections import Counter
+from datetime import timedelta
 
 import pytest
 
 from upgate.lab.clusterapi import Blueprint, Fault, SimulatedClusterApi, Workers
+from upgate.lab.objects import name_of, utc_now
 from upgate.lab.runner import tick_until
 
 START, VIA, TARGET = "v1.33.4", "v1.34.2", "v1.35.1"
@@ -244,3 +246,133 @@ def test_a_change_of_configuration_is_gated_group_by_group(product, manage):
     assert cluster.replacements == Counter([(PLANE, START)])
     run_step(product, workers, lab)
     assert cluster.replacements == Counter([(PLANE, START), ("md-0", START)])
+
+
+def mark_for_remediation(lab, machine):
+    lab["prod"].inject(Fault.NODE_NOT_READY, name_of(machine))
+    lab.settle()
+    lab.clock = lambda: utc_now() + timedelta(minutes=6)
+    lab.settle()
+
+
+def test_a_hold_is_not_held_while_a_machine_set_waits_to_make_a_machine(product, manage):
+    lab, cluster = manage(control_plane=1, workers=[Workers(replicas=2)])
+    for part in (PLANE, "md-0"):
+        cluster.set_version(part, VIA)
+    lab.tick()
+    product.look()
+    _, workers = product.plan("prod", VIA)["steps"]
+    product.hold(workers)
+    product.run_until(lambda: "MachineSet/default/prod-md-0-" in product.step(workers)["waiting_for"], lab, limit=3)
+
+    product.run_to(workers, "held", lab, ticks=2)
+    assert cluster.kubelets("md-0") == [START, START, VIA]
+    lab.settle()
+    assert cluster.kubelets("md-0") == [START, START, VIA]
+
+
+def test_an_ill_lagging_worker_needs_no_waiver(product, manage):
+    lab, cluster = manage(control_plane=1, instant=True)
+    upgrade = product.plan("prod", TARGET, via=[VIA])
+    run_step(product, upgrade["steps"][0], lab)
+    mark_for_remediation(lab, cluster.machines("md-0")[0])
+    product.finish(upgrade, lab, ticks=8)
+    assert cluster.kubelets("md-0") == [TARGET]
+
+
+def test_a_hold_can_be_released_so_that_the_control_plane_repairs_itself(product, manage):
+    lab, cluster = manage()
+    step, _ = product.plan("prod", VIA)["steps"]
+    start_until_leaving(product, step, lab, PLANE)
+    product.hold(step)
+    product.run_to(step, "held", lab, ticks=2)
+    ill = cluster.machines(PLANE)[1]
+    mark_for_remediation(lab, ill)
+    product.work()
+    assert (product.state(step), product.gates(step)["remediation"]["result"]) == ("held", "warn")
+
+    product.release(step)
+    product.run_to(step, "done", lab, ticks=20)
+    assert name_of(ill) not in map(name_of, cluster.machines(PLANE))
+
+
+def test_the_next_hop_waits_for_a_lifecycle_hook(product, manage, standin):
+    lab, cluster = manage(topology=True, generated_names=True, control_plane=1, instant=True)
+    cluster.inject(Fault.HOOK_BLOCKS)
+    first, workers, second, _ = product.plan("prod", TARGET, via=[VIA])["steps"]
+    for step in (first, workers):
+        run_step(product, step, lab)
+    product.run_to(second, "blocked", lab, limit=3)
+    assert "AfterClusterUpgrade" in product.gates(second)["topology-settled"]["message"]
+
+    product.waive(second, "topology-settled")
+    product.approve(second)
+    product.work()
+    assert (product.state(second), "hook" in product.step(second)["waiting_for"]) == ("approved", True)
+    cluster.clear()
+    product.run_to(second, "done", lab, ticks=8)
+
+
+def test_a_group_that_was_added_after_planning_keeps_the_plan_open_until_it_is_amended(product, manage):
+    lab, cluster = manage(control_plane=1, instant=True)
+    image = cluster.add_template("new")
+    product.look()
+    templates = {VIA: image, TARGET: {PLANE: image, "prod-md-0": image}}
+    upgrade = product.plan("prod", TARGET, via=[VIA], options={"templates": templates})
+    *hops, workers = upgrade["steps"]
+    cluster.add_workers(Workers("late"))
+    lab.settle()
+    for hop in hops:
+        run_step(product, hop, lab)
+    product.run_to(workers, "ready", lab)
+    product.approve(workers)
+    product.run_until(lambda: "Amend the plan" in product.step(workers)["waiting_for"], lab, ticks=8, limit=5)
+    assert (product.state(workers), cluster.kubelets("md-0")) == ("running", [TARGET])
+
+    product.api.post(f"upgrades/{upgrade['id']}/amend/")
+    product.finish(product.upgrade(upgrade), lab, ticks=8)
+    assert cluster.kubelets("late") == [TARGET]
+
+
+def test_lifting_the_pause_after_a_cancel_rolls_only_the_version_that_was_approved(product, manage):
+    lab, cluster = manage(flux=True, control_plane=1)
+    upgrade = product.plan("prod", TARGET, via=[VIA])
+    run_step(product, upgrade["steps"][0], lab)
+    cluster.owner.patience = 8
+    cluster.merge(VIA, TARGET)
+    lab.settle()
+    product.api.post(f"upgrades/{upgrade['id']}/cancel/", {"reason": "Out of time"})
+    product.work()
+
+    for version in (VIA, TARGET):
+        release = product.plan("prod", release_pool=PLANE)
+        assert version in release["steps"][0]["title"]
+        product.finish(release, lab, ticks=3)
+        product.work()
+        lab.settle()
+        product.work()
+        assert (cluster.kubelets(PLANE), cluster.annotated(PLANE)) == ([version], True)
+    product.finish(product.plan("prod", release_pool=PLANE), lab)
+    assert not cluster.annotated(PLANE)
+
+
+def test_a_version_that_is_changed_under_an_approval_is_held(product, manage):
+    lab, cluster = manage()
+    step, _ = product.plan("prod", VIA)["steps"]
+    product.approve(step)
+    product.run_to(step, "running", lab)
+    cluster.set_version(PLANE, "v1.34.9")
+    product.run_to(step, "held", lab, limit=20)
+    lab.settle()
+    assert (cluster.annotated(PLANE), cluster.kubelets(PLANE).count(START)) == (True, 3)
+
+
+def test_a_hold_on_the_cluster_stops_a_rollout_that_has_no_plan(product, manage):
+    lab, cluster = manage(workers=[Workers(replicas=3), Workers("idle")])
+    cluster.set_template("md-0", cluster.add_template("new"))
+    lab.tick()
+    product.api.post("holds/", {"scope": "cluster", "cluster": product.cluster("prod")["id"], "reason": "Incident"})
+    product.run_until(lambda: cluster.annotated("md-0"), limit=3)
+    lab.settle()
+    assert cluster.replacements == Counter([("md-0", START)])
+    assert not any(map(cluster.annotated, (PLANE, "idle")))

@@ -7,7 +7,8 @@ from upgate.kube import kubeconfig
 from upgate.kube.client import Client
 from upgate.kube.live import LiveSource
 from upgate.kube.writes import prepare, send
-from upgate.lab.clusterapi import Blueprint, SimulatedClusterApi
+from upgate.lab.clusterapi import Blueprint, Fault, SimulatedClusterApi
+from upgate.lab.objects import name_of
 from upgate.lab.runner import tick_until
 from upgate.lab.standin import StandIn
 from upgate.look import Brief, Look
@@ -70,6 +71,24 @@ class Bench:
 
     def script(self, plan, position=0):
         return engine.write_script(self.situation(plan, position))
+
+    def activity(self):
+        return {each.pool or each.object: each for each in engine.activity(self.look())}
+
+    def names(self, part):
+        return [name_of(each) for each in self.cluster.machines(part)]
+
+    def delete(self, machine):
+        self.server.api.delete(self.lab.dialect.kind("Machine"), machine, "default")
+
+    def sicken(self, part, index=0):
+        """Take a Node down until its health check has marked the Machine, and return that Machine's name."""
+        name = self.names(part)[index]
+        self.cluster.inject(Fault.NODE_NOT_READY, name)
+        self.lab.settle()
+        self.later(6)
+        self.lab.tick()
+        return name
 
     def send(self, writes):
         for write in writes:

@@ -41,7 +41,7 @@ def test_no_provider_trips_a_gate(bench, blueprint):
 
 
 def test_a_class_without_chains_rolls_each_group_only_on_its_own_step(bench):
-    b = bench(topology=True, control_plane=1, workers=[Workers("a"), Workers("b")])
+    b = bench(topology=True, generated_names=True, control_plane=1, workers=[Workers("a"), Workers("b")])
     b.lab.instant = True
     plan = b.plan()
     expected = [(part, version) for version in (VIA, TARGET) for part in (PLANE, "a", "b")]

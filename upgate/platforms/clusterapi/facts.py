@@ -1,17 +1,20 @@
 """What Cluster API's plans, scripts and gates need to know, beyond the shape that all platforms share."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from msgspec import Struct
 
 from upgate.kube.writes import Target
 from upgate.platforms.clusterapi.objects import DEFER, HOLD_SEQUENCE
+from upgate.platforms.clusterapi.releases import reached
 from upgate.snapshot import MissingEvidence, PauseKind, Section, Snapshot, Unreadable
 
 DRIVER = "clusterapi"
 CONTROL_PLANE = "control-plane"
 """The name of the control plane's pool, and of the gap when its object cannot be read."""
+STATUS_LAG = timedelta(minutes=1)
+"""How long a summary may trail its Machines. A MachineHealthCheck is reconciled at most every 15 seconds."""
 
 
 class Shape(StrEnum):
@@ -58,8 +61,13 @@ class Report(Struct, frozen=True):
     """The Machines that it blames, where it blames nothing else."""
     healthy_members: int | None = None
     """How many etcd members it counts as healthy, where a lack of quorum is its only complaint."""
-    lagging: bool = False
-    """It complains only of Machines that have gone, or that have just become Ready."""
+    blames_only_gone: bool = False
+    ready_since: datetime | None = None
+    """Since when every Machine that it complains of has been Ready, if every one is."""
+
+    def lags(self, now: datetime) -> bool:
+        """Tell whether it complains only of Machines that have gone, or that have just become Ready."""
+        return self.blames_only_gone or (self.ready_since is not None and now - self.ready_since < STATUS_LAG)
 
 
 class Refusal(Struct, frozen=True):
@@ -244,21 +252,25 @@ class HealthCheckFacts(Struct, frozen=True):
     """It has a status, and of its present spec."""
     targets: list[str] = []
     lagging: int | None = None
-    """How many of the Machines that it counts are joining or leaving, have gone, or have only just joined."""
+    """How many of the Machines that it counts are joining or leaving, have gone, or have yet to be checked."""
+    healthy_since: list[datetime] = []
+    """When the last of the others became healthy, for as many as it is short of."""
 
     def covers(self, machine: str) -> bool:
         return not self.targets or machine.rpartition("/")[2] in self.targets
 
-    def unhealthy(self, snapshot: Snapshot) -> int:
+    def unhealthy(self, snapshot: Snapshot, now: datetime) -> int:
         """Count the Machines that it takes for unhealthy, without those that come and go."""
-        return self.expected - self.healthy - self._churn(snapshot)
+        return self.expected - self.healthy - self._churn(snapshot, now)
 
-    def _churn(self, snapshot: Snapshot) -> int:
-        return sum(node.phase.in_flight for node in snapshot.nodes) if self.lagging is None else self.lagging
+    def _churn(self, snapshot: Snapshot, now: datetime) -> int:
+        if self.lagging is None:
+            return sum(node.phase.in_flight for node in snapshot.nodes)
+        return self.lagging + sum(now - since < STATUS_LAG for since in self.healthy_since)
 
-    def complaint(self, snapshot: Snapshot) -> str:
+    def complaint(self, snapshot: Snapshot, now: datetime) -> str:
         """Say what it finds wrong. Machines that come and go are no complaint."""
-        if self._churn(snapshot) and self.unhealthy(snapshot) <= 0:
+        if self._churn(snapshot, now) and self.unhealthy(snapshot, now) <= 0:
             return ""
         if self.refusal:
             return f"{self.object} repairs no Machine: {self.refusal}."
@@ -289,6 +301,14 @@ class Facts(Section, kw_only=True):
     def workers(self) -> list[Group]:
         """Those that a step can move."""
         return [group for group in self.groups[1:] if group.target]
+
+    def passed(self, version: str, name: str = CONTROL_PLANE) -> bool:
+        """Tell whether an approved step has taken a group to a version, which an amendment's request still names."""
+        return any(group.name == name and self._passed(group, version) for group in self.groups)
+
+    def _passed(self, group: Group, version: str) -> bool:
+        approved = (group.approved_version, self.cluster.approved_version)
+        return reached(group.spec_version, version) and any(reached(each, version) for each in approved)
 
     def group(self, name: str | None) -> Group:
         """A control-plane step names no pool."""

@@ -25,7 +25,7 @@ def find(snapshot: Snapshot, facts: Facts, brief: Brief, now: datetime) -> Itera
                 yield finding
         yield from _of_rollout(pool, group, facts, steps)
         yield from _of_pauses(pool, group, snapshot.owner, steps)
-    yield from _of_health(snapshot, facts)
+    yield from _of_health(snapshot, facts, now)
     yield from _of_merging(snapshot, facts, [step for step in steps if step.params.get("gated")])
 
 
@@ -84,7 +84,10 @@ def _approved(pool: Pool, group: Group, facts: Facts, steps: list[Step]) -> bool
     if any(behind(pool.version, each) and reached(each, group.spec_version) for each in approved):
         return True
     # Owners are read first, so a look can hold a step's first Machine beside the spec from before its write.
-    return bool(steps) and group.name in steps[0].rolls and behind(group.spec_version, group.asked)
+    torn = behind(group.spec_version, group.asked)
+    # Some providers show an outdated Machine only in their status, which names one for a while after it has gone.
+    ended = group.status_trails and group.approved_version == group.spec_version and group.machines == group.replicas
+    return bool(steps) and group.name in steps[0].rolls and (torn or ended)
 
 
 def _of_pauses(pool: Pool, group: Group, owner: str | None, steps: list[Step]) -> Iterator[Finding]:
@@ -111,16 +114,16 @@ def _of_pauses(pool: Pool, group: Group, owner: str | None, steps: list[Step]) -
         yield about("owner-waiting", Level.WARNING, message)
 
 
-def _of_health(snapshot: Snapshot, facts: Facts) -> Iterator[Finding]:
+def _of_health(snapshot: Snapshot, facts: Facts, now: datetime) -> Iterator[Finding]:
     plane = facts.control_plane
     at_rest = plane.converged and not plane.status_trails
     reports = [*facts.components, facts.etcd] if at_rest or not plane.machines else []
     for report in (*facts.cluster_faults, *reports):
-        if report and report.healthy is False and not report.lagging:
+        if report and report.healthy is False and not report.lags(now):
             message = f"{report.object}: {report.message}."
             yield Finding(id="cluster-unhealthy", level=Level.ERROR, message=message, objects=[report.object])
     for check in facts.health_checks:
-        if message := check.complaint(snapshot):
+        if message := check.complaint(snapshot, now):
             yield Finding(id="health-check", level=Level.WARNING, message=message, objects=[check.object])
 
 

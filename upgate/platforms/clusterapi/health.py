@@ -1,8 +1,8 @@
 """What a Cluster, its control plane and its MachineHealthChecks say of their own health."""
 
 import re
-from collections.abc import Iterator
-from datetime import datetime, timedelta
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -11,12 +11,9 @@ from upgate.kube.writes import resolve
 from upgate.platforms.clusterapi.facts import HealthCheckFacts, Report
 from upgate.platforms.clusterapi.inventory import Family
 from upgate.platforms.clusterapi.lineup import Lineup
-from upgate.platforms.clusterapi.objects import HEALTH_CHECKS, KUBEADM, MACHINES, HealthCheck, Machine
+from upgate.platforms.clusterapi.objects import HEALTH_CHECKS, KUBEADM, MACHINES, Machine
 from upgate.snapshot import Snapshot
 from upgate.words import one_line
-
-STATUS_LAG = timedelta(minutes=1)
-"""How long a summary may trail its Machines. A MachineHealthCheck is reconciled at most every 15 seconds."""
 
 _BULLET = re.compile(r"^\* (.*)", re.MULTILINE)
 _BLAME = re.compile(r"Machines? ([a-z0-9.-]+(?:, [a-z0-9.-]+)*):")
@@ -34,58 +31,55 @@ def cluster_faults(family: Family) -> Iterator[Report]:
         yield _report(name, topology)
 
 
-def components(family: Family, plane: Lineup, now: datetime) -> list[Report]:
+def components(family: Family, plane: Lineup) -> list[Report]:
     """Empty where the provider says nothing that we know."""
     if family.control_plane is None:
         return []
     name, status = str(family.control_plane[0]), plane.item.status
     conditions = (status.condition("Available", "Ready"), status.condition("ControlPlaneComponentsHealthy"))
-    reports = [_summary(name, condition, plane, now) for condition in conditions if condition]
+    reports = [_summary(name, condition, plane) for condition in conditions if condition]
     if not reports and status.ready is not None:
         return [Report(name, status.ready, f"status.ready is {str(status.ready).lower()}")]
     return reports
 
 
-def etcd(family: Family, plane: Lineup, now: datetime) -> Report | None:
+def etcd(family: Family, plane: Lineup) -> Report | None:
     """None where etcd is not the control plane's to report on."""
     if family.control_plane is None:
         return None
     target, item = family.control_plane
     if condition := plane.item.status.condition("EtcdClusterHealthy", "EtcdClusterHealthyCondition"):
-        return _summary(str(target), condition, plane, now)
+        return _summary(str(target), condition, plane)
     stacked = target.kind == KUBEADM and not resolve(item.spec, "/kubeadmConfigSpec/clusterConfiguration/etcd/external")
     return Report(str(target), None, "EtcdClusterHealthy is not reported", given=False) if stacked else None
 
 
-def health_checks(family: Family, snapshot: Snapshot, now: datetime) -> Iterator[HealthCheckFacts]:
+def health_checks(family: Family, snapshot: Snapshot) -> Iterator[HealthCheckFacts]:
     for check in family.of(HEALTH_CHECKS):
         name, status = reference(HEALTH_CHECKS.kind, check.metadata.name, check.metadata.namespace), check.status
         refusal = status.says("RemediationAllowed", "False")
         why = _report(name, refusal).message if refusal else ""
         seen, generation = status.observed_generation, check.metadata.generation
         reported = bool(status.expected_machines or any(status.located())) if seen is None else seen >= generation
-        lagging = _lagging(check, family, snapshot, now) if status.current_healthy < status.expected_machines else 0
-        yield HealthCheckFacts(
-            name, status.expected_machines, status.current_healthy, why, reported, status.targets, lagging
-        )
+        facts = HealthCheckFacts(name, status.expected_machines, status.current_healthy, why, reported)
+        short = facts.healthy < facts.expected
+        by_name = short and status.targets and MACHINES.title not in snapshot.gaps
+        yield _with_its_lag(facts, status.targets, family, snapshot) if by_name else facts
 
 
-def _lagging(check: HealthCheck, family: Family, snapshot: Snapshot, now: datetime) -> int | None:
-    """Count the Machines that a check takes for unhealthy only because they come or go, or it has yet to look again."""
-    if not check.status.targets or MACHINES.title in snapshot.gaps:
-        return None
-    machines = {machine.metadata.name: machine for machine in family.of(MACHINES)}
-    moving = {node.machine for node in snapshot.nodes if node.phase.in_flight}
-    return sum(
-        name not in machines or name in moving or _newly_healthy(machines[name], now) for name in check.status.targets
+def _with_its_lag(check: HealthCheckFacts, targets: list[str], family: Family, snapshot: Snapshot) -> HealthCheckFacts:
+    """Add what can explain a check's shortfall: Machines that come or go, and ones that it has yet to see again."""
+    staying = {node.machine for node in snapshot.nodes if not node.phase.in_flight}.intersection(targets)
+    lagging, since = len(targets) - len(staying), []
+    for machine in (each for each in family.of(MACHINES) if each.metadata.name in staying):
+        healthy, checked = machine.status.says("NodeHealthy", "True"), machine.status.condition("HealthCheckSucceeded")
+        if healthy and not checked:
+            lagging += 1
+        elif healthy and checked and checked.status == "True":
+            since += _latest([healthy.last_transition_time, checked.last_transition_time], 1)
+    return replace(
+        check, targets=targets, lagging=lagging, healthy_since=_latest(since, check.expected - check.healthy)
     )
-
-
-def _newly_healthy(machine: Machine, now: datetime) -> bool:
-    healthy, checked = machine.status.says("NodeHealthy", "True"), machine.status.condition("HealthCheckSucceeded")
-    if healthy is None or checked is None:
-        return healthy is not None
-    return checked.status == "True" and (_recent(healthy, now) or _recent(checked, now))
 
 
 def _report(name: str, condition: Condition) -> Report:
@@ -95,26 +89,37 @@ def _report(name: str, condition: Condition) -> Report:
     return Report(name, healthy, message, steady=condition.type == "Available")
 
 
-def _summary(name: str, condition: Condition, plane: Lineup, now: datetime) -> Report:
+def _summary(name: str, condition: Condition, plane: Lineup) -> Report:
     """Read a condition that sums up a control plane's Machines, and that is written after their own."""
     report = _report(name, condition)
     if report.healthy or not plane.machines:
         return report
-    new = [each for each in plane.machines if _recent(each.status.says("Ready", "True"), now)]
     if no_quorum := _NO_QUORUM.fullmatch(condition.message):
         healthy, members = map(int, no_quorum.groups())
-        return replace(report, healthy_members=healthy, lagging=bool(new) and healthy + len(new) >= members)
+        newest = _latest(map(_ready_since, plane.machines), members - healthy)
+        all_ready = all(map(_ready_since, plane.machines))
+        return replace(report, healthy_members=healthy, ready_since=min(newest, default=None) if all_ready else None)
 
     bullets = _BULLET.findall(condition.message)
-    blamed = [name for line in bullets if (match := _BLAME.match(line)) for name in match[1].split(", ")]
-    members_alone = [match[1] for line in bullets if (match := _MEMBER_ALONE.match(line))]
     if not bullets or not all(_BLAME.match(line) or _MEMBER_ALONE.match(line) for line in bullets):
         return report
-    established = {each.metadata.name for each in plane.machines if each not in new}
-    lagging = established.isdisjoint(blamed) and {each.status.node_ref.name for each in new}.issuperset(members_alone)
-    return replace(report, machines=[] if members_alone else blamed, lagging=lagging)
+    blamed = [name for line in bullets if (match := _BLAME.match(line)) for name in match[1].split(", ")]
+    members_alone = {match[1] for line in bullets if (match := _MEMBER_ALONE.match(line))}
+    if members_alone - {each.status.node_ref.name for each in plane.machines}:
+        return report
+    since = [
+        _ready_since(each)
+        for each in plane.machines
+        if each.metadata.name in blamed or each.status.node_ref.name in members_alone
+    ]
+    ready_since = min(filter(None, since), default=None) if all(since) else None
+    return replace(report, machines=blamed, blames_only_gone=not since, ready_since=ready_since)
 
 
-def _recent(condition: Condition | None, now: datetime) -> bool:
-    changed = condition.last_transition_time if condition else None
-    return changed is not None and now - changed < STATUS_LAG
+def _ready_since(machine: Machine) -> datetime | None:
+    ready = machine.status.says("Ready", "True")
+    return ready.last_transition_time if ready else None
+
+
+def _latest(times: Iterable[datetime | None], how_many: int) -> list[datetime]:
+    return sorted(filter(None, times), reverse=True)[:how_many]

@@ -24,6 +24,8 @@ def choose(moves: list[Move], facts: Facts, request: PlanRequest, mode: Mode) ->
     chosen: list[dict[str, Any]] = [{} for _ in moves]
     for version, values in variables.items():
         places = [index for index, move in enumerate(moves) if move.group is None and move.end == version]
+        if not places and facts.passed(version):
+            continue
         if not places:
             ends = some(move.end for move in moves if move.group is None)
             raise BadInput(f"No step sets the topology to {version}. `variables` can be given for: {ends or 'none'}.")
@@ -34,10 +36,12 @@ def choose(moves: list[Move], facts: Facts, request: PlanRequest, mode: Mode) ->
             for index, move in enumerate(moves)
             if move.end == version and takes_template(group := facts.group(move.group), facts)
         }
-        if not takers:
+        if not takers and not facts.passed(version):
             advice = "Its ClusterClass makes the templates: use `variables`." if facts.topology else "Leave it out."
             raise BadInput(f"No step to {version} takes an infrastructure template. {advice}")
         for name, template in (dict.fromkeys(takers, choice) if isinstance(choice, str) else choice).items():
+            if name not in takers and facts.passed(version, name):
+                continue
             if name not in takers:
                 raise BadInput(f"{name!r} takes no template at {version}. These do: {', '.join(takers)}.")
             if why := missing(template, facts.group(name), facts):

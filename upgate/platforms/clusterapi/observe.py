@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from upgate import node_health, versions
 from upgate.kube.core import NODES, NodeObject
@@ -104,8 +104,8 @@ def _fill(
         groups=[],
         topology=_topology(family, inventory),
         cluster_faults=list(health.cluster_faults(family)),
-        components=health.components(family, lineups[0], look.now),
-        etcd=health.etcd(family, lineups[0], look.now),
+        components=health.components(family, lineups[0]),
+        etcd=health.etcd(family, lineups[0]),
     )
     pausing.note_pauses(facts.cluster, cluster.metadata, cluster.status, spec_paused=cluster.spec.paused)
     cluster_pauses = pausing.Describer(cluster, brief.previous, look.now).of_cluster(facts.cluster)
@@ -129,10 +129,10 @@ def _fill(
             names = inventory.templates(lineup.template, cluster)
             facts.templates |= {} if names is None else {group.template_kind: names}
 
-    facts.health_checks = list(health.health_checks(family, snapshot, look.now))
+    facts.health_checks = list(health.health_checks(family, snapshot))
     repairs.note_deferred(snapshot, facts, setting.earlier)
     snapshot.owner = gitops_owner(cluster.metadata, *(lineup.item.metadata for lineup in lineups))
-    _summarise(snapshot, facts)
+    _summarise(snapshot, facts, look.now)
     snapshot.findings += findings.find(snapshot, facts, brief, look.now)
     strays = list(_strays(snapshot, facts, setting))
     snapshot.pools += unmanaged_pools(strays)
@@ -189,9 +189,9 @@ def _topology(family: Family, inventory: Inventory) -> TopologyFacts | None:
     return facts
 
 
-def _summarise(snapshot: Snapshot, facts: Facts) -> None:
+def _summarise(snapshot: Snapshot, facts: Facts, now: datetime) -> None:
     pool, group = snapshot.pools[0], facts.control_plane
-    ill = next((report for report in facts.components if report.healthy is False and not report.lagging), None)
+    ill = next((report for report in facts.components if report.healthy is False and not report.lags(now)), None)
     snapshot.control_plane = ControlPlane(
         version=pool.version,
         assessment=Assessment.DEGRADED if ill and pool.assessment is Assessment.COMPLETED else pool.assessment,

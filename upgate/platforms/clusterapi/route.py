@@ -32,7 +32,7 @@ def hops(start: str, facts: Facts, request: PlanRequest) -> list[str]:
     for before, hop in pairwise(wanted):
         if not behind(before, hop):
             raise BadInput(f"{hop} does not come after {before}. List the versions in `via` oldest first.")
-    if behind(wanted[0], start):
+    if behind(wanted[0], start) and not facts.passed(wanted[0]):
         raise BadInput(f"{wanted[0]} in `via` is older than the control plane's {start}. Leave it out.")
 
     topology = facts.topology

@@ -66,7 +66,7 @@ def _explained(stage: Stage, report: Report) -> bool:
     """Tell whether a bad report shows only a rollout's Machines as they come and go, or a status that trails them."""
     plane = stage.facts.control_plane
     pool = stage.pool_of(plane)
-    if report.lagging:
+    if report.lags(stage.situation.now):
         return True
     awaiting_repair = {machine.rpartition("/")[2] for machine in plane.repair_deferred}
     if report.machines and awaiting_repair.issuperset(report.machines) and stage.plans(plane):

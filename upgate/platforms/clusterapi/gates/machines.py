@@ -18,7 +18,7 @@ def machines(situation: Situation) -> Verdict | None:
     situation.snapshot.require(MACHINES.title)
     stage = Stage(situation)
     total = sum(group.machines for group in stage.facts.groups)
-    verdicts = []
+    verdicts: list[Verdict] = []
     for group in stage.facts.groups:
         verdicts += _judge(stage, group, group.suffering(*_ILL))
         verdicts += filter(None, (_unreported(stage, group), _short(stage, group)))
@@ -64,7 +64,7 @@ def _of_health_check(stage: Stage, check: HealthCheckFacts) -> Verdict | None:
     if not check.reported:
         message = f"{check.object} has not reported on its present spec."
         return unknown(message, [check.object], remedy="Check that Cluster API's controller is running.")
-    message = check.complaint(stage.snapshot)
+    message = check.complaint(stage.snapshot, stage.situation.now)
     if not message:
         return None
     cured = {
@@ -73,7 +73,7 @@ def _of_health_check(stage: Stage, check: HealthCheckFacts) -> Verdict | None:
         for fault in group.faults
         if check.covers(fault.machine) and (_replaces(stage, group, fault) or _awaits_its_step(stage, group, fault))
     }
-    if check.refusal and len(cured) < max(check.unhealthy(stage.snapshot), 1):
+    if check.refusal and len(cured) < max(check.unhealthy(stage.snapshot, stage.situation.now), 1):
         return failed(message, [check.object], remedy="Repair Machines by hand until it resumes.")
     return warned(message, [check.object])
 

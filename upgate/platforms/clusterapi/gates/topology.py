@@ -1,4 +1,6 @@
 from upgate.gate import Verdict, failed, gate, passed, unknown
+from upgate.platforms.clusterapi.facts import CONTROL_PLANE
+from upgate.platforms.clusterapi.objects import DEPLOYMENTS, MACHINES, POOLS
 from upgate.platforms.clusterapi.releases import behind, reached
 from upgate.platforms.clusterapi.stage import Stage
 from upgate.script import Situation
@@ -12,6 +14,7 @@ def topology_settled(situation: Situation) -> Verdict | None:
     topology, cluster = stage.facts.topology, [str(stage.facts.cluster.target)]
     if topology is None or stage.gated or not stage.group.leads or reached(topology.version, stage.version):
         return None
+    situation.snapshot.require(CONTROL_PLANE, MACHINES.title, DEPLOYMENTS.title, POOLS.title)
     cured = {name for step in situation.assumed_done for name in step.rolls}
     lagging = [
         group
