@@ -6,5 +6,6 @@ import sys
 from benchmarks.measure import hardware
 
 print(hardware(), flush=True)
-results = [subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]) for name in ("large", "fleet", "growth")]
+NAMES = ("large", "fleet", "growth", "holds")
+results = [subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]) for name in NAMES]
 sys.exit(any(each.returncode for each in results))

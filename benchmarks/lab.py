@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from itertools import cycle
 
 from benchmarks import scenes
+from upgate.lab.clusterapi import Blueprint, SimulatedClusterApi
 from upgate.lab.kinds import NODE
 from upgate.lab.openshift import SimulatedOpenShift
 from upgate.lab.openshift.names import notes
@@ -32,9 +33,18 @@ class Lab:
             self.clusters[name].copy_from(self.models[nodes, upgrading])
         return {name: self.clusters[name].kubeconfig() for name in names}
 
+    def add_management(self, name, tenants):
+        """A Cluster API management cluster, whose controllers do not run. Returns its kubeconfig."""
+        home = self.clusters[name] = self.server.add_cluster(name)
+        SimulatedClusterApi(home.api, [Blueprint(each, control_plane=1) for each in tenants]).install()
+        return home.kubeconfig()
+
     def hang(self, names):
+        self.spoil(names, hang=True)
+
+    def spoil(self, names, **fault):
         for name in names:
-            self.clusters[name].inject(Fault(hang=True))
+            self.clusters[name].inject(Fault(**fault))
 
     def roll(self, names, seconds):
         """From now on each takes a step this often, in turn."""

@@ -65,28 +65,37 @@ def audience(user: User) -> object:
 
 
 def clusters(user: User) -> QuerySet[Cluster]:
+    """Return the user's part of the fleet."""
+    return recorded_clusters(user).filter(archived_at=None)
+
+
+def recorded_clusters(user: User) -> QuerySet[Cluster]:
+    """Return the clusters whose records the user may read, archived ones included."""
     # A connection that is linked as a guest shows as part of the cluster that it belongs to.
     return Cluster.objects.filter(reduce(or_, map(labelled, user.scope), Q()), connection__guest_of=None)
 
 
 def connections(user: User) -> QuerySet[Connection]:
+    present = Connection.objects.filter(removed_at=None)
     if not user.scope:
-        return Connection.objects.all()
+        return present
     own = clusters(user)
-    return Connection.objects.filter(Q(pk__in=own.values("connection")) | Q(pk__in=own.values("guest_connection")))
+    return present.filter(Q(pk__in=own.values("connection")) | Q(pk__in=own.values("guest_connection")))
 
 
 def upgrades(user: User) -> QuerySet[Upgrade]:
-    return Upgrade.objects.filter(cluster__in=clusters(user))
+    return Upgrade.objects.filter(cluster__in=recorded_clusters(user))
 
 
 def steps(user: User) -> QuerySet[Step]:
-    return Step.objects.filter(upgrade__cluster__in=clusters(user))
+    return Step.objects.filter(upgrade__cluster__in=recorded_clusters(user))
 
 
 def holds(user: User) -> QuerySet[Hold]:
     return Hold.objects.filter(
-        Q(cluster=None, rollout=None) | Q(cluster__in=clusters(user)) | Q(rollout__in=rollouts(user))
+        Q(cluster=None, rollout=None)
+        | Q(cluster__identity__in=recorded_clusters(user).values("identity"))
+        | Q(rollout__in=rollouts(user))
     )
 
 
@@ -94,7 +103,9 @@ def rollouts(user: User) -> QuerySet[Rollout]:
     """Those of which every cluster is theirs."""
     if not user.scope:
         return Rollout.objects.all()
-    return Rollout.objects.exclude(pk__in=Member.objects.exclude(cluster__in=clusters(user)).values("wave__rollout"))
+    return Rollout.objects.exclude(
+        pk__in=Member.objects.exclude(cluster__in=recorded_clusters(user)).values("wave__rollout")
+    )
 
 
 def waves(user: User) -> QuerySet[Wave]:
@@ -106,7 +117,7 @@ def members(user: User) -> QuerySet[Member]:
 
 
 def notes(user: User) -> QuerySet[Note]:
-    return Note.objects.filter(Q(cluster=None) | Q(cluster__in=clusters(user)))
+    return Note.objects.filter(Q(cluster=None) | Q(cluster__in=recorded_clusters(user)))
 
 
 def destinations(user: User) -> QuerySet[Destination]:
@@ -114,14 +125,14 @@ def destinations(user: User) -> QuerySet[Destination]:
 
 
 def policies(user: User) -> QuerySet[PolicyLayer]:
-    return PolicyLayer.objects.filter(Q(cluster=None) | Q(cluster__in=clusters(user)))
+    return PolicyLayer.objects.filter(Q(cluster=None) | Q(cluster__in=recorded_clusters(user)))
 
 
 def audit(user: User) -> QuerySet[AuditEntry]:
     if not user.scope:
         return AuditEntry.objects.all()
     return AuditEntry.objects.filter(
-        Q(cluster__in=clusters(user)) | Q(action__startswith="fleet.") | Q(rollout__in=rollouts(user))
+        Q(cluster__in=recorded_clusters(user)) | Q(action__startswith="fleet.") | Q(rollout__in=rollouts(user))
     )
 
 

@@ -21,11 +21,16 @@ GUEST_SECRET_SECONDS = 120
 
 def source(connection: Connection, *, hurry: bool = True) -> LiveSource:
     """A new look at the connection."""
+    connection.check_identity()
     return _source(connection.credentials, hurry=hurry)
 
 
 def discovery(connection: Connection) -> Discovery:
     return _discovery(connection.credentials)
+
+
+def client(credentials: Credentials) -> Client:
+    return _source(credentials).client
 
 
 def hang_up(connection: Connection) -> None:
@@ -52,11 +57,11 @@ def try_guest_secret(cluster: Cluster) -> None:
 
 def own_source(cluster: Cluster) -> LiveSource | None:
     """The API server that has the cluster's nodes and workloads."""
-    return guest_source(cluster) if cluster.key else source(cluster.connection)
+    return source(cluster.connection) if cluster.hosts_itself else guest_source(cluster)
 
 
 def client_for(cluster: Cluster, target: Target) -> Client:
-    found = guest_source(cluster) if target.guest else source(cluster.connection)
+    found = own_source(cluster) if target.guest else source(cluster.connection)
     if found is None:
         raise NotPossible(f"{target} is on the cluster's own API server, which is not linked. Link it again.")
     return found.client

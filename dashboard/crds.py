@@ -16,7 +16,9 @@ Outcome = CrdResult.Outcome
 def results(user: User) -> QuerySet[CrdResult]:
     """Most urgent first."""
     urgency = Case(*(When(state=state, then=rank) for rank, state in enumerate(Outcome)))
-    rows = CrdResult.objects.filter(cluster__in=access.clusters(user)).select_related("cluster").defer("report")
+    rows = (
+        CrdResult.objects.filter(cluster__in=access.recorded_clusters(user)).select_related("cluster").defer("report")
+    )
     return rows.order_by(urgency, "cluster__name", "id")
 
 
@@ -25,7 +27,7 @@ def checks(user: User) -> QuerySet[CrdCheck]:
 
 
 def changes(user: User) -> QuerySet[CrdChange]:
-    return CrdChange.objects.filter(cluster__in=access.clusters(user)).order_by("-id")
+    return CrdChange.objects.filter(cluster__in=access.recorded_clusters(user)).order_by("-id")
 
 
 def tally(user: User, some_checks: Iterable[Any]) -> None:

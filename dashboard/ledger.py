@@ -43,12 +43,12 @@ def of_steps(upgrade: Upgrade) -> list[Ledger]:
 
 def holds_on(upgrade: Upgrade) -> list[Hold]:
     wave = upgrade.member.wave if upgrade.member else None
-    return _holds(upgrade.pk, upgrade.cluster_id, wave.position if wave else 0, wave.rollout_id if wave else 0)
+    return _holds(upgrade.pk, upgrade.cluster.identity, wave.position if wave else 0, wave.rollout_id if wave else 0)
 
 
 def holds_on_cluster(cluster: Cluster) -> list[Hold]:
     """Return the holds that cover a cluster whatever its plan: its own, and the fleet's."""
-    return _holds(0, cluster.pk, 0, 0)
+    return _holds(0, cluster.identity, 0, 0)
 
 
 def unconfirmed_operations(cluster: Cluster, now: datetime) -> list[Operation]:
@@ -78,10 +78,10 @@ def _unsettled_upgrades(cluster_id: int) -> QuerySet[Upgrade]:
 
 
 @prepared
-def _holds(upgrade_id: int, cluster_id: int, wave_position: int, rollout_id: int) -> QuerySet[Hold]:
+def _holds(upgrade_id: int, identity: str, wave_position: int, rollout_id: int) -> QuerySet[Hold]:
     covers = (
         Q(scope=Hold.Scope.FLEET)
-        | Q(scope=Hold.Scope.CLUSTER, cluster=cluster_id)
+        | Q(scope=Hold.Scope.CLUSTER, cluster__identity=identity)
         | Q(scope=Hold.Scope.ROLLOUT, rollout=rollout_id)
         | Q(rollout=rollout_id, wave__position=wave_position)
         | Q(rollout=rollout_id, wave__position__lt=wave_position, wave__soaked_at__isnull=False)

@@ -7,7 +7,7 @@ import django_filters
 from django.db.models import Case, F, Q, QuerySet, TextField, Value, When
 
 from dashboard import access, clock
-from dashboard.models import Attention, Cluster, Connection, User
+from dashboard.models import Attention, Cluster, Connection, Proposal, Rollout, Step, User
 from dashboard.models.clusters import EXPIRY_NOTICE
 from upgate.policy import Policy
 
@@ -16,12 +16,13 @@ _READ_MEANWHILE = timedelta(seconds=10)
 """A read that lies further ahead than this was made before the clock was set back."""
 
 
-def fleet(user: User) -> QuerySet[Cluster]:
+def fleet(user: User, *, archived_too: bool = False) -> QuerySet[Cluster]:
     """Clusters with `urgency` and `shown_state`, which are right even when no worker is running to update them."""
     now = clock.now()
     fresh = now - timedelta(seconds=Policy().max_evidence_age_seconds), now + _READ_MEANWHILE
-    stale = ~Q(observed_at__range=fresh) & Q(read_error="")
-    clusters: QuerySet[Any] = access.clusters(user).annotate(
+    stale = ~Q(observed_at__range=fresh) & Q(read_error="", archived_at=None)
+    visible = access.recorded_clusters(user) if archived_too else access.clusters(user)
+    clusters: QuerySet[Any] = visible.annotate(
         urgency=Case(When(stale, then=Value(Attention.PROBLEM.value)), default=F("attention") + 0),
         shown_state=Case(When(stale, then=Value("stale")), default=F("state"), output_field=TextField()),
     )
@@ -31,6 +32,11 @@ def fleet(user: User) -> QuerySet[Cluster]:
 def expiring(user: User) -> QuerySet[Connection]:
     """Connections whose credentials have stopped working, or soon will."""
     return access.connections(user).filter(expires_at__lt=clock.now() + EXPIRY_NOTICE).order_by("expires_at")
+
+
+def open_proposals(about: Step | Rollout) -> QuerySet[Proposal]:
+    """Return the decisions on a step or a rollout that wait for a second person."""
+    return about.proposals.filter(closed_at=None, expires_at__gt=clock.now()).order_by("id")
 
 
 def with_labels(clusters: QuerySet[Cluster], labels: dict[str, str]) -> QuerySet[Cluster]:

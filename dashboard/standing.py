@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
+from django.db.models import Q
 
 from dashboard import clock, ledger, snapshots
 from dashboard.ledger import Ledger
@@ -162,6 +163,9 @@ def view_step(step: Step) -> StepView:
 def _delay(upgrade: Upgrade, steps: list[Ledger], closed: str, *, emergency: bool) -> str:
     if any(each.pk < upgrade.pk for each in ledger.unsettled_upgrades(upgrade.cluster)):
         return "The plan before this one to finish stopping."
+    approved = any(each.approval and not each.row.outcome for each in steps)
+    if approved and (twin := upgrade.cluster.twins().filter(upgrades__settled=False).first()):
+        return f"The plan on {twin} to be cancelled: the connection {twin.connection} leads to this same cluster."
     if closed and not emergency:
         return closed
     about_to_begin = any(each.approval for each in steps) and not any(each.row.started_at for each in steps)
@@ -176,7 +180,8 @@ def _busy_relative(upgrade: Upgrade) -> str | None:
     begun = Upgrade.objects.filter(
         cluster__connection=cluster.connection_id, settled=False, steps__started_at__isnull=False
     )
-    begun = begun.filter(cluster__key="") if cluster.key else begun.exclude(cluster__key="")
+    host = Q(cluster__key="") | Q(cluster__self_managed=True)
+    begun = begun.exclude(host) if cluster.hosts_itself else begun.filter(host)
     return (begun if upgrade.member_id else begun.exclude(member=None)).values_list("cluster__name", flat=True).first()
 
 

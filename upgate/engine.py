@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from upgate import policy, registry
+from upgate import policy, registry, self_managed
 from upgate.activity import Activity
 from upgate.documents.settings import nearest
 from upgate.errors import BadInput, UpgateError
@@ -22,6 +22,21 @@ logger = logging.getLogger(__name__)
 
 def observe(look: Look) -> list[Snapshot]:
     """Every cluster of one connection. Raises `ClusterError` when the connection cannot be read."""
+    look = self_managed.link_known(look)
+    sightings = _sight(look)
+    if key := self_managed.find(look, sightings):
+        if sightings[key].own is None:
+            look = self_managed.link(look, key)
+            sightings = _sight(look)
+        sightings[key].snapshot.self_managed = True
+        if not look.brief("").steps:  # An open plan on its other row must be seen to its end.
+            sightings.pop("", None)
+    elif any(key and sighting.own is look.source for key, sighting in sightings.items()):
+        sightings.pop("", None)  # Saved files can hold a guest's own objects beside those that manage it.
+    return [_complete(sighting, look) for key, sighting in sorted(sightings.items()) if look.only in (None, key)]
+
+
+def _sight(look: Look) -> dict[str, Sighting]:
     sightings: dict[str, Sighting] = {}
     for platform in registry.PLATFORMS:
         if platform is registry.PLATFORMS[-1] and "" in sightings:
@@ -34,9 +49,7 @@ def observe(look: Look) -> list[Snapshot]:
                 raise
             # Credentials for a management cluster's own upgrades need not cover the clusters that it manages.
             sightings[""].snapshot.gaps[platform.name] = error.message
-    if any(key and sighting.own is look.source for key, sighting in sightings.items()):
-        sightings.pop("", None)  # Saved files can hold a guest's own objects beside those that manage it.
-    return [_complete(sighting, look) for key, sighting in sorted(sightings.items()) if look.only in (None, key)]
+    return sightings
 
 
 def drivers(snapshot: Snapshot) -> tuple[Driver, ...]:

@@ -32,6 +32,8 @@ def run(look: Look, snapshot: Snapshot, request: PlanRequest) -> Report:
     """Plans from `snapshot`, then looks again for the evidence that those steps need."""
     plan = rehearse(snapshot, request)
     brief = replace(look.brief(snapshot.key), steps=plan.steps)
+    if snapshot.self_managed:  # A look at one cluster learns that only from the look before.
+        brief = replace(brief, previous=snapshot)
     briefs = {snapshot.key: brief}
     again = replace(look, only=snapshot.key, thorough=True, brief=lambda key: briefs.get(key) or look.brief(key))
     try:

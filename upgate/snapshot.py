@@ -220,6 +220,8 @@ class Snapshot(Struct, kw_only=True):
     """Where its management cluster keeps a kubeconfig for it. Read only where an admin opts in."""
     unlinked: bool = False
     """No one has linked its own API server. Gates warn of what only that shows; one that is down makes them unknown."""
+    self_managed: bool = False
+    """It is a management cluster that manages itself."""
     control_plane: ControlPlane = field(default_factory=lambda: ControlPlane(assessment=Assessment.UNKNOWN))
     pools: list[Pool] = []
     findings: list[Finding] = []
@@ -233,6 +235,10 @@ class Snapshot(Struct, kw_only=True):
     @property
     def nodes(self) -> Iterator[Node]:
         return (node for pool in self.pools for node in pool.nodes)
+
+    @property
+    def provider_ids(self) -> set[str]:
+        return {node.provider_id for node in self.nodes if node.provider_id}
 
     @property
     def workers(self) -> list[Pool]:

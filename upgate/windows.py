@@ -1,10 +1,11 @@
 """Maintenance windows and freezes. They are written in local time and compared as instants."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -42,13 +43,25 @@ class Window(Settings, frozen=True, kw_only=True):
         if _since_midnight(self.start) in (_since_midnight(self.end), _DAY):
             raise ValueError("this window would never be open. For a whole day, give 00:00 to 24:00")
 
+
+class _Rule(NamedTuple):
+    """A window, parsed and hashable."""
+
+    days: frozenset[str]
+    start: timedelta
+    end: timedelta
+    zone: ZoneInfo
+
+    @classmethod
+    def of(cls, window: Window) -> "_Rule":
+        start, end = _since_midnight(window.start), _since_midnight(window.end)
+        return cls(frozenset(window.days), start, end + _DAY if end < start else end, _zone(window.time_zone))
+
     def spans(self, first: date, last: date) -> Iterator[Span]:
-        zone, start, end = _zone(self.time_zone), _since_midnight(self.start), _since_midnight(self.end)
         for number in range(first.toordinal(), last.toordinal() + 1):
             midnight = datetime.combine(date.fromordinal(number), time())
             if DAYS[midnight.weekday()] in self.days:
-                closes = midnight + end + (_DAY if end < start else timedelta())
-                yield Span(_instant(midnight + start, zone), _instant(closes, zone))
+                yield Span(_instant(midnight + self.start, self.zone), _instant(midnight + self.end, self.zone))
 
 
 class Freeze(Settings, frozen=True, kw_only=True):
@@ -63,8 +76,7 @@ class Freeze(Settings, frozen=True, kw_only=True):
 
     @property
     def span(self) -> Span:
-        zone = _zone(self.time_zone)
-        return Span(_instant(_local(self.start), zone), _instant(_local(self.end, whole_day=_DAY), zone))
+        return _freeze_span(self.start, self.end, self.time_zone)
 
 
 @dataclass(frozen=True)
@@ -111,15 +123,25 @@ class Calendar:
         spans = [within]
         first, last = (within.start - 2 * _DAY).date(), (within.end + _DAY).date()
         for windows in filter(None, self.window_sets):
-            spans = _common(spans, _joined(span for window in windows for span in window.spans(first, last)))
-        for freeze in self.freezes.values():
-            spans = _common(spans, [Span(within.start, freeze.span.start), Span(freeze.span.end, within.end)])
-        return spans
+            spans = _common(spans, _spans_of(tuple(map(_Rule.of, windows)), first, last))
+        return _common(spans, _gaps(_joined(freeze.span for freeze in self.freezes.values()), within))
+
+
+@lru_cache(maxsize=256)
+def _spans_of(rules: tuple[_Rule, ...], first: date, last: date) -> list[Span]:
+    """Return when any of these windows is open, in order. Every step under one policy asks the same all day."""
+    return _joined(span for rule in rules for span in rule.spans(first, last))
+
+
+@lru_cache(maxsize=4096)
+def _freeze_span(start: str, end: str, time_zone: str) -> Span:
+    zone = _zone(time_zone)
+    return Span(_instant(_local(start), zone), _instant(_local(end, whole_day=_DAY), zone))
 
 
 def _joined(spans: Iterable[Span]) -> list[Span]:
     joined: list[Span] = []
-    for span in sorted(spans):
+    for span in sorted(span for span in spans if span.start < span.end):  # The clocks can skip a whole window.
         if joined and span.start <= joined[-1].end:
             joined[-1] = Span(joined[-1].start, max(joined[-1].end, span.end))
         else:
@@ -127,9 +149,20 @@ def _joined(spans: Iterable[Span]) -> list[Span]:
     return joined
 
 
+def _gaps(spans: list[Span], within: Span) -> list[Span]:
+    """Return what lies before, between and after spans that are in order and apart."""
+    starts, ends = [within.start, *(span.end for span in spans)], [*(span.start for span in spans), within.end]
+    return [Span(start, end) for start, end in zip(starts, ends, strict=True) if start < end]
+
+
 def _common(ours: list[Span], theirs: list[Span]) -> list[Span]:
-    overlaps = (Span(max(a.start, b.start), min(a.end, b.end)) for a in ours for b in theirs)
-    return [span for span in overlaps if span.start < span.end]
+    """Return the overlaps of two lists of spans, each in order and apart."""
+    common, at = [], 0
+    for span in ours:
+        at = bisect_right(theirs, span.start, lo=at, key=lambda each: each.end)
+        beyond = bisect_left(theirs, span.end, lo=at, key=lambda each: each.start)
+        common += [Span(max(span.start, other.start), min(span.end, other.end)) for other in theirs[at:beyond]]
+    return common
 
 
 def _instant(wall: datetime, zone: ZoneInfo) -> datetime:
@@ -146,6 +179,7 @@ def _zone(name: str) -> ZoneInfo:
     return ZoneInfo(name)
 
 
+@lru_cache(maxsize=4096)
 def _since_midnight(text: str) -> timedelta:
     if not re.fullmatch(r"([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00", text):
         raise ValueError("`start` and `end` must be times of day, such as 22:00")

@@ -57,7 +57,7 @@ def _register(actor: "Actor", exhibit: "Exhibit") -> None:
     import msgspec
 
     from dashboard import access
-    from dashboard.actions import connections, crds, rollouts, upgrades
+    from dashboard.actions import connections, crds, guests, rollouts, upgrades
     from dashboard.models import Cluster
     from upgate.kube import kubeconfig
     from upgate.plan import PlanRequest
@@ -71,7 +71,7 @@ def _register(actor: "Actor", exhibit: "Exhibit") -> None:
         connections.set_labels(actor, cluster, intent.labels)
         if intent.guest_kubeconfig:
             guest = connections.add_connection(actor, f"{cluster}-guest", kubeconfig.from_text(intent.guest_kubeconfig))
-            connections.link_guest(actor, cluster, guest, read_secret=False)
+            guests.link_guest(actor, cluster, guest, read_secret=False)
             look(connection, only=cluster.key)
         if intent.plan is not None:
             upgrades.plan_upgrade(actor, cluster, msgspec.convert(intent.plan, PlanRequest))

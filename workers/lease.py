@@ -77,7 +77,7 @@ class Lease:
 
 
 def due(now: datetime) -> QuerySet[Connection]:
-    return Connection.objects.filter(_free(now), next_poll_at__lte=now, guest_of=None)
+    return Connection.objects.filter(_free(now), next_poll_at__lte=now, guest_of=None, removed_at=None)
 
 
 @prepared_update

@@ -1,20 +1,24 @@
 """Reading a connection, and recording what was seen."""
 
 import logging
+import threading
 import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache, cached_property
 
+from cachetools import TTLCache
 from django.db.models import Q, QuerySet
 
 from dashboard import clients, clock, database, shelf, snapshots
 from dashboard.actions import looks
+from dashboard.actions.identity import record_identity
 from dashboard.briefs import brief_for
 from dashboard.models import Cluster, Connection
 from dashboard.prepared import prepared
 from upgate import engine
 from upgate.errors import UpgateError
+from upgate.kube.identity import read_uid
 from upgate.kube.live import LiveSource
 from upgate.look import Brief, Look
 from upgate.snapshot import Snapshot
@@ -23,6 +27,10 @@ logger = logging.getLogger(__name__)
 
 FOLLOW_UP = timedelta(seconds=1)
 GONE = "This cluster is no longer found on its connection."
+IDENTITY_SECONDS = 300
+
+_identified: TTLCache[tuple[int, str], bool] = TTLCache(2**16, IDENTITY_SECONDS)
+_identified_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,8 @@ class Seen:
             for each in self.snapshots
         }
         if missing := self.known.keys() - stances:
+            for merged in (each for each in self.snapshots if each.self_managed):
+                looks.record_merge(self.connection, merged.key)
             looks.record_failure(Q(connection=self.connection, key__in=missing), GONE, read_at)
         looks.record_health(self.connection, read_at)
         return {key: stance for key, stance in stances.items() if stance is not None}
@@ -72,7 +82,7 @@ def look(connection: Connection, only: str | None = None) -> datetime:
 
     A failure is recorded, and then raised.
     """
-    seen = see(connection, only=only)
+    seen = see(connection, only=only, identify=True)
     seen.record(seen.began)
     # Whatever called for this look may have ended the connection's idleness, which a poll will notice.
     soon = seen.began + FOLLOW_UP
@@ -81,9 +91,17 @@ def look(connection: Connection, only: str | None = None) -> datetime:
 
 
 def see(
-    connection: Connection, source: LiveSource | None = None, *, only: str | None = None, hurry: bool = True
+    connection: Connection,
+    source: LiveSource | None = None,
+    *,
+    only: str | None = None,
+    hurry: bool = True,
+    identify: bool = False,
 ) -> Seen:
-    """A failure is recorded, and then raised."""
+    """Read a connection. A failure is recorded, and then raised.
+
+    With `identify`, it checks which cluster answers even if that was done a moment ago, as a start needs.
+    """
     began, began_monotonic = clock.now(), time.monotonic()
     known = {each.key: each for each in _clusters(connection.pk) if only in (None, each.key)}
 
@@ -99,6 +117,7 @@ def see(
 
     try:
         brief("")  # Now, while this thread has the database.
+        _identify(connection, now=identify)
         source = source or clients.source(connection, hurry=hurry)
         database.release()
         source.knock()
@@ -116,6 +135,18 @@ def see(
     return Seen(connection, began, began_monotonic, found, known)
 
 
+def _identify(connection: Connection, *, now: bool) -> None:
+    """Check which cluster answers: every few minutes, and whenever it may have changed."""
+    key = connection.pk, connection.sealed_credentials
+    with _identified_lock:
+        is_recent = key in _identified
+    if now or connection.failures or not is_recent:
+        record_identity(connection, read_uid(clients.client(connection.credentials)))
+        with _identified_lock:
+            _identified[key] = True
+    connection.check_identity()
+
+
 @prepared
 def _clusters(connection_id: int) -> QuerySet[Cluster]:
-    return Cluster.objects.filter(connection=connection_id)
+    return Cluster.objects.filter(connection=connection_id, archived_at=None)

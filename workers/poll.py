@@ -168,4 +168,4 @@ def _spread(seconds: float) -> float:
 
 @cached(TTLCache(1, 5), lock=threading.Lock())
 def _fleet_size() -> int:
-    return Connection.objects.count()
+    return Connection.objects.filter(removed_at=None).count()

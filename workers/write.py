@@ -134,21 +134,21 @@ class _Sender:
             return False
         database.release()
         try:
-            writes.send(client, owed.write, str(operation.uid), basis)
+            fate = writes.send(client, owed.write, str(operation.uid), basis)
         except ClusterError as error:
             return self._after_error(operation, error)
-        operations.finish(operation, Operation.State.LANDED)
+        operations.landed(operation, fate)
         return True
 
     def _after_error(self, operation: Operation, error: ClusterError) -> bool:
         if error.reason is Reason.CONFLICT and error.changed_nothing:
-            operations.finish(operation, Operation.State.FENCED)
+            operations.failed(operation, Operation.State.FENCED)
             return True
         self.failed = True
         self._note_wait(error)
         if error.changed_nothing:
             for_good = error.reason in (Reason.FORBIDDEN, Reason.REFUSED)
-            operations.finish(operation, Operation.State.REFUSED, error.message, for_good=for_good)
+            operations.failed(operation, Operation.State.REFUSED, error.message, for_good=for_good)
             return False
         operations.abandon(operation, error.message)
         return self._settle(operation, error.message)
@@ -158,15 +158,15 @@ class _Sender:
         write = operation.write
         try:
             client = clients.client_for(self.cluster, write.target)
-            landed = writes.settle(client, write, str(operation.uid), operation.basis)
+            fate = writes.settle(client, write, str(operation.uid), operation.basis)
         except UpgateError as error:
             self._note_failure(f"Whether “{write.summary}” landed is still unknown.", error)
             return False
-        if landed:
-            operations.finish(operation, Operation.State.LANDED)
-        else:
-            operations.finish(operation, Operation.State.FENCED, failure)
-        return landed or not failure
+        if fate is writes.Fate.FENCED:
+            operations.failed(operation, Operation.State.FENCED, failure)
+            return not failure
+        operations.landed(operation, fate)
+        return True
 
     def _note_failure(self, what: str, error: UpgateError) -> None:
         logger.warning("%s: %s %s", self.cluster, what, error)

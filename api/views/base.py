@@ -37,6 +37,12 @@ class Reason(Input):
     reason = serializers.CharField(max_length=MAX_REASON)
 
 
+class RuledReason(Reason):
+    """For a decision that falls under a policy's approval rules."""
+
+    change_number = serializers.CharField(required=False, allow_blank=True, max_length=100)
+
+
 class Resource(viewsets.GenericViewSet[M]):
     """`visible` narrows every route to what the caller may see, and `roles` says who may do more than read."""
 

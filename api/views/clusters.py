@@ -12,7 +12,7 @@ from api.schema import StructField
 from api.views.base import IdField, Input, Reason, Resource, named
 from api.views.policies import ClusterPolicy
 from dashboard import access, preflight, queries, snapshots
-from dashboard.actions import connections, emergencies
+from dashboard.actions import connections, emergencies, guests
 from dashboard.models import Attention, Cluster, Revision, Role, Transition, User
 from dashboard.policies import layers_for, policy_for
 from upgate import engine
@@ -131,7 +131,7 @@ class Clusters(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Cluste
             guest_id = body.get("guest_connection", cluster.guest_connection_id)
             guest = named(access.connections(self.user), "guest_connection", guest_id) if guest_id else None
             read_secret = body.get("read_guest_secret", cluster.read_guest_secret)
-            connections.link_guest(self.actor, cluster, guest, read_secret=read_secret)
+            guests.link_guest(self.actor, cluster, guest, read_secret=read_secret)
         if "labels" in body:
             connections.set_labels(self.actor, cluster, body["labels"])
         return self.retrieve(request)

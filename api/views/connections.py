@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from api.schema import StructField
 from api.views.base import Input, Resource
 from dashboard import access, clients
-from dashboard.actions import connections
+from dashboard.actions import connections, identity
 from dashboard.models import Connection, User
 from upgate import rbac
 from upgate.errors import BadInput
@@ -23,6 +23,7 @@ class ConnectionSerializer(serializers.ModelSerializer[Connection]):
     class Meta:
         model = Connection
         fields = ["id", "name", "server", "observed_at", "error", "error_code", "expires_at", "clusters"]
+        fields += ["identity", "other_identity", "distinct"]
         read_only_fields = fields
 
 
@@ -34,6 +35,14 @@ class Kubeconfig(Input):
 
 class NewConnection(Kubeconfig):
     name = serializers.CharField(max_length=100)
+
+
+class Removal(Input):
+    force = serializers.BooleanField(required=False, help_text="Give up any pause that is still to be sent.")
+
+
+class Distinct(Input):
+    distinct = serializers.BooleanField(default=True)
 
 
 class Rights(serializers.Serializer[Any]):
@@ -58,15 +67,32 @@ class Connections(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Con
 
     @extend_schema(request=Kubeconfig)
     def partial_update(self, request: Request, pk: str) -> Response:
-        """Replace its credentials."""
+        """Replace its credentials, which are tried first. 409 `other_cluster` if they lead to another cluster."""
         connection, body = self.get_object(), self.parse(Kubeconfig)
         connections.replace_credentials(self.actor, connection, _credentials(body))
         return Response(ConnectionSerializer(connection).data)
 
+    @extend_schema(parameters=[Removal])
     def destroy(self, request: Request, pk: str) -> Response:
-        """Forget it and its clusters. Nothing on the cluster changes, and the audit trail stays."""
-        connections.remove_connection(self.actor, self.get_object())
+        """Forget its credentials and archive its clusters. 409 `stop_pending` while a pause is still to be sent."""
+        query = Removal(data=request.query_params)
+        query.is_valid(raise_exception=True)
+        connections.remove_connection(self.actor, self.get_object(), **query.validated_data)
         return Response(status=204)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def confirm(self, request: Request, pk: str) -> Response:
+        """Accept the cluster that now answers for it, as after a rebuild. Approvals for the old one lapse."""
+        identity.confirm_identity(self.actor, self.get_object())
+        return self.retrieve(request)
+
+    @extend_schema(request=Distinct)
+    @action(["post"], detail=True)
+    def distinct(self, request: Request, pk: str) -> Response:
+        """Declare that it is a clone, and not the same cluster as others with its UID."""
+        identity.declare_distinct(self.actor, self.get_object(), **self.parse(Distinct))
+        return self.retrieve(request)
 
     @extend_schema(responses=Rights)
     @action(detail=True)

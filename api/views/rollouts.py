@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from api.schema import StructField, struct_reply
-from api.views.base import Input, Reason, Resource
+from api.views.base import Input, Reason, Resource, RuledReason
 from api.views.holds import HoldSerializer
 from api.views.reports import markdown_reply, markdown_schema
 from api.views.steps import Approve
@@ -175,10 +175,10 @@ class Waves(Resource[Wave]):
         waves.reject_wave(self.actor, self.get_object(), **self.parse(Reason))
         return self.retrieve(request, pk)
 
-    @extend_schema(request=Reason)
+    @extend_schema(request=RuledReason)
     @action(["post"], detail=True, url_path="end-soak")
     def end_soak(self, request: Request, pk: str) -> Response:
-        waves.end_soak(self.actor, self.get_object(), **self.parse(Reason))
+        waves.end_soak(self.actor, self.get_object(), **self.parse(RuledReason))
         return self.retrieve(request, pk)
 
     def _view(self) -> WaveView:

@@ -6,7 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from api.schema import StructField
-from api.views.base import Input, Reason, Resource
+from api.views.base import Input, Reason, Resource, RuledReason
 from api.views.holds import HoldSerializer
 from dashboard import access, estimates, standing
 from dashboard.actions import errands, holds, steps
@@ -106,7 +106,7 @@ class Outcome(Input):
     message = serializers.CharField(required=False, allow_blank=True, help_text="A failure needs one.")
 
 
-class Waive(Reason):
+class Waive(RuledReason):
     gate = serializers.CharField(max_length=200)
     expires_at = serializers.DateTimeField(required=False, allow_null=True)
     evidence = serializers.CharField(required=False, max_length=200)
@@ -176,11 +176,11 @@ class Steps(Resource[Step]):
         steps.waive(self.actor, self.get_object(), **self.parse(Waive))
         return self.retrieve(request, pk)
 
-    @extend_schema(request=Reason)
+    @extend_schema(request=RuledReason)
     @action(["post"], detail=True)
     def skip(self, request: Request, pk: str) -> Response:
         """Stop what can be stopped of it, and give the turn to the next step."""
-        steps.skip(self.actor, self.get_object(), **self.parse(Reason))
+        steps.skip(self.actor, self.get_object(), **self.parse(RuledReason))
         return self.retrieve(request, pk)
 
     @extend_schema(request=Reason)

@@ -49,6 +49,8 @@ def advance_each(clusters: QuerySet[Cluster]) -> None:
 
 def advance(cluster: Cluster) -> ClusterView:
     """Record all that follows from the cluster's present state, and return that state. The caller holds its lock."""
+    if cluster.archived_at:
+        return ClusterView(cluster, clock.now(), upgrades=[], holds=[], activity=[], operations=[])
     upgrades = [_catch_up(upgrade) for upgrade in ledger.unsettled_upgrades(cluster)]
     view = view_cluster(cluster, upgrades)
     _note_work(view)

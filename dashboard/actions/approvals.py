@@ -11,9 +11,11 @@ from dashboard.models import Approval, Upgrade
 from dashboard.policies import layers_for
 from dashboard.standing import StepView, UpgradeView
 from upgate.authority import Evidence, for_a_person
-from upgate.errors import BadInput, NotAllowed
+from upgate.errors import BadInput, NotAllowed, NotPossible
 from upgate.lifecycle import State
 from upgate.policy import read_layer
+from upgate.windows import HORIZON
+from upgate.words import moment
 
 MAX_CHANGE_NUMBER = 100
 
@@ -31,7 +33,10 @@ def sign(
     """The caller has checked the evidence. Where a second person is needed, the first signature allows nothing."""
     row, first = view.row, first_signature(view, evidence)
     if first and first.actor == actor.name and view.needs_two:
+        check_same_time(first, not_before)
         return first
+    if not_before and not_before > clock.now() + HORIZON:
+        raise BadInput(f"`not_before` lies more than {HORIZON.days} days ahead. Give a nearer time.")
     if first:
         change_number = change_number or first.change_number
         not_before = max(filter(None, (not_before, first.not_before)), default=None)
@@ -89,6 +94,16 @@ def grant(
     )
 
 
+def check_same_time(approval: Approval, not_before: datetime | None) -> None:
+    """Refuse to take an approval with another start time for a repeat of the standing one."""
+    if not_before and not_before != approval.not_before:
+        when = f"from {moment(approval.not_before)}" if approval.not_before else "at once"
+        raise NotPossible(
+            f"{approval.actor} has already approved this to start {when}, and that stands. To delay it, hold it.",
+            code="already_approved",
+        )
+
+
 def first_signature(view: StepView, evidence: Evidence) -> Approval | None:
     """The one that a second person can complete: on the same evidence, by someone who may still approve."""
     first = view.first_signature
@@ -101,7 +116,8 @@ def check_rules(actor: Actor, view: StepView, change_number: str) -> None:
     rules, upgrade = view.status.situation.policy.approval, view.row.upgrade
     if rules.forbid_own_plan and not view.emergency_ends and actor.name in planners(upgrade):
         raise NotAllowed(
-            f"The policy of {upgrade.cluster} forbids approving one's own plan. Ask another operator.", code="own_plan"
+            f"The policy of {upgrade.cluster} forbids deciding on one's own plan. Ask another operator.",
+            code="own_plan",
         )
     if len(change_number) > MAX_CHANGE_NUMBER or not change_number.isprintable():
         raise BadInput(f"A change number is one line of at most {MAX_CHANGE_NUMBER} characters.")

@@ -2,20 +2,26 @@
 
 from datetime import timedelta
 
+from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import Case, F, Q, When
 
-from dashboard import clock, jobs
-from dashboard.actions.advance import changing
-from dashboard.actions.base import Actor, audit, update, valid_name
+from dashboard import clients, clock, jobs
+from dashboard.actions.advance import advance, changing
+from dashboard.actions.base import Actor, audit, lock_fleet, update, valid_name
+from dashboard.actions.endings import archive
+from dashboard.actions.identity import adopt_identity
 from dashboard.actions.policies import void_approvals
 from dashboard.labels import check_labels
 from dashboard.live.announce import FLEET, announce
 from dashboard.models import Cluster, Connection, Upgrade
 from dashboard.policies import policy_for
-from upgate.errors import BadInput, NotPossible
+from upgate.errors import BadInput, NotPossible, UpgateError
+from upgate.kube import exec_profiles
 from upgate.kube.credentials import Credentials
 from upgate.kube.errors import Reason
+from upgate.kube.identity import read_uid
+from upgate.words import some
 
 VIEWING = timedelta(seconds=30)
 
@@ -36,30 +42,84 @@ def add_connection(actor: Actor, name: str, credentials: Credentials) -> Connect
     return connection
 
 
-@transaction.atomic
 def replace_credentials(actor: Actor, connection: Connection, credentials: Credentials) -> None:
-    if credentials.server != connection.server and _unsettled(connection):
-        raise NotPossible(
-            f"This kubeconfig is for {credentials.server}, and an upgrade is open on {connection.server}. "
-            "Finish or cancel it before changing the address."
+    """Try new credentials, and store them. They may name a new address, but not another cluster."""
+    uid = _try_credentials(connection, credentials)
+    with transaction.atomic():
+        lock_fleet()
+        connection.refresh_from_db()
+        proven_same = bool(uid) and uid == connection.identity
+        if credentials.server != connection.server and not proven_same and _unsettled(connection):
+            raise NotPossible(
+                f"This kubeconfig is for {credentials.server}, and an upgrade is open on {connection.server}. "
+                "To show that both are one cluster, let Upgate get the namespace kube-system."
+            )
+        connection.credentials = credentials
+        connection.next_poll_at = clock.now()
+        update(connection, missing_rights=[], rights_error="", rights_asked_at=None, rights_checked_at=None)
+        connection.save(update_fields=["server", "sealed_credentials", "expires_at", "next_poll_at"])
+        adopt_identity(connection, uid or connection.identity)
+        connection.clusters.filter(owes_work=True).update(next_drive_at=clock.now())
+        audit(actor, "connection.changed", f"Replaced the credentials of {connection.name} at {connection.server}")
+        _poll_now()
+
+
+def _try_credentials(connection: Connection, credentials: Credentials) -> str:
+    """Return the UID that new credentials lead to, if they show one. Only failing credentials are replaced untried."""
+    exec_profiles.require(credentials, settings.EXEC_PROFILES)
+    works = connection.observed_at is not None and not connection.error
+    try:
+        uid = read_uid(clients.client(credentials))
+    except UpgateError as error:
+        if works:
+            raise BadInput(f"The new credentials do not work, so the old ones stay. {error.message}") from None
+        return ""
+    if connection.identity and works and not uid:
+        raise BadInput(
+            "The new credentials may not get the namespace kube-system, as the old ones can, so the old ones stay. "
+            "Apply the role that `upgate rbac` prints."
         )
-    connection.credentials = credentials
-    connection.next_poll_at = clock.now()
-    update(connection, missing_rights=[], rights_error="", rights_asked_at=None, rights_checked_at=None)
-    connection.save(update_fields=["server", "sealed_credentials", "expires_at", "next_poll_at"])
-    audit(actor, "connection.changed", f"Replaced the credentials of {connection.name} at {connection.server}")
-    _poll_now()
+    if uid and connection.identity not in ("", uid):
+        raise NotPossible(
+            f"This kubeconfig is for another cluster than {connection}: its namespace kube-system has another UID. "
+            f"Add it as a connection of its own. If {connection} was rebuilt, remove it first: its records stay.",
+            code="other_cluster",
+        )
+    return uid
 
 
 @transaction.atomic
-def remove_connection(actor: Actor, connection: Connection) -> None:
-    """Its clusters go with it. Their audit trail stays, and so does any pause on the cluster itself."""
-    list(Cluster.objects.filter(connection=connection).select_for_update().order_by("id"))
+def remove_connection(actor: Actor, connection: Connection, *, force: bool = False) -> None:
+    """Forget a connection's credentials and archive its clusters. Their records stay, and so does any pause.
+
+    It is refused while a write is still owed through it, unless `force` gives that write up.
+    """
+    served = Cluster.objects.filter(Q(connection=connection) | Q(guest_connection=connection), archived_at=None)
+    clusters, now = list(served.select_for_update(no_key=True).order_by("id")), clock.now()
     if Upgrade.objects.filter(cluster__connection=connection, outcome="").exists():
         raise NotPossible(f"An upgrade is open on {connection.name}. Finish or cancel it first.")
-    audit(actor, "connection.removed", f"Removed {connection.name} at {connection.server}")
-    connection.delete()
+    unfinished = [cluster.name for cluster in clusters if _is_still_stopping(cluster)]
+    if unfinished and not force:
+        raise NotPossible(
+            f"Upgate has yet to stop what was cancelled or held on {some(unfinished)}. Wait for that. "
+            "If the cluster is gone for good, remove the connection by force.",
+            code="stop_pending",
+        )
+    summary = f"Removed {connection.name} at {connection.server}"
+    audit(actor, "connection.removed", summary, not_stopped=unfinished)
+    for cluster in clusters:
+        if cluster.connection_id == connection.pk:
+            audit(actor, "cluster.archived", f"Archived {cluster}, as its connection was removed", cluster)
+            archive(cluster)
+        else:
+            update(cluster, guest_connection=None)
+    update(connection, removed_at=now, sealed_credentials="", expires_at=None)
     announce(FLEET)
+
+
+def _is_still_stopping(cluster: Cluster) -> bool:
+    view = advance(cluster)
+    return cluster.owes_stop or any(upgrade.row.outcome and not upgrade.row.settled for upgrade in view.upgrades)
 
 
 def set_labels(actor: Actor, cluster: Cluster, labels: dict[str, str]) -> None:
@@ -70,22 +130,6 @@ def set_labels(actor: Actor, cluster: Cluster, labels: dict[str, str]) -> None:
             audit(actor, "cluster.labelled", f"Changed the labels of {cluster}", cluster, before=before, after=labels)
             if policy_for(cluster) != rules:
                 void_approvals([cluster], "The cluster's labels changed, and with them its policy.")
-            announce(FLEET)
-
-
-def link_guest(actor: Actor, cluster: Cluster, guest: Connection | None, *, read_secret: bool) -> None:
-    """Say how a managed cluster's own API server is reached: by a connection, by its kubeconfig Secret, or not."""
-    with changing(cluster.pk) as cluster:
-        if (guest or read_secret) and not cluster.key:
-            raise BadInput(f"{cluster} is already read through its own API server, and needs no second connection.")
-        if guest and guest != cluster.guest_connection:
-            if guest == cluster.connection or guest.clusters.exclude(key="").exists():
-                raise BadInput(f"{guest} is a management cluster. Choose the connection to {cluster}'s own API server.")
-            if Cluster.objects.filter(guest_connection=guest).exists() or _unsettled(guest):
-                raise NotPossible(f"{guest} is linked to another cluster, or has an upgrade of its own.")
-        if update(cluster, guest_connection=guest, read_guest_secret=read_secret):
-            how = f"through {guest}" if guest else "through its kubeconfig Secret" if read_secret else "no longer"
-            audit(actor, "cluster.linked", f"The API server of {cluster} is read {how}", cluster)
             announce(FLEET)
 
 

@@ -1,9 +1,9 @@
-"""Ending a step, an upgrade or an approval. Callers hold the cluster's lock, and advance it afterwards."""
+"""Ending a step, an upgrade, an approval or a cluster. Callers hold the cluster's lock, and advance it afterwards."""
 
 from dashboard import clock
 from dashboard.actions.base import UPGATE, Actor, audit, update
-from dashboard.live.announce import EVERYONE, announce
-from dashboard.models import Approval, Hold, Step, Upgrade
+from dashboard.live.announce import EVERYONE, FLEET, announce
+from dashboard.models import Approval, Cluster, Hold, Step, Upgrade
 from upgate.lifecycle import State
 
 
@@ -35,6 +35,15 @@ def widen_hold(hold: Hold) -> None:
     audit(UPGATE, "cluster.held", summary, hold.step, reason=hold.reason, holds=[hold.pk])
     update(hold, scope=Hold.Scope.CLUSTER, step=None)
     announce(EVERYONE)
+
+
+def archive(cluster: Cluster) -> None:
+    """Take a cluster that has no open plan out of the fleet. Nothing more is sent to it, and all its records stay."""
+    Step.objects.filter(upgrade__cluster=cluster, settled=False).update(settled=True)
+    cluster.upgrades.filter(settled=False).update(settled=True)
+    idle = {"owes_work": False, "owes_stop": False, "moving": False, "activity": "", "guest_connection": None}
+    update(cluster, archived_at=clock.now(), state="archived", **idle)
+    announce(FLEET)
 
 
 def lapse(actor: Actor, approval: Approval, reason: str) -> None:

@@ -7,7 +7,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from dashboard import clock, snapshots
 from dashboard.actions.advance import advance
-from dashboard.actions.base import locked, update
+from dashboard.actions.base import UPGATE, audit, locked, update
+from dashboard.actions.endings import archive
 from dashboard.live.announce import FLEET, announce, cluster_topic
 from dashboard.models import Cluster, Connection, Upgrade
 from dashboard.owed import ClusterView
@@ -41,6 +42,8 @@ def record_snapshot(
         cluster.name, cluster.platform = snapshot.name[:400], snapshot.platform
         cluster.observed_at, cluster.read_error = read_at, ""
         cluster.save(update_fields=["name", "platform", "observed_at", "read_error", "snapshot_digest"])
+        if update(cluster, self_managed=snapshot.self_managed, archived_at=None):
+            update(cluster, identity=Connection.objects.get(pk=connection.pk).identity_of(cluster))
         stance = _stance(advance(cluster))
         if expected is not None and (stance != expected or cluster.owes_work):
             raise Decisive
@@ -60,11 +63,23 @@ def record_no_change(cluster: Cluster, read_at: datetime, *, even_if_running: bo
 
 def record_failure(clusters: Q, error: str, read_at: datetime) -> None:
     """Their last good snapshots stay, and their gates turn unknown."""
-    for cluster_id in Cluster.objects.filter(clusters).values_list("id", flat=True):
+    for cluster_id in Cluster.objects.filter(clusters, archived_at=None).values_list("id", flat=True):
         with locked(cluster_id) as cluster:
             if not _has_newer_look(cluster, read_at):
                 update(cluster, read_error=error)
                 advance(cluster)
+
+
+def record_merge(connection: Connection, kept: str) -> None:
+    """Archive the second row of a cluster that manages itself, and give its labels to the one that is kept."""
+    with transaction.atomic():
+        rows = connection.clusters.select_for_update(no_key=True).filter(archived_at=None).order_by("id")
+        same = {each.key: each for each in rows if each.hosts_itself}
+        for other in (each for key, each in same.items() if key != kept):
+            if not other.upgrades.filter(outcome="").exists():
+                update(same[kept], labels=other.labels | same[kept].labels)
+                audit(UPGATE, "cluster.archived", f"Archived {other}, which is the same as {same[kept]}", other)
+                archive(other)
 
 
 def record_health(connection: Connection, read_at: datetime, error: str = "", code: str = "") -> None:
@@ -108,10 +123,13 @@ def _lock(connection_id: int, key: str) -> QuerySet[Cluster]:
 
 def _lock_or_add(connection: Connection, key: str, read_at: datetime) -> Cluster:
     for cluster in _lock(connection.pk, key):
-        return cluster
+        if not cluster.archived_at:
+            return cluster
     clusters = Cluster.objects.select_for_update(no_key=True)
-    Connection.objects.select_for_update(no_key=True).get(pk=connection.pk)  # It may have been removed mid-look.
-    return clusters.get_or_create(connection=connection, key=key, defaults={"observed_at": read_at})[0]
+    # It may have been removed during this look.
+    current = Connection.objects.select_for_update(no_key=True).get(pk=connection.pk, removed_at=None)
+    defaults = {"observed_at": read_at, "identity": current.identity_of(Cluster(key=key))}
+    return clusters.get_or_create(connection=connection, key=key, defaults=defaults)[0]
 
 
 def _has_newer_look(cluster: Cluster, read_at: datetime) -> bool:

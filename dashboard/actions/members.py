@@ -1,12 +1,14 @@
 """Keeping a cluster's row in its rollout current, so that steering a thousand clusters opens no snapshot."""
 
+from functools import partial
 from typing import Any
 
+from django.db import transaction
 from django.db.models import QuerySet
 
-from dashboard import jobs, standing
+from dashboard import clock, standing
 from dashboard.live.announce import FLEET, announce
-from dashboard.models import Cluster, Member, Upgrade
+from dashboard.models import Cluster, Member, Rollout, Upgrade
 from dashboard.prepared import prepared
 from dashboard.standing import NO_PLACE, StepView, UpgradeView
 from upgate import vigilance
@@ -38,7 +40,13 @@ def note_members(cluster: Cluster, upgrades: list[UpgradeView]) -> None:
             Member.objects.filter(pk=member.pk).update(**changes)
             announce(FLEET)
         if changes.keys() - {"detail"}:
-            jobs.enqueue("steer", member.wave.rollout_id)
+            transaction.on_commit(partial(_steer_soon, member.wave.rollout_id))
+
+
+def _steer_soon(rollout_id: int) -> None:
+    """Have the next sweep steer a rollout. Steering reads every member, so it must not run for each one's change."""
+    now = clock.now()
+    Rollout.objects.filter(pk=rollout_id, next_steer_at__gt=now).update(next_steer_at=now)
 
 
 @prepared

@@ -7,9 +7,9 @@ from dashboard import clock
 from dashboard.actions.advance import advance
 from dashboard.actions.base import UPGATE, audit, locked, update
 from dashboard.actions.endings import end_step
-from dashboard.models import Operation
+from dashboard.models import Cluster, Operation, Step
 from dashboard.owed import ClusterView, Owed
-from upgate.kube.writes import Basis
+from upgate.kube.writes import Basis, Fate
 from upgate.lifecycle import Purpose, State
 from upgate.snapshot import Reused
 
@@ -61,20 +61,28 @@ def claim(cluster_id: int, owed: Owed, basis: Basis, read_at: datetime | None) -
         return operation
 
 
-def finish(operation: Operation, state: Operation.State, error: str = "", *, for_good: bool = False) -> None:
-    """The first to report an operation's fate decides it. `for_good`: sending it again would be refused again."""
+def landed(operation: Operation, fate: Fate) -> None:
+    """Record that a write landed, and audit it."""
     with locked(operation.cluster_id) as cluster:
-        pending = cluster.operations.filter(pk=operation.pk, state=Operation.State.SENDING)
-        if not pending.update(state=state, error=error, finished_at=clock.now()):
+        if not _finish(cluster, operation, Operation.State.LANDED):
             return
-        step, write = cluster.operations.get(pk=operation.pk).step, operation.write
-        if state == Operation.State.LANDED:
-            about, purpose = step or cluster, operation.purpose
-            audit(UPGATE, "write.landed", write.summary, about, write=write, purpose=purpose, id=operation.uid)
-        elif for_good and operation.purpose == Purpose.START and step and not step.outcome:
-            end_step(step, State.FAILED, f"{write.summary}: {error}")
-            audit(UPGATE, "step.failed", f"Failed: {step}", step, reason=step.reason, write=write)
-        update(cluster, write_error=error)
+        write, summary = operation.write, operation.write.summary
+        if fate is Fate.RECREATED_BY_ANOTHER:
+            summary = f"{write.target} was deleted, and its controller recreated it before Upgate could"
+        about = Step.objects.filter(pk=operation.step_id or 0).first() or cluster
+        audit(UPGATE, "write.landed", summary, about, write=write, purpose=operation.purpose, id=operation.uid)
+        advance(cluster)
+
+
+def failed(operation: Operation, state: Operation.State, error: str = "", *, for_good: bool = False) -> None:
+    """Record that a write did not land. `for_good` says that it would be refused again, which fails a start's step."""
+    with locked(operation.cluster_id) as cluster:
+        if not _finish(cluster, operation, state, error):
+            return
+        if for_good and operation.purpose == Purpose.START:
+            for step in Step.objects.filter(pk=operation.step_id or 0, outcome=""):
+                end_step(step, State.FAILED, f"{operation.write.summary}: {error}")
+                audit(UPGATE, "step.failed", f"Failed: {step}", step, reason=step.reason, write=operation.write)
         advance(cluster)
 
 
@@ -90,6 +98,15 @@ def note_failure(cluster_id: int, error: str) -> None:
     with locked(cluster_id) as cluster:
         if update(cluster, write_error=error):
             advance(cluster)
+
+
+def _finish(cluster: Cluster, operation: Operation, state: Operation.State, error: str = "") -> bool:
+    """Store an operation's fate, unless someone else has: the first to report it decides."""
+    pending = cluster.operations.filter(pk=operation.pk, state=Operation.State.SENDING)
+    if not pending.update(state=state, error=error, finished_at=clock.now()):
+        return False
+    update(cluster, write_error=error)
+    return True
 
 
 def _work(view: ClusterView) -> Work:

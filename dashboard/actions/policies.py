@@ -64,7 +64,7 @@ def remove_policy(actor: Actor, layer: PolicyLayer) -> None:
 
 
 def void_approvals(clusters: Iterable[Cluster], reason: str) -> None:
-    """Mark approvals to lapse, where anything is still to be sent under them. The caller has locked the clusters."""
+    """Mark approvals to lapse, where anything is still to be sent under them."""
     standing = Approval.objects.filter(step__upgrade__cluster__in=clusters, step__outcome="", lapsed_at=None)
     standing.update(to_lapse=reason)
 

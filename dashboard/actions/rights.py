@@ -22,7 +22,7 @@ def ask_for_check(connection: Connection, *, unless_within: timedelta = GOOD_FOR
 
 
 def check_rights(connection_id: int) -> None:
-    connection = Connection.objects.get(pk=connection_id)
+    connection = Connection.objects.get(pk=connection_id, removed_at=None)
     try:
         lacks, problem = rbac.missing(clients.source(connection)), ""
     except UpgateError as error:

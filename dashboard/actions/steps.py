@@ -1,12 +1,14 @@
 """Decisions about one step."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from dashboard import clock
 from dashboard.actions.advance import changing_step
-from dashboard.actions.approvals import sign
+from dashboard.actions.approvals import check_same_time, sign
 from dashboard.actions.base import Actor, audit, stated, update
-from dashboard.actions.endings import end_step, lapse
+from dashboard.actions.consent import recording_proposals, require_consent
+from dashboard.actions.endings import end_step
 from dashboard.models import Approval, Step, Waiver
 from dashboard.standing import StepView
 from upgate.authority import Concern
@@ -24,6 +26,7 @@ def approve(
     """Repeating it acts once, and never counts as a second person."""
     with changing_step(step) as view:
         if view.approval and view.approval.digest == evidence:
+            check_same_time(view.approval, not_before)
             return view.approval
         check_evidence(view, evidence)
         if view.status.state is not State.READY:
@@ -63,10 +66,17 @@ def check_gates(view: StepView) -> None:
 
 
 def waive(
-    actor: Actor, step: Step, gate: str, reason: str, *, expires_at: datetime | None = None, evidence: str = ""
+    actor: Actor,
+    step: Step,
+    gate: str,
+    reason: str,
+    *,
+    expires_at: datetime | None = None,
+    evidence: str = "",
+    change_number: str = "",
 ) -> Waiver:
-    """Covers only what is wrong now. Give `evidence` to be sure that this is what you read."""
-    with changing_step(step) as view:
+    """Waive one gate for what is wrong now, under the approval rules. `evidence` makes sure that you read that."""
+    with recording_proposals(), changing_step(step) as view:
         now = clock.now()
         expires_at = expires_at or now + WAIVER_LIFETIME
         if not now < expires_at <= now + LONGEST_WAIVER:
@@ -83,24 +93,35 @@ def waive(
             raise NotPossible(f"The gate {gate} cannot be waived. {result.remedy}", code="not_waivable")
         if not (result.blocks or result.waived):
             raise NotPossible(f"The gate {gate} does not block this step, so there is nothing to waive.")
-        waiver = view.row.waivers.create(
-            gate=gate, concern=Concern.of(result), reason=stated(reason), expires_at=expires_at, **actor.signature()
+        concern, reason = Concern.of(result), stated(reason)
+        covers = f"{result.result}: {', '.join(concern.subjects)}"
+        signed = require_consent(
+            actor, [view], view.row, f"Waive {gate}", reason=reason, change_number=change_number, covers=covers
         )
         summary = f"Waived {gate} for: {view.row}"
-        audit(actor, "step.waived", summary, view.row, reason=waiver.reason, seeing=view.status, expires_at=expires_at)
-        if view.needs_two and result.blocks and view.unspent_approval:
-            lapse(actor, view.unspent_approval, f"The gate {gate} was waived afterwards, by one person.")
-        return waiver
+        audit(
+            actor, "step.waived", summary, view.row, reason=reason, seeing=view.status, expires_at=expires_at, **signed
+        )
+        return view.row.waivers.create(
+            gate=gate, concern=concern, reason=reason, expires_at=expires_at, **actor.signature()
+        )
 
 
-def skip(actor: Actor, step: Step, reason: str) -> None:
-    """Stops what can be stopped of it, and gives the turn to the next step."""
-    _end(actor, step, State.SKIPPED, "Skipped", reason)
+def skip(actor: Actor, step: Step, reason: str, *, change_number: str = "") -> None:
+    """Stop what can be stopped of a step, and give the turn to the next. That falls under the approval rules."""
+    with recording_proposals(), changing_step(step) as view:
+        if _is_open_to(view, State.SKIPPED):
+            signed = require_consent(
+                actor, [view], view.row, "Skip this step", reason=stated(reason), change_number=change_number
+            )
+            _end(actor, view, State.SKIPPED, "Skipped", reason, **signed)
 
 
 def give_up(actor: Actor, step: Step, reason: str) -> None:
     """Stops what can be stopped of it. Later steps wait until it is retried or skipped."""
-    _end(actor, step, State.FAILED, "Gave up", reason)
+    with changing_step(step) as view:
+        if _is_open_to(view, State.FAILED):
+            _end(actor, view, State.FAILED, "Gave up", reason)
 
 
 def retry(actor: Actor, step: Step) -> None:
@@ -114,14 +135,19 @@ def retry(actor: Actor, step: Step) -> None:
         audit(actor, "step.retried", f"Retrying: {view.row}", view.row)
 
 
-def _end(actor: Actor, step: Step, outcome: State, verb: str, reason: str) -> None:
-    with changing_step(step) as view:
-        if view.row.outcome == outcome:
-            return
-        if view.row.outcome not in ("", State.FAILED) or view.row.upgrade.outcome:
-            raise NotPossible(f"This step has ended: it is {view.status.state}.", code="ended")
-        end_step(view.row, outcome, stated(reason))
-        audit(actor, f"step.{outcome}", f"{verb}: {view.row}", view.row, reason=view.row.reason, seeing=view.status)
+def _is_open_to(view: StepView, outcome: State) -> bool:
+    """Say whether a step has yet to get this outcome. Raises where it has ended some other way."""
+    if view.row.outcome == outcome:
+        return False
+    if view.row.outcome not in ("", State.FAILED) or view.row.upgrade.outcome:
+        raise NotPossible(f"This step has ended: it is {view.status.state}.", code="ended")
+    return True
+
+
+def _end(actor: Actor, view: StepView, outcome: State, verb: str, reason: str, **detail: Any) -> None:
+    row = view.row
+    end_step(row, outcome, stated(reason))
+    audit(actor, f"step.{outcome}", f"{verb}: {row}", row, reason=row.reason, seeing=view.status, **detail)
 
 
 def _waits(view: StepView) -> str:

@@ -4,7 +4,9 @@ from dashboard import clock, snapshots
 from dashboard.actions.advance import changing
 from dashboard.actions.base import Actor, audit, stated, update
 from dashboard.actions.endings import end_upgrade
-from dashboard.models import Cluster, Member, Step, Upgrade
+from dashboard.actions.policies import void_approvals
+from dashboard.models import Cluster, Member, PolicyLayer, Step, Upgrade
+from dashboard.policies import policy_for
 from upgate import engine, plan
 from upgate.errors import BadInput, NotPossible
 
@@ -14,6 +16,7 @@ def plan_upgrade(
 ) -> Upgrade:
     """With `supersede`, an open plan gives way to this one, which inherits its pauses."""
     with changing(cluster.pk) as cluster:
+        _check_plannable(cluster)
         made = engine.make_plan(snapshots.current(cluster), request)
         if earlier := cluster.upgrades.filter(outcome="").first():
             if earlier.member:
@@ -82,7 +85,33 @@ def cancel_upgrade(actor: Actor, upgrade: Upgrade, reason: str) -> None:
     """Stops what can be stopped, and lifts no pause."""
     with changing(upgrade.cluster_id) as cluster:
         if not cluster.upgrades.filter(pk=upgrade.pk, outcome=Upgrade.Outcome.CANCELLED).exists():
-            end_upgrade(actor, _open(cluster, upgrade), Upgrade.Outcome.CANCELLED, stated(reason))
+            upgrade = _open(cluster, upgrade)
+            end_upgrade(actor, upgrade, Upgrade.Outcome.CANCELLED, stated(reason))
+            if upgrade.member:
+                _void_approvals_after(upgrade.member)
+
+
+def _void_approvals_after(member: Member) -> None:
+    """Take back what was approved ahead for later waves, where approval rules apply.
+
+    One person may always stop a cluster. But that brings the next wave nearer, which is not theirs alone to decide.
+    """
+    wave, layers = member.wave, list(PolicyLayer.objects.all())
+    later = wave.rollout.waves.filter(position__gt=wave.position, opened_at=None)
+    clusters = Cluster.objects.filter(memberships__wave__in=later)
+    ruled = [each for each in clusters if policy_for(each, layers).approval.in_words]
+    void_approvals(ruled, f"{member.cluster} was skipped in an earlier wave.")
+
+
+def _check_plannable(cluster: Cluster) -> None:
+    if cluster.archived_at:
+        raise NotPossible(f"{cluster} has left the fleet. Connect it again first.", code="archived")
+    if twin := cluster.twins().filter(upgrades__outcome="").first():
+        raise NotPossible(
+            f"{cluster} is the same cluster as {twin}, on the connection {twin.connection}, and that has an open plan. "
+            "Use that plan. If this one is a clone, an admin can declare its connection distinct.",
+            code="upgrade_open",
+        )
 
 
 def _open(cluster: Cluster, upgrade: Upgrade) -> Upgrade:

@@ -8,6 +8,7 @@ from dashboard import clock, standing
 from dashboard.actions import approvals, holds
 from dashboard.actions.advance import advance, changing
 from dashboard.actions.base import MAX_REASON, Actor, audit, stated, update
+from dashboard.actions.consent import recording_proposals, require_consent
 from dashboard.actions.endings import lapse
 from dashboard.actions.notify import tell_of_rollout
 from dashboard.actions.steering import changing_rollout
@@ -31,6 +32,8 @@ def approve_wave(
     repeat = earlier.filter(detail__review=evidence).last()
     steps = [step for cluster in seen.clusters for step in cluster.steps]
     if repeat and (evidence != seen.evidence or all(step.signed_by == actor.name for step in steps)):
+        for approval in Approval.objects.filter(step__upgrade__member__wave=wave, actor=actor.name, lapsed_at=None)[:1]:
+            approvals.check_same_time(approval, not_before)
         return list(repeat.detail["clusters"])
     if evidence != seen.evidence:
         raise NotPossible(
@@ -82,14 +85,21 @@ def reject_wave(actor: Actor, wave: Wave, reason: str) -> None:
     audit(actor, "wave.rejected", f"Rejected the wave {wave}", wave.rollout, reason=reason)
 
 
-def end_soak(actor: Actor, wave: Wave, reason: str) -> None:
-    with changing_rollout(wave.rollout_id) as rollout:
+def end_soak(actor: Actor, wave: Wave, reason: str, *, change_number: str = "") -> None:
+    """Cut a wave's soak short. That lets the next wave move, and so falls under its clusters' approval rules."""
+    following = Upgrade.objects.filter(
+        member__wave__rollout=wave.rollout_id, member__wave__position=wave.position + 1, outcome=""
+    )
+    steps = [view.current for view in map(standing.view, following) if view.current]
+    with recording_proposals(), changing_rollout(wave.rollout_id) as rollout:
         wave = rollout.waves.get(pk=wave.pk)
         rollout.check_open()
         if not wave.ended_at or wave.soaked_at:
             raise NotPossible("This wave is not soaking.")
+        decision = f"End the soak of the wave {wave.name}"
+        signed = require_consent(actor, steps, rollout, decision, reason=stated(reason), change_number=change_number)
         summary = f"Cut short the soak of the wave {wave}"
-        audit(actor, "wave.ended", summary, rollout, reason=stated(reason), waiting_for=wave.waiting_for)
+        audit(actor, "wave.ended", summary, rollout, reason=stated(reason), waiting_for=wave.waiting_for, **signed)
         update(wave, soaked_at=clock.now(), waiting_for="")
 
 

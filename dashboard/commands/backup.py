@@ -62,7 +62,7 @@ def restore(file: Path | None, in_place: bool) -> None:
 def _check_key() -> None:
     from dashboard.models import Connection
 
-    for connection in Connection.objects.all():
+    for connection in Connection.objects.filter(removed_at=None):
         try:
             _ = connection.credentials
         except UpgateError as error:

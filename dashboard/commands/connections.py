@@ -45,7 +45,7 @@ def add_connection(name: str, path: Path | None, context: str | None, in_cluster
     from dashboard.models import Connection
 
     try:
-        if replace and (existing := Connection.objects.filter(name=name).first()):
+        if replace and (existing := Connection.objects.filter(name=name, removed_at=None).first()):
             connections.replace_credentials(SHELL, existing, credentials)
         else:
             connections.add_connection(SHELL, name, credentials)

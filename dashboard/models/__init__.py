@@ -1,5 +1,5 @@
 from dashboard.models.audit import AuditEntry
-from dashboard.models.authority import Approval, Emergency, Fleet, Hold, Waiver
+from dashboard.models.authority import Approval, Emergency, Fleet, Hold, Proposal, Waiver
 from dashboard.models.clusters import Attention, Cluster, Connection
 from dashboard.models.crds import CrdChange, CrdCheck, CrdResult, Document
 from dashboard.models.heartbeats import Heartbeat
@@ -35,6 +35,7 @@ __all__ = [
     "Operation",
     "PasswordAttempt",
     "PolicyLayer",
+    "Proposal",
     "Revision",
     "Role",
     "Rollout",

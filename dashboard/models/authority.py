@@ -83,6 +83,8 @@ class Hold(Decision):
             return clusters.filter(memberships__wave__in=[*filter(self.covers, self.wave.rollout.waves.all())])
         if self.rollout_id:
             return clusters.filter(memberships__wave__rollout=self.rollout_id)
+        if self.cluster and not self.step_id:
+            return clusters.filter(identity=self.cluster.identity)
         return clusters.filter(pk=self.cluster_id) if self.cluster_id else clusters
 
 
@@ -95,6 +97,22 @@ class Waiver(Decision):
 
     def __str__(self) -> str:
         return f"Waiver of {self.gate}"
+
+
+class Proposal(Decision):
+    """The first of two people's decision to skip a step, waive a gate or end a soak. By itself it allows nothing."""
+
+    step = models.ForeignKey(Step, models.CASCADE, null=True, blank=True, related_name="proposals")
+    rollout = models.ForeignKey(Rollout, models.CASCADE, null=True, blank=True, related_name="proposals")
+    decision = ClusterText()
+    covers = ClusterText(blank=True, help_text="What was wrong when it was made, where that bounds it.")
+    reason = ClusterText()
+    change_number = models.CharField(max_length=100, blank=True)
+    expires_at = models.DateTimeField()
+    closed_at = models.DateTimeField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return f"Proposal by {self.actor}"
 
 
 class Emergency(Decision):

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from dashboard import vault
 from dashboard.models.fields import ClusterText, StructEncoder
+from upgate.errors import NotPossible
 from upgate.kube import exec_profiles
 from upgate.kube.credentials import Credentials
 from upgate.kube.expiry import expiry
@@ -18,10 +19,14 @@ EXPIRY_NOTICE = timedelta(days=14)
 class Connection(models.Model):
     """One API server, and the credentials for it."""
 
-    name = models.CharField(max_length=100, unique=True)
+    name = models.CharField(max_length=100)
     server = models.TextField()
     sealed_credentials = models.TextField()
     created_at = models.DateTimeField(default=timezone.now)
+    removed_at = models.DateTimeField(null=True, blank=True, help_text="Its credentials went then. Its records stay.")
+    identity = models.CharField(max_length=100, blank=True, help_text="The UID of its namespace `kube-system`.")
+    other_identity = models.CharField(max_length=100, blank=True, help_text="A new UID, which no admin has confirmed.")
+    distinct = models.BooleanField(default=False, help_text="It is a clone: no other with its UID is the same cluster.")
     expires_at = models.DateTimeField(null=True, blank=True, help_text="When its credentials stop working, if known.")
     missing_rights = models.JSONField(default=list, blank=True, encoder=StructEncoder)
     rights_error = ClusterText(blank=True)
@@ -36,11 +41,31 @@ class Connection(models.Model):
     polling_until = models.DateTimeField(null=True, blank=True, help_text="A worker's lease on the poll.")
     viewed_until = models.DateTimeField(null=True, blank=True, help_text="Someone has one of its clusters open.")
 
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["name"], condition=models.Q(removed_at=None), name="one_connection_per_name"
+            )
+        ]
+
     def __str__(self) -> str:
         return self.name
 
     def get_absolute_url(self) -> str:
         return reverse("connection", args=[self.pk])
+
+    def identity_of(self, cluster: "Cluster") -> str:
+        """Return what one of its clusters has in common with itself on any other connection."""
+        server = f"connection-{self.pk}" if self.distinct else self.identity or self.server
+        return f"{server}/{'' if cluster.hosts_itself else cluster.key}"
+
+    def check_identity(self) -> None:
+        if self.other_identity:
+            raise NotPossible(
+                f"Another cluster now answers at {self.server}: its namespace kube-system has another UID. Upgate "
+                f"neither reads nor writes it. Correct the connection {self}, or confirm there that it was rebuilt.",
+                code="other_cluster",
+            )
 
     @property
     def credentials(self) -> Credentials:
@@ -76,6 +101,9 @@ class Cluster(models.Model):
     connection = models.ForeignKey(Connection, models.CASCADE, related_name="clusters")
     key = models.CharField(max_length=400, blank=True, help_text="Empty for the API server's own cluster.")
     name = models.CharField(max_length=400, db_index=True)
+    identity = models.TextField(default="", db_index=True, help_text="Equal for two rows that are one cluster.")
+    self_managed = models.BooleanField(default=False, help_text="It is its connection's API server, and has a key.")
+    archived_at = models.DateTimeField(null=True, blank=True, help_text="It left the fleet then. Its records stay.")
     platform = models.CharField(max_length=30)
     labels = models.JSONField(default=dict, blank=True)
     guest_connection = models.OneToOneField(Connection, models.SET_NULL, null=True, blank=True, related_name="guest_of")
@@ -113,3 +141,12 @@ class Cluster(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("cluster", args=[self.pk])
+
+    @property
+    def hosts_itself(self) -> bool:
+        """Whether it is its connection's own cluster, which manages any others there."""
+        return not self.key or self.self_managed
+
+    def twins(self) -> models.QuerySet["Cluster"]:
+        """Return the other rows in the fleet that are this same cluster."""
+        return Cluster.objects.filter(identity=self.identity, archived_at=None).exclude(pk=self.pk)

@@ -8,8 +8,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.template.response import TemplateResponse
 
-from dashboard import access, clients, queries, snapshots, standing
-from dashboard.actions import connections, emergencies
+from dashboard import access, queries, snapshots, standing
+from dashboard.actions import connections, emergencies, guests
 from dashboard.live.announce import cluster_topic
 from dashboard.models import Cluster, Connection, Hold, Role
 from dashboard.pages import snapshot
@@ -20,9 +20,10 @@ from upgate import engine
 
 def heading(request: Request, pk: int) -> tuple[Cluster, dict[str, Any]]:
     """The cluster, and what `cluster/base.html` needs."""
-    cluster = queries.fleet(request.user).select_related("connection").get(pk=pk)
-    holds = cluster.holds.filter(released_at=None).exclude(scope=Hold.Scope.STEP)
-    return cluster, {"cluster": cluster, "cluster_holds": holds, "topic": cluster_topic(pk)}
+    cluster = queries.fleet(request.user, archived_too=True).select_related("connection").get(pk=pk)
+    holds = Hold.objects.filter(scope=Hold.Scope.CLUSTER, cluster__identity=cluster.identity, released_at=None)
+    twins = access.clusters(request.user) & cluster.twins()
+    return cluster, {"cluster": cluster, "cluster_holds": holds, "twins": twins, "topic": cluster_topic(pk)}
 
 
 @page(live=Live.SHARED)
@@ -34,7 +35,7 @@ def overview(request: Request, pk: int) -> HttpResponse:
     context |= snapshot.context(request, cluster, current) | {
         "last_upgrade": upgrade,
         "upgrade": standing.view(upgrade) if upgrade and not upgrade.settled else None,
-        "can_plan": request.user.is_operator and not (upgrade and not upgrade.outcome),
+        "can_plan": request.user.is_operator and not cluster.archived_at and not (upgrade and not upgrade.outcome),
         "suggestions": engine.suggestions(current),
     }
     return TemplateResponse(request, "cluster/overview.html", context)
@@ -69,7 +70,7 @@ def settings(request: Request, pk: int) -> HttpResponse:
             values = form.cleaned_data
             connections.set_labels(request.actor, cluster, values["labels"])
             if cluster.key:
-                connections.link_guest(request.actor, cluster, values["guest"], read_secret=values["read_secret"])
+                guests.link_guest(request.actor, cluster, values["guest"], read_secret=values["read_secret"])
             messages.success(request, "Saved.")
             return redirect("cluster-settings", pk)
     return render(request, "cluster/settings.html", context | {"form": form})
@@ -78,8 +79,7 @@ def settings(request: Request, pk: int) -> HttpResponse:
 @button(Role.ADMIN)
 def link_guest(request: Request, pk: int) -> str:
     cluster = access.clusters(request.user).get(pk=pk)
-    clients.try_guest_secret(cluster)
-    connections.link_guest(request.actor, cluster, None, read_secret=True)
+    guests.find_and_link_guest(request.actor, cluster)
     return f"{cluster} is linked. Its gates run again as soon as it has been read."
 
 

@@ -4,14 +4,14 @@ from typing import Any
 from django import forms
 from django.conf import settings
 from django.contrib import messages
-from django.db.models import F
+from django.db.models import F, Q
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.template.response import TemplateResponse
 from django.views.decorators.debug import sensitive_post_parameters
 
 from dashboard import access, queries
-from dashboard.actions import connections, rights
+from dashboard.actions import connections, identity, rights
 from dashboard.models import Role
 from dashboard.pages.base import Live, Request, button, page, paged, reporting, text
 from upgate import rbac, registry
@@ -71,7 +71,9 @@ def detail(request: Request, pk: int) -> HttpResponse:
     connection = access.connections(request.user).get(pk=pk)
     rights.ask_for_check(connection)
     clusters = paged(request, queries.fleet(request.user).filter(connection=connection))
-    return TemplateResponse(request, "connections/detail.html", {"connection": connection, "clusters": clusters})
+    alike = access.connections(request.user).filter(identity=connection.identity).exclude(Q(identity="") | Q(pk=pk))
+    context = {"connection": connection, "clusters": clusters, "alike": alike}
+    return TemplateResponse(request, "connections/detail.html", context)
 
 
 @page(Role.ADMIN)
@@ -99,9 +101,23 @@ def replace(request: Request, pk: int) -> HttpResponse:
 
 @button(Role.ADMIN)
 def remove(request: Request, pk: int) -> HttpResponse:
-    connections.remove_connection(request.actor, access.connections(request.user).get(pk=pk))
-    messages.success(request, "Removed. Nothing on the cluster was changed.")
+    connection = access.connections(request.user).get(pk=pk)
+    connections.remove_connection(request.actor, connection, force="force" in request.GET)
+    messages.success(request, "Removed. Its records stay, and nothing on the cluster was changed.")
     return redirect("connections")
+
+
+@button(Role.ADMIN)
+def confirm_identity(request: Request, pk: int) -> str:
+    identity.confirm_identity(request.actor, access.connections(request.user).get(pk=pk))
+    return "Confirmed. Approvals for the old cluster have lapsed."
+
+
+@button(Role.ADMIN)
+def declare_distinct(request: Request, pk: int) -> str:
+    connection = access.connections(request.user).get(pk=pk)
+    identity.declare_distinct(request.actor, connection, text(request, "distinct") == "yes")
+    return "Saved."
 
 
 @button(Role.ADMIN)

@@ -11,7 +11,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.template.response import TemplateResponse
 
-from dashboard import access
+from dashboard import access, queries
 from dashboard.actions import holds, rollouts, waves
 from dashboard.actions.connections import note_viewer
 from dashboard.live.announce import EVERYONE
@@ -83,6 +83,7 @@ def detail(request: Request, pk: int) -> HttpResponse:
     context = {
         "rollout": view,
         "waves": [(wave, _by_urgency(wave)[:MEMBERS_SHOWN]) for wave in view.waves],
+        "proposals": queries.open_proposals(view.row),
         "entries": view.row.audit.order_by("-id")[:30],
     }
     return TemplateResponse(request, "rollouts/detail.html", context)
@@ -148,7 +149,8 @@ def reject(request: Request, pk: int) -> str:
 
 @button()
 def end_soak(request: Request, pk: int) -> str:
-    waves.end_soak(request.actor, access.waves(request.user).get(pk=pk), text(request, "reason"))
+    row = access.waves(request.user).get(pk=pk)
+    waves.end_soak(request.actor, row, text(request, "reason"), change_number=text(request, "change_number"))
     return "The soak has ended."
 
 

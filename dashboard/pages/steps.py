@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from django.http import HttpResponse
 from django.template.response import TemplateResponse
 
-from dashboard import access, estimates, standing
+from dashboard import access, estimates, queries, standing
 from dashboard.actions import errands, holds, steps
 from dashboard.actions.connections import note_viewer
 from dashboard.live.announce import cluster_topic
@@ -15,6 +15,7 @@ from dashboard.pages.base import Live, Request, button, page, text
 from dashboard.pages.evidence import explaining_changes, sorted_gates
 from upgate.errors import BadInput
 from upgate.kube.preview import as_diff, as_json
+from upgate.lifecycle import State
 
 
 @page(live=Live.SHARED)
@@ -37,6 +38,7 @@ def detail(request: Request, pk: int) -> HttpResponse:
         "outlook": estimates.outlook(step),
         "misfit": estimates.misfit(step),
         "releasable": any(hold.scope == Hold.Scope.STEP for hold in step.holds),
+        "proposals": [] if row.outcome == State.SKIPPED else queries.open_proposals(row),
         "entries": row.audit.order_by("-id")[:30],
     }
     return TemplateResponse(request, "step/detail.html", context)
@@ -94,13 +96,14 @@ def release(request: Request, pk: int) -> str:
 def waive(request: Request, pk: int) -> str:
     step, gate = _step(request, pk), text(request, "gate")
     with _explaining_changes(request, step):
-        steps.waive(request.actor, step, gate, text(request, "reason"), evidence=text(request, "evidence"))
+        terms = {name: text(request, name) for name in ("evidence", "change_number")}
+        steps.waive(request.actor, step, gate, text(request, "reason"), expires_at=None, **terms)
     return f"Waived {gate} for a day. It covers only what fails now."
 
 
 @button()
 def skip(request: Request, pk: int) -> str:
-    steps.skip(request.actor, _step(request, pk), text(request, "reason"))
+    steps.skip(request.actor, _step(request, pk), text(request, "reason"), change_number=text(request, "change_number"))
     return "Skipped."
 
 

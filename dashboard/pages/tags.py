@@ -87,13 +87,23 @@ def diff(text: str) -> SafeString:
 
 
 @register.inclusion_tag("parts/dialog.html", takes_context=True)
-def ask(context: Any, label: str, action: str, explanation: str, style: str = "", **hidden: Any) -> dict[str, Any]:
+def ask(
+    context: Any,
+    label: str,
+    action: str,
+    explanation: str,
+    style: str = "",
+    *,
+    asks_change_number: bool = False,
+    **hidden: Any,
+) -> dict[str, Any]:
     """A button that asks for a reason, and then posts it with the `hidden` fields."""
     typed = context.get("typed") or {}
     return _dialog(f"{action}{hidden.get('gate', '')}", label, action, explanation, style) | {
         "title": label,
         "hidden": hidden,
         "asks_reason": True,
+        "asks_change_number": asks_change_number,
         "reason": typed.get("reason", "") if typed.get("action") == action else "",
     }
 

@@ -107,7 +107,7 @@ class RolloutView:
         return next(each for each in self.waves if each.row.pk == wave_id)
 
     def for_engine(self, now: datetime) -> tuple[list[steering.Wave], list[steering.Member]]:
-        hosts = {each.cluster.connection_id: each.pk for each in self.members if not each.cluster.key}
+        hosts = {each.cluster.connection_id: each.pk for each in self.members if each.cluster.hosts_itself}
         fresh = now - timedelta(seconds=Policy().max_evidence_age_seconds)
         members = [
             steering.Member(
@@ -116,17 +116,23 @@ class RolloutView:
                 wave=wave.row.position,
                 stage=Stage(each.stage),
                 detail=each.detail,
-                host=hosts.get(each.cluster.connection_id) if each.cluster.key else None,
+                host=None if each.cluster.hosts_itself else hosts.get(each.cluster.connection_id),
                 placed=each.placed,
                 eager=each.eager,
                 begun=each.begun,
                 moving=each.moving,
-                unwell=each.unwell or ("It has not been read lately." if each.cluster.observed_at < fresh else ""),
+                unwell=_unwell(each, fresh),
             )
             for wave in self.waves
             for each in wave.members
         ]
         return [wave.for_engine() for wave in self.waves], members
+
+
+def _unwell(member: Member, fresh: datetime) -> str:
+    if member.cluster.archived_at:
+        return ""
+    return member.unwell or ("It has not been read lately." if member.cluster.observed_at < fresh else "")
 
 
 def view(rollout: Rollout) -> RolloutView:

@@ -141,7 +141,7 @@ def test_a_lagging_watch_of_pools_cannot_make_a_step_done(product, standin, appr
     wait_until(nodes_have_arrived)
     watcher.look(Depth.GLANCE)
     assert node(product, "worker-1")["phase"] == "pending"
-    assert product.state(step) == "running"
+    assert product.state(step) == "holding"  # For the config that nobody approved.
 
 
 def test_a_server_that_fails_behind_quiet_watches_turns_the_gates_unknown(product, standin, approved, watch):

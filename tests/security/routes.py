@@ -49,12 +49,14 @@ ROUTES = {
     "admin": """
         /users/  /users/new/  /users/ID/  /users/ID/link/  /users/ID/disable/  /users/ID/enable/
         /connections/new/  /connections/ID/credentials/  /connections/ID/rights/  /connections/ID/remove/
+        /connections/ID/confirm/  /connections/ID/distinct/  /clusters/ID/link/
         /policies/new/  /policies/ID/change/  /policies/ID/remove/
         /clusters/ID/settings/  /clusters/ID/emergency/  /clusters/ID/emergency/end/
         /notifications/  /notifications/ID/test/  /notifications/ID/remove/
 
         PATCH:/clusters/ID/  POST:/clusters/ID/emergency/  DELETE:/clusters/ID/emergency/
         POST:/connections/  PATCH:/connections/ID/  DELETE:/connections/ID/
+        POST:/connections/ID/confirm/  POST:/connections/ID/distinct/
         GET:/destinations/  POST:/destinations/  GET:/destinations/ID/  DELETE:/destinations/ID/
         GET:/destinations/ID/notifications/  POST:/destinations/ID/test/
         POST:/policies/  PATCH:/policies/ID/  DELETE:/policies/ID/

@@ -50,7 +50,7 @@ class Product(Journey):
         return self.upgrade(upgrade)
 
     def look(self):
-        for connection_id in Connection.objects.filter(guest_of=None).values_list("id", flat=True):
+        for connection_id in Connection.objects.filter(guest_of=None, removed_at=None).values_list("id", flat=True):
             poll(connection_id)
 
     def work(self):

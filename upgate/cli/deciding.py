@@ -150,15 +150,17 @@ def release(remote: Remote, subject: str, evidence: str, yes: bool, output: str)
 @click.command()
 @click.argument("subject")
 @reason_option
+@click.option("--change", default="", help="For a step: the change number, where its policy asks for one.")
 @with_remote
-def skip(remote: Remote, subject: str, reason: str, output: str) -> None:
+def skip(remote: Remote, subject: str, reason: str, change: str, output: str) -> None:
     """Skip a step, or one cluster of a rollout.
 
     \b
     Example:
       upgate skip member/spring/edge-17 -m "The site has no power"
     """
-    _post(remote, Subject.find(remote, subject, "step", "member"), "skip", {"reason": reason}, output)
+    body = {"reason": reason} | ({"change_number": change} if change else {})
+    _post(remote, Subject.find(remote, subject, "step", "member"), "skip", body, output)
 
 
 @click.command()

@@ -14,9 +14,7 @@ def guest_linked(situation: Situation) -> Verdict | None:
     if not snapshot.unlinked:
         return passed("The cluster's own API server is linked.")
     message = f"{UNLINKED} Its nodes, disruption budgets, removed APIs and operators' limits have not been read."
-    remedy = (
-        "Link it. `upgate preflight` takes `--guest-context`, `--read-guest-secret`, or its saved objects."
-    )
+    remedy = "Link it. `upgate preflight` takes `--guest-context`, `--read-guest-secret`, or its saved objects."
     if Routine.UNLINKED in situation.policy.approval.accept_warnings:
         return warned(message, remedy=remedy, causes=["unlinked"], routine=Routine.UNLINKED)
     return unknown(message, remedy=remedy, causes=["unlinked"])

@@ -1,5 +1,6 @@
 """A write as data, and the two things that can be done with one: send it, and find out whether it landed."""
 
+from enum import Enum, auto
 from typing import Any
 
 import msgspec
@@ -68,6 +69,16 @@ class Basis(msgspec.Struct, frozen=True):
     resource_version: str
 
 
+class Fate(Enum):
+    """What became of a write."""
+
+    LANDED = auto()
+    RECREATED_BY_ANOTHER = auto()
+    """Of a replacement: the object is gone, and someone else made the new one first."""
+    FENCED = auto()
+    """It did not land, and now cannot."""
+
+
 def prepare(client: Client, write: Write) -> Basis | None:
     """None when the object no longer is what the write expects, so that the caller must look again."""
     current = _get(client, write.target)
@@ -79,40 +90,40 @@ def prepare(client: Client, write: Write) -> Basis | None:
     return Basis(current["metadata"]["uid"], current["metadata"]["resourceVersion"])
 
 
-def send(client: Client, write: Write, operation: str, basis: Basis) -> None:
-    """Raises `ClusterError`. Unless it `changed_nothing`, only `settle` can say what happened."""
+def send(client: Client, write: Write, operation: str, basis: Basis) -> Fate:
+    """Send a write once. After a `ClusterError`, only `settle` knows its fate, unless it `changed_nothing`."""
     if write.replacement is None:
         _patch(client, write.target, write.patch or {}, {OPERATION_ANNOTATION: operation}, basis)
-        return
-    preconditions = {"uid": basis.uid, "resourceVersion": basis.resource_version}
-    options = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions}
-    client.request("DELETE", write.target.path, body=options)
+        return Fate.LANDED
+    # Both halves are rehearsed, so that nothing is deleted that could not be put back.
+    _delete(client, write.target, basis, dry_run=True)
+    _create(client, write, operation, dry_run=True)
+    _delete(client, write.target, basis)
     try:
-        _create(client, write, operation)
+        return _create(client, write, operation)
     except ClusterError as error:  # Whatever the status, the delete did land.
         raise ClusterError(error.reason, f"{write.target} was deleted and is not yet back. {error}") from None
 
 
-def settle(client: Client, write: Write, operation: str, basis: Basis) -> bool:
-    """Whether the write landed. After False it never will, however late a stalled sender wakes."""
+def settle(client: Client, write: Write, operation: str, basis: Basis) -> Fate:
+    """Find out whether a write landed. Once it is `FENCED` it never will, however late a stalled sender wakes."""
+    replaces = write.replacement is not None
     while True:
         current = _get(client, write.target)
-        if write.replacement is not None and (current is None or current["metadata"]["uid"] != basis.uid):
-            if current is None:
-                _create(client, write, operation)
-            return True
         if current is None:
-            return False
+            return _create(client, write, operation) if replaces else Fate.FENCED
         metadata = current["metadata"]
         if (metadata.get("annotations") or {}).get(OPERATION_ANNOTATION) == operation:
-            return True
-        if write.replacement is not None and metadata.get("deletionTimestamp"):
+            return Fate.LANDED
+        if replaces and metadata["uid"] != basis.uid:
+            return Fate.RECREATED_BY_ANOTHER
+        if replaces and metadata.get("deletionTimestamp"):
             raise ClusterError(Reason.CONFLICT, f"{write.target} is being deleted, and waits for a finalizer.")
         if metadata["resourceVersion"] != basis.resource_version:
-            return False
+            return Fate.FENCED
         try:
             _patch(client, write.target, {}, {FENCE_ANNOTATION: operation}, basis)
-            return False
+            return Fate.FENCED
         except ClusterError as error:
             if error.reason not in (Reason.CONFLICT, Reason.NOT_FOUND):
                 raise
@@ -165,18 +176,28 @@ def _patch(client: Client, target: Target, patch: Json | list[Json], marks: dict
     )
 
 
-def _create(client: Client, write: Write, operation: str) -> None:
+def _delete(client: Client, target: Target, basis: Basis, *, dry_run: bool = False) -> None:
+    preconditions = {"uid": basis.uid, "resourceVersion": basis.resource_version}
+    options = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions}
+    # Given a body, the API server reads `dryRun` there and ignores the query. The query is for proxies and logs.
+    body, query = (options | {"dryRun": ["All"]}, {"dryRun": "All"}) if dry_run else (options, {})
+    client.request("DELETE", target.path, query=query, body=body)
+
+
+def _create(client: Client, write: Write, operation: str, *, dry_run: bool = False) -> Fate:
     target = write.target
     try:
         client.request(
             "POST",
             api_path(target.api_version, target.plural, target.namespace),
-            query={"fieldManager": FIELD_MANAGER},
+            query={"fieldManager": FIELD_MANAGER} | ({"dryRun": "All"} if dry_run else {}),
             body=_with_metadata(write.replacement or {}, {OPERATION_ANNOTATION: operation}),
         )
     except ClusterError as error:
-        if error.reason is not Reason.CONFLICT:  # A controller got there first; the next look compares its work.
+        if error.reason is not Reason.CONFLICT:
             raise
+        return Fate.RECREATED_BY_ANOTHER  # The next look compares its work.
+    return Fate.LANDED
 
 
 def _with_metadata(body: Json, annotations: dict[str, str], **fields: str) -> Json:

@@ -14,6 +14,7 @@ class Fault:
     hang: bool = False  # No answer. Once lifted, the request is dropped.
     stall: bool = False  # No answer. Once lifted, the request goes ahead, even if its client has left.
     lose_reply: bool = False  # The request takes effect, and the connection closes unanswered.
+    repeat_token: bool = False  # Each page of a list says that the same page follows.
 
     verbs: Collection[str] = ()  # As in RBAC: get, list, watch, create, update, patch, delete.
     resource: str = ""  # A plural, such as "nodes".

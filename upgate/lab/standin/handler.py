@@ -96,9 +96,13 @@ class Handler(BaseHTTPRequestHandler):
             if fault.status:
                 phrase = HTTPStatus(fault.status).phrase
                 raise ApiError(fault.status, "Expired" if fault.status == 410 else phrase.replace(" ", ""), phrase)
+            if fault.repeat_token:
+                logged.request.query.pop("continue", None)
             reply = self.cluster.handle(logged.request, logged.target, logged.user)
         except ApiError as error:
             return error.status, _status(error)
+        if fault.repeat_token and logged.target.verb == "list":
+            reply["metadata"]["continue"] = "again"
         return 201 if logged.target.verb == "create" else 200, reply
 
     def _send(self, status: int, reply: Any, retry_after: int | None = None) -> None:

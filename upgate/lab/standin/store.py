@@ -75,7 +75,9 @@ class Store:
 
     def copy_from(self, other: "Store") -> None:
         self.revision = other.revision
+        identity = self._entries["namespaces"]["", "kube-system"]  # A copy is another cluster, with a UID of its own.
         self._entries = defaultdict(dict, {resource: dict(entries) for resource, entries in other._entries.items()})
+        self._entries["namespaces"]["", "kube-system"] = identity
         self._changes.clear()
 
     def compact(self) -> None:

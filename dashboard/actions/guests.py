@@ -1,0 +1,80 @@
+"""Linking a managed cluster to its own API server."""
+
+from contextlib import suppress
+
+from dashboard import clients, snapshots
+from dashboard.actions.advance import changing
+from dashboard.actions.base import Actor, audit, update
+from dashboard.live.announce import FLEET, announce
+from dashboard.models import Cluster, Connection, Upgrade
+from upgate.errors import BadInput, NotPossible, UpgateError
+from upgate.kube.core import NODES
+from upgate.kube.source import Source
+
+MOST_CANDIDATES = 5
+
+
+def link_guest(actor: Actor, cluster: Cluster, guest: Connection | None, *, read_secret: bool) -> None:
+    """Say how a managed cluster's own API server is reached: by a connection, by its kubeconfig Secret, or not."""
+    if (guest or read_secret) and not cluster.key:
+        raise BadInput(f"{cluster} is already read through its own API server, and needs no second connection.")
+    if guest and guest != cluster.guest_connection:
+        _check_guest(cluster, guest)
+    with changing(cluster.pk) as cluster:
+        if guest and guest != cluster.guest_connection and _is_taken(guest):
+            raise NotPossible(f"{guest} is linked to another cluster, or has an upgrade or a hold of its own.")
+        if update(cluster, guest_connection=guest, read_guest_secret=read_secret):
+            how = f"through {guest}" if guest else "through its kubeconfig Secret" if read_secret else "no longer"
+            audit(actor, "cluster.linked", f"The API server of {cluster} is read {how}", cluster)
+            announce(FLEET)
+
+
+def find_and_link_guest(actor: Actor, cluster: Cluster) -> None:
+    """Link the connection that has a managed cluster's Nodes or, failing that, read its kubeconfig Secret."""
+    for candidate in _candidates(cluster):
+        with suppress(UpgateError):
+            if _has_its_nodes(cluster, clients.source(candidate)):
+                return link_guest(actor, cluster, candidate, read_secret=False)
+    clients.try_guest_secret(cluster)
+    return link_guest(actor, cluster, None, read_secret=True)
+
+
+def _candidates(cluster: Cluster) -> list[Connection]:
+    """Return a few unlinked connections whose last snapshot has a node of the same name as one of the cluster's."""
+    names = {node.name for node in snapshots.current(cluster).nodes}
+    unlinked = Cluster.objects.filter(key="", archived_at=None, connection__guest_of=None, nodes__gt=0)
+    others = unlinked.exclude(connection=cluster.connection_id).select_related("connection")
+    alike = [each.connection for each in others if any(node.name in names for node in snapshots.current(each).nodes)]
+    return alike[:MOST_CANDIDATES]
+
+
+def _check_guest(cluster: Cluster, guest: Connection) -> None:
+    """Refuse a connection to some other cluster, whose health would stand in for this one's, and which would vanish."""
+    if guest == cluster.connection or guest.clusters.exclude(key="").exists():
+        raise BadInput(f"{guest} is a management cluster. Choose the connection to {cluster}'s own API server.")
+    try:
+        matches = _has_its_nodes(cluster, clients.source(guest))
+    except UpgateError as error:
+        raise NotPossible(f"{guest} cannot be read, so it may not be {cluster}. {error.message}") from None
+    if matches is False:
+        raise BadInput(
+            f"{guest} is not {cluster}: none of its Nodes has the provider ID of one of {cluster}'s Machines. "
+            "Choose the connection to that cluster's own API server.",
+            code="wrong_guest",
+        )
+
+
+def _has_its_nodes(cluster: Cluster, source: Source) -> bool | None:
+    """Say whether an API server has the Nodes of a cluster's Machines. None where either has nothing to compare."""
+    ours = snapshots.current(cluster).provider_ids
+    nodes = source.read(NODES)
+    return any(node.spec.provider_id in ours for node in nodes) if ours and nodes else None
+
+
+def _is_taken(guest: Connection) -> bool:
+    own = guest.clusters.all()
+    return (
+        Cluster.objects.filter(guest_connection=guest).exists()
+        or Upgrade.objects.filter(cluster__in=own, settled=False).exists()
+        or own.filter(holds__isnull=False, holds__released_at=None).exists()
+    )

@@ -1,0 +1,60 @@
+"""Knowing a cluster by what it is and not by its address: the UID of its namespace `kube-system`."""
+
+from django.db import transaction
+
+from dashboard import clock, jobs
+from dashboard.actions.base import UPGATE, Actor, audit, lock_fleet, update
+from dashboard.actions.policies import void_approvals
+from dashboard.models import Connection
+from upgate.errors import NotPossible
+
+
+def record_identity(connection: Connection, uid: str) -> None:
+    """Note the UID that a connection's API server gave. One that differs from the known one waits for an admin."""
+    if uid in ("", connection.other_identity or connection.identity):
+        return
+    with transaction.atomic():
+        lock_fleet()
+        row = Connection.objects.get(pk=connection.pk)
+        if row.sealed_credentials != connection.sealed_credentials:
+            return  # They were replaced while this look was under way.
+        if row.identity in ("", uid):
+            adopt_identity(row, uid)
+        elif update(row, other_identity=uid):
+            audit(UPGATE, "connection.differs", f"Another cluster now answers for {row} at {row.server}", uid=uid)
+    connection.identity, connection.other_identity = row.identity, row.other_identity
+
+
+@transaction.atomic
+def confirm_identity(actor: Actor, connection: Connection) -> None:
+    """Accept that the cluster which now answers for a connection takes the old one's place, as after a rebuild."""
+    lock_fleet()
+    connection.refresh_from_db()
+    if not connection.other_identity:
+        raise NotPossible(f"The cluster behind {connection} has not changed, so there is nothing to confirm.")
+    summary = f"Confirmed that {connection} is now another cluster"
+    audit(actor, "connection.confirmed", summary, before=connection.identity, after=connection.other_identity)
+    adopt_identity(connection, connection.other_identity)
+    update(connection, next_poll_at=clock.now())
+    jobs.enqueue("poll")
+
+
+@transaction.atomic
+def declare_distinct(actor: Actor, connection: Connection, distinct: bool) -> None:
+    """Say whether a connection's clusters are apart from all others with its UID, as a clone's are."""
+    lock_fleet()
+    if update(connection, distinct=distinct):
+        how = "is a cluster of its own" if distinct else "is the same cluster as any other with its UID"
+        audit(actor, "connection.changed", f"Declared that {connection} {how}")
+        adopt_identity(connection, connection.identity)
+
+
+def adopt_identity(connection: Connection, uid: str) -> None:
+    """Give a connection and its clusters a UID. The caller holds the fleet's lock."""
+    replaced = connection.identity not in ("", uid)
+    update(connection, identity=uid, other_identity="")
+    clusters = list(connection.clusters.select_for_update(no_key=True).order_by("id"))
+    for cluster in clusters:
+        update(cluster, identity=connection.identity_of(cluster))
+        if replaced:
+            void_approvals([cluster], "Another cluster took this one's place.")

@@ -1,0 +1,82 @@
+"""Brings the rows of format 1 up to date with the tables of the migration before this one."""
+
+import json
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from django.db import migrations
+from django.db.models import F, OuterRef, Subquery, TextField, Value
+from django.db.models.functions import Concat
+from upgate.platforms.hypershift.disclosure import mirrored_part
+
+NOT_BOUND = "It was given to an earlier release of Upgate, which did not bind it to an image or a config."
+REMOVED = "The difference is not kept, since it can hold credentials."
+
+
+def carry_over(apps: Any, _: Any) -> None:
+    clusters, connections = (apps.get_model("dashboard", name).objects for name in ("Cluster", "Connection"))
+    # Until its UID has been read, a cluster is known by its address.
+    server = Subquery(connections.filter(pk=OuterRef("connection")).values("server"))
+    clusters.update(identity=Concat(server, Value("/"), F("key"), output_field=TextField()))
+
+    apps.get_model("dashboard", "Approval").objects.filter(step__outcome="", lapsed_at=None).update(to_lapse=NOT_BOUND)
+    apps.get_model("dashboard", "Hold").objects.exclude(released_at=None).update(dispatched=True)
+    clusters.filter(upgrades__settled=False).update(owes_work=True)
+
+
+def remove_mirror_sources(apps: Any, _: Any) -> None:
+    """Remove from snapshots and writes what a stuck mirror's source held beside its KubeletConfig."""
+    for name in ("CurrentSnapshot", "Revision"):
+        rows = apps.get_model("dashboard", name).objects.filter(cluster__platform="hypershift")
+        _rewrite(rows, "data", lambda data: json.loads(zlib.decompress(data)), _compressed)
+    operations = apps.get_model("dashboard", "Operation").objects.filter(key__startswith="replace:")
+    entries = apps.get_model("dashboard", "AuditEntry").objects.filter(
+        detail__has_any_keys=["write", "writes", "gates"]
+    )
+    for rows, column in ((operations, "body"), (entries, "detail")):
+        _rewrite(rows, column, lambda value: value, lambda value: value)
+
+
+def _rewrite(rows: Any, column: str, load: Callable[[Any], Any], dump: Callable[[Any], Any]) -> None:
+    keys = list(rows.values_list("pk", flat=True))
+    for start in range(0, len(keys), 200):
+        for pk, stored in list(rows.filter(pk__in=keys[start : start + 200]).values_list("pk", column)):
+            document = load(stored)
+            if sum(map(_scrub, _objects_in(document))):
+                rows.model.objects.filter(pk=pk).update(**{column: dump(document)})
+
+
+def _compressed(document: Any) -> bytes:
+    return zlib.compress(json.dumps(document).encode())
+
+
+def _objects_in(value: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+    for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _objects_in(child)
+
+
+def _scrub(item: dict[str, Any]) -> bool:
+    """Clean one chain, link, finding or write, and say whether it was one of those."""
+    if item.get("content") and "links" in item:
+        item["content"] = mirrored_part(item["content"])
+    elif item.get("diff") and "frozen_behind" in item:
+        item["diff"] = REMOVED
+    elif item.get("detail") and str(item.get("id")).startswith("kubelet-mirror-"):
+        item["detail"] = REMOVED
+    elif isinstance(item.get("replacement"), dict):
+        item["replacement"]["data"] = mirrored_part(item["replacement"].get("data") or {})
+    else:
+        return False
+    return True
+
+
+class Migration(migrations.Migration):
+    dependencies = [("dashboard", "0002_holds_and_identity")]
+
+    operations = [
+        migrations.RunPython(carry_over, migrations.RunPython.noop),
+        migrations.RunPython(remove_mirror_sources, migrations.RunPython.noop),
+    ]
