@@ -59,7 +59,8 @@ class ClusterView:
         if not self.holds:
             return []
         others_set_versions = self.open_upgrade is not None and self.open_upgrade.row.mode != Mode.DRIVE
-        in_hand = {each.write.target for each in (*of_steps, *self.operations) if each.purpose == Purpose.STOP}
+        in_hand = {each.write.target for each in of_steps if each.purpose is Purpose.STOP}
+        in_hand |= {each.write.target for each in self.operations if each.purpose == Purpose.STOP}
         return [
             write
             for activity in self.activity

@@ -114,9 +114,19 @@ def parse_alerts(body: bytes, source: str) -> list[RawAlert]:
 def find(sighting: Sighting, look: Look) -> Prometheus | None:
     """None where the cluster has none. Raises where it has one that cannot be used."""
     if endpoint := look.brief(sighting.snapshot.key).policy.prometheus:
-        return Prometheus(fetch.Address.of(endpoint), endpoint.timeout_seconds)
+        return Prometheus(_with_own_authority(fetch.Address.of(endpoint), look.source), endpoint.timeout_seconds)
     source = sighting.linked(look)
     return _thanos(source) if source else None
+
+
+def _with_own_authority(address: fetch.Address, source: Source) -> fetch.Address:
+    """Verify an address on the API server itself, such as its service proxy, as that server is always verified."""
+    if source.client is None:
+        return address
+    credentials = source.client.credentials
+    if urlsplit(address.url)[:2] != urlsplit(credentials.server)[:2]:
+        return address
+    return replace(address, authority="\n".join(filter(None, [address.authority, credentials.certificate_authority])))
 
 
 def _thanos(source: Source) -> Prometheus | None:

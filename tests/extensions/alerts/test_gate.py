@@ -128,6 +128,12 @@ def test_a_policys_prometheus_gets_only_its_own_token(standin, plain, secure_web
     assert [token for _, token in secure_web.requests] == [None, "Bearer hunter2"]
 
 
+def test_only_a_prometheus_on_the_api_server_itself_is_verified_with_the_connections_authority(standin, plain):
+    proxied = "/api/v1/namespaces/monitoring/services/prometheus:9090/proxy"
+    assert "refused the token" in judged(standin, standin.url + proxied).message
+    assert "TLS" in judged(standin, standin.url.replace("127.0.0.1", "localhost") + proxied).message
+
+
 def test_a_forbidden_route_is_unknown(standin, plain, secure_web):
     add_thanos_route(standin.api, secure_web)
     standin.forbid("routes")
