@@ -242,3 +242,22 @@ def test_what_cannot_be_read_counts_as_moving(bench, resource):
     b = bench()
     b.server.forbid(resource)
     assert "cannot be told" in b.activity()["clusterapi"].message
+
+
+def test_a_short_machine_set_that_has_no_owner_is_listed(bench):
+    b = bench(version=VIA)
+    spec = newest_set(b)["spec"]
+    b.server.api.create(b.lab.dialect.kind("MachineSet").new("alone", "default", spec=spec))
+    assert "MachineSet/default/alone" in b.activity()["(no group)"].message
+
+
+def test_a_change_of_configuration_that_its_owner_pauses_midway_is_not_done(bench):
+    b = bench(flux=True, control_plane=1, workers=[Workers(replicas=2)])
+    plan = b.plan(None, [])
+    b.run(plan, 0)
+    b.cluster.set_template("md-0", b.cluster.add_template("new"))
+    b.start(plan, 2)
+    b.lab.tick()
+    b.cluster.edit("md-0", {"spec": {"paused": True}})
+    b.lab.settle()
+    assert (b.script(plan, 2).done, "to clear spec.paused" in b.script(plan, 2).waiting_for) == (False, True)

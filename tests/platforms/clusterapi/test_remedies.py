@@ -299,3 +299,28 @@ def test_a_topology_that_cannot_be_read_is_not_settled(bench):
     assert b.gates(plan)["topology-settled"].result == "pass"
     b.server.forbid("machinedeployments")
     assert b.gates(plan)["topology-settled"].result == "unknown"
+
+
+def test_replacing_workers_that_are_mostly_down_before_the_next_hop(bench):
+    b, plan = after_the_first_hop(bench, workers=[Workers("a", 2), Workers("b", 2)])
+    for machine in b.names("a") + b.names("b"):
+        b.cluster.inject(Fault.NODE_NOT_READY, machine)
+    b.lab.settle()
+    result, remedy = advice(b, plan, "machines", 1)
+    assert (result, f"plan for {VIA}" in remedy) == ("fail", True)
+    finish(b, b.plan(VIA, []), 0, 1)
+    assert b.blockers(b.plan(TARGET, [])) == {}
+
+
+def test_repairing_a_held_control_plane_that_has_no_quorum(bench):
+    b = bench(max_unhealthy=3)
+    plan = b.plan()
+    b.start(plan)
+    b.send(b.script(plan).stop)
+    for index in (0, 1):
+        b.sicken(PLANE, index)
+    assert advice(b, plan, "remediation")[0] == "fail"
+    assert "Do not delete" in advice(b, plan, "machines")[1]
+    b.cluster.clear()
+    b.lab.settle()
+    finish(b, plan, 0)

@@ -113,7 +113,7 @@ def _leave(scene: Scene, machine: Object) -> None:
     if hook := next((key for key in annotations_of(machine) if key.startswith(PRE_DRAIN)), None):
         scene.report(machine, ("Deleting", True, "WaitingForPreDrainHook", f"Waiting for {hook}"), phase="Deleting")
         return
-    stage = None if stage == "WaitingForPreDrainHook" else stage
+    stage = None if stage in ("NotDeleting", "WaitingForPreDrainHook") else stage
     if has_node(machine) and stage in (None, "DrainingNode"):
         if guest and stage is None:
             guest.api.merge_patch(NODE, name, nodes.cordon_patch(guest.api.get(NODE, name), True))
@@ -154,7 +154,8 @@ def report(scene: Scene) -> None:
     for machine in scene.all("Machine"):
         if not scene.paused(machine):
             ready = _ready(machine)
-            scene.report(machine, ready, _available(scene, machine, ready[1]))
+            staying: list[Said] = [] if leaving(machine) else [("Deleting", False, "NotDeleting", "")]
+            scene.report(machine, ready, _available(scene, machine, ready[1]), *staying)
 
 
 def _ready(machine: Object) -> Said:

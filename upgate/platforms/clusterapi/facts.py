@@ -216,6 +216,15 @@ class Group(Pausable, kw_only=True):
         """A provider has its new version, and no pause stops a provider."""
         return self.shape in (Shape.POOL, Shape.HOSTED) and self.outdated and not self.withheld
 
+    @property
+    def ill(self) -> set[str]:
+        return {fault.machine for fault in self.suffering(Ailment.UNHEALTHY, Ailment.MARKED)}
+
+    @property
+    def lacks_quorum(self) -> bool:
+        """It is a control plane, and too few of its Machines are well for another to be removed."""
+        return self.shape is Shape.CONTROL_PLANE and 2 * len(self.ill) >= self.machines
+
     def suffering(self, *ailments: Ailment) -> list[Fault]:
         return [fault for fault in self.faults if fault.ailment in ailments]
 

@@ -8,13 +8,15 @@ from msgspec.structs import replace
 
 from upgate.kube.objects import Condition, reference
 from upgate.kube.writes import resolve
+from upgate.platforms.clusterapi import readiness
 from upgate.platforms.clusterapi.facts import HealthCheckFacts, Report
 from upgate.platforms.clusterapi.inventory import Family
 from upgate.platforms.clusterapi.lineup import Lineup
-from upgate.platforms.clusterapi.objects import HEALTH_CHECKS, KUBEADM, MACHINES, Machine
+from upgate.platforms.clusterapi.objects import HEALTH_CHECKS, KUBEADM, MACHINES, Cluster, Machine
 from upgate.snapshot import Snapshot
 from upgate.words import one_line
 
+_JUDGED_APART = {"ControlPlaneAvailable", "WorkersAvailable", "TopologyReconciled", "RemoteConnectionProbe", "Deleting"}
 _BULLET = re.compile(r"^\* (.*)", re.MULTILINE)
 _BLAME = re.compile(r"Machines? ([a-z0-9.-]+(?:, [a-z0-9.-]+)*):")
 _MEMBER_ALONE = re.compile(r"Etcd member (\S+) does not have a corresponding Machine")
@@ -29,6 +31,18 @@ def cluster_faults(family: Family) -> Iterator[Report]:
         yield _report(name, probe)
     if (topology := status.says("TopologyReconciled", "False")) and topology.reason.endswith("ReconcileFailed"):
         yield _report(name, topology)
+    yield from _unavailable(name, family.cluster)
+
+
+def _unavailable(name: str, cluster: Cluster) -> Iterator[Report]:
+    """Yield what keeps a Cluster from being available, apart from its control plane and its workers."""
+    status = cluster.status
+    gates = (gate.unmet(status) for gate in cluster.spec.availability_gates)
+    sources = list(filter(None, (status.says("InfrastructureReady", "False"), *gates)))
+    yield from (replace(_report(name, each), healthy=False) for each in sources)
+    available = status.fails("Available")  # It alone shows the gates that a ClusterClass declares.
+    if available and readiness.causes(available) - _JUDGED_APART - {each.type for each in sources}:
+        yield _report(name, available)
 
 
 def components(family: Family, plane: Lineup) -> list[Report]:

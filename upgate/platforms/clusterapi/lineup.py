@@ -66,6 +66,8 @@ def line_up(family: Family, inventory: Inventory) -> list[Lineup]:
         if name := parent(item.metadata, DEPLOYMENTS.kind, objects.DEPLOYMENT_LABEL):
             deployments[item.metadata.name] = name
             group(Shape.DEPLOYMENT, name).sets.append(item)
+        elif item.spec.replicas:
+            group(Shape.LOOSE, NO_GROUP).sets.append(item)
     for machine in family.of(MACHINES):
         labels = machine.metadata.labels
         if objects.CONTROL_PLANE_LABEL in labels:

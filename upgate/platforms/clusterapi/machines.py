@@ -210,6 +210,8 @@ def _new(machine: Machine, member: Member, around: Surroundings) -> bool:
     if around.before is not None and member.node.identity in around.before:
         return _arriving(member.node, around)
     young = born is not None and around.now - born <= around.patience
+    if (never_available := readiness.never_available(machine)) is not None:
+        return young and never_available
     return young and not member.outdated and (around.replacing or around.before is not None)
 
 

@@ -110,9 +110,14 @@ class Bootstrap(Model):
     config_ref: Ref = field(default_factory=Ref)
 
 
-class ReadinessGate(Model):
+class ConditionGate(Model):
+    """A condition that a Machine's readiness, or a Cluster's availability, depends on."""
+
     condition_type: str = ""
     polarity: str = ""
+
+    def unmet(self, status: Status) -> Condition | None:
+        return status.says(self.condition_type, "True" if self.polarity == "Negative" else "False")
 
 
 class MachineSpec(Model):
@@ -122,7 +127,7 @@ class MachineSpec(Model):
     provider_id: str = field(default="", name="providerID")
     bootstrap: Bootstrap = field(default_factory=Bootstrap)
     infrastructure_ref: Ref = field(default_factory=Ref)
-    readiness_gates: list[ReadinessGate] = []
+    readiness_gates: list[ConditionGate] = []
 
     @property
     def essence(self) -> tuple[str, ...]:
@@ -240,6 +245,7 @@ class Topology(Model):
 
 
 class ClusterSpec(Model):
+    availability_gates: list[ConditionGate] = []
     paused: bool = False
     control_plane_ref: Ref = field(default_factory=Ref)
     topology: Topology | None = None

@@ -1,6 +1,7 @@
 """What a Machine's own conditions say of its readiness and of its remediation."""
 
 import re
+from datetime import timedelta
 
 from upgate.kube.objects import Condition
 from upgate.platforms.clusterapi.facts import Ailment
@@ -24,7 +25,21 @@ _JUDGED_APART = {
     "HealthCheckSucceeded",
 }
 _CAUSE = re.compile(r"^\* ([^:\n]+):", re.MULTILINE)
+_ONE_WRITE = timedelta(seconds=1)
 _MIN_READY = "WaitingForMinReadySeconds"
+
+
+def causes(summary: Condition) -> set[str]:
+    """Return the conditions that a summary's message lists as its reasons."""
+    return set(_CAUSE.findall(summary.message))
+
+
+def never_available(machine: Machine) -> bool | None:
+    """Tell whether `Available` has been False since a Machine's first status. None where its conditions cannot show."""
+    available, first = machine.status.condition("Available"), machine.status.says("Deleting", "False")
+    if not (available and available.last_transition_time and first and first.last_transition_time):
+        return None
+    return available.status != "True" and available.last_transition_time - first.last_transition_time <= _ONE_WRITE
 
 
 def unready(machine: Machine) -> Condition | None:
@@ -34,12 +49,10 @@ def unready(machine: Machine) -> Condition | None:
     """
     status = machine.status
     ready = status.fails("Ready")
-    causes = set(_CAUSE.findall(ready.message)) if ready else set()
-    if ready and not (causes and causes <= _JUDGED_APART):
+    if ready and not (causes(ready) and causes(ready) <= _JUDGED_APART):
         return ready
     for gate in machine.spec.readiness_gates:
-        bad = status.says(gate.condition_type, "True" if gate.polarity == "Negative" else "False")
-        if bad and gate.condition_type not in _JUDGED_APART:
+        if gate.condition_type not in _JUDGED_APART and (bad := gate.unmet(status)):
             return bad
     unavailable = status.fails("Available")
     return unavailable if unavailable and not ready and unavailable.reason != _MIN_READY else None

@@ -34,7 +34,7 @@ def _cannot_replace(group: Group, running: str | None, facts: Facts) -> bool:
 def _deferred(group: Group, plane: Group, known: set[str]) -> set[str]:
     if group.shape is Shape.CONTROL_PLANE:
         marked = {fault.machine for fault in group.suffering(Ailment.MARKED)}
-        return marked if group.stale and group.machines > 1 else set()
+        return marked if group.stale and not group.lacks_quorum else set()
     if not group.cannot_replace:
         return set()
     ill = {

@@ -120,7 +120,7 @@ def _owner_to_act(stage: Stage) -> str:
     deferred = group.entry is not None and group.entry.deferred  # It gets no version until this step lets it.
     if not stage.declared and behind(group.spec_version, stage.version) and not deferred:
         return f"{owner} to set {group.label} to {stage.version}. It says {group.spec_version} now."
-    if group.spec_paused and PauseKind.SPEC_PAUSED not in group.ours and stage.step.to_version:
+    if group.spec_paused and PauseKind.SPEC_PAUSED not in group.ours and (stage.step.to_version or group.outdated):
         return f"{owner} to clear spec.paused on {group.label}."
     return ""
 
@@ -161,7 +161,8 @@ def _converged(stage: Stage) -> bool:
         return False
     if stage.step.to_version is None:
         kept = [pause for pause in stage.pool.pauses if pause.ours or pause.kind not in stage.step.expected_pauses]
-        return not kept and ((_arrived(stage) and not _status_trails(stage)) or group.spec_paused)
+        left_to_its_owner = group.spec_paused and not stage.gated and not stage.pool.in_flight
+        return not kept and (left_to_its_owner or (_arrived(stage) and not _status_trails(stage)))
     if stage.overtaken:
         return not group.deleting  # End at once, and let the pause go back.
     if not _arrived(stage) or _status_trails(stage):

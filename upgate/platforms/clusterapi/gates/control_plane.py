@@ -19,7 +19,10 @@ def control_plane(situation: Situation) -> Verdict:
     situation.snapshot.require(CONTROL_PLANE)
     stage = Stage(situation)
     facts = stage.facts
-    verdicts = [failed(each.message, [each.object], remedy="Mend the Cluster first.") for each in facts.cluster_faults]
+    verdicts = [
+        (unknown if each.healthy is None else failed)(each.message, [each.object], remedy="Mend the Cluster first.")
+        for each in facts.cluster_faults
+    ]
     if not facts.components:
         name = str(facts.control_plane.target)
         remedy = "Check it by other means, and waive this gate."

@@ -106,7 +106,19 @@ def _replaces(stage: Stage, group: Group, fault: Fault) -> bool:
 
 
 def _awaits_its_step(stage: Stage, group: Group, fault: Fault) -> bool:
-    return fault.machine in group.repair_deferred and stage.plans(group)
+    return fault.machine in group.repair_deferred and stage.plans(group) and not _hops_on_in_an_outage(stage, group)
+
+
+def _hops_on_in_an_outage(stage: Stage, group: Group) -> bool:
+    """Tell whether the step takes the control plane further while most of a group's workers, or of all, are ill."""
+    if group.leads or not stage.moves(stage.facts.control_plane):
+        return False
+    return _mostly_ill([group]) or _mostly_ill(stage.facts.groups[1:])
+
+
+def _mostly_ill(groups: list[Group]) -> bool:
+    ill = sum(len(group.ill) for group in groups)
+    return ill > 1 and 2 * ill > sum(group.machines for group in groups)
 
 
 def _remedy(stage: Stage, group: Group, fault: Fault) -> str:
@@ -116,8 +128,11 @@ def _remedy(stage: Stage, group: Group, fault: Fault) -> str:
         return "Check the controller that reports the condition which it names."
     if fault.ailment is Ailment.WRONG_KUBELET:
         return "Plan again with a template whose image has that version."
-    if group.shape is Shape.CONTROL_PLANE and group.machines == 1:
-        return "Repair the Machine. Do not delete it: it is the whole control plane."
+    if group.lacks_quorum and group.ill:
+        return "Repair the Machine. Do not delete it: the control plane has no quorum without it."
+    if group.cannot_replace and _hops_on_in_an_outage(stage, group):
+        version = stage.facts.control_plane.spec_version
+        return f"Repair the workers. Or plan for {version}, which replaces them before any further hop."
     if group.cannot_replace and stage.plans(group):
         return "It fell ill while the control plane was rolling. Repair it, or hold this step and find out why."
     if group.cannot_replace:
