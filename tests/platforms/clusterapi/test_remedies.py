@@ -3,8 +3,10 @@
 import pytest
 
 from tests.platforms.clusterapi.conftest import PLANE, START, TARGET, VIA
+from upgate.lab import nodes
 from upgate.lab.clusterapi import Fault, Workers
 from upgate.lab.clusterapi.dialect import TEMPLATE
+from upgate.lab.kinds import NODE
 
 
 def advice(b, plan, gate, position=0):
@@ -324,3 +326,46 @@ def test_repairing_a_held_control_plane_that_has_no_quorum(bench):
     b.cluster.clear()
     b.lab.settle()
     finish(b, plan, 0)
+
+
+def test_an_outage_under_a_held_control_plane_is_not_said_to_need_another_plan(bench):
+    b = bench(workers=[Workers(replicas=2)])
+    plan = b.plan()
+    b.start(plan)
+    b.send(b.script(plan).stop)
+    for machine in b.names("md-0"):
+        b.cluster.inject(Fault.NODE_NOT_READY, machine)
+    b.lab.settle()
+    result, remedy = advice(b, plan, "machines")
+    assert (result, "waive this gate" in remedy, "plan for" in remedy) == ("fail", True, False)
+    for position in range(3):
+        b.start(plan, position)
+        b.lab.settle()
+    assert b.blockers(plan, 2) == {}
+
+
+def test_linking_the_workload_cluster(bench):
+    b = bench(linked=True, release=(1, 12), workers=[Workers("pool", machine_pool=True)])
+    link, b.guest = b.guest, None
+    plan = b.plan()
+    assert [advice(b, plan, gate)[1] for gate in ("machines", "version-skew")] == ["Link the workload cluster."] * 2
+    b.guest = link
+    assert [advice(b, plan, gate)[0] for gate in ("machines", "version-skew")] == ["pass"] * 2
+
+
+def test_removing_an_old_node_that_has_no_machine(bench):
+    b = bench(linked=True)
+    plan, api = b.plan(), b.cluster.blueprint.guest.api
+    api.create(nodes.build_node("hand-made", "v1.30.0"))
+    assert advice(b, plan, "version-skew") == ("fail", "Upgrade or remove those Nodes.")
+    api.delete(NODE, "hand-made")
+    assert b.blockers(plan) == {}
+
+
+def test_taking_a_kubeadm_group_to_the_control_planes_minor(bench):
+    b, _ = after_the_first_hop(bench)
+    b.cluster.set_template("md-0", b.cluster.add_template("new"))
+    b.lab.settle()
+    release = b.plan(None, [], release_pool="prod-md-0")
+    assert advice(b, release, "version-skew") == ("fail", "Take the group to the control plane's minor.")
+    finish(b, b.plan(VIA, []), 0)

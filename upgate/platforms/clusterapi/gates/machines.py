@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from upgate.gate import Verdict, failed, gate, passed, unknown, warned, worst
-from upgate.platforms.clusterapi.facts import Ailment, Fault, Group, HealthCheckFacts, Shape
+from upgate.platforms.clusterapi.facts import Ailment, Facts, Fault, Group, HealthCheckFacts, Shape
 from upgate.platforms.clusterapi.objects import HEALTH_CHECKS, MACHINES
 from upgate.platforms.clusterapi.releases import behind
 from upgate.platforms.clusterapi.stage import Stage
@@ -131,8 +131,7 @@ def _remedy(stage: Stage, group: Group, fault: Fault) -> str:
     if group.lacks_quorum and group.ill:
         return "Repair the Machine. Do not delete it: the control plane has no quorum without it."
     if group.cannot_replace and _hops_on_in_an_outage(stage, group):
-        version = stage.facts.control_plane.spec_version
-        return f"Repair the workers. Or plan for {version}, which replaces them before any further hop."
+        return _in_an_outage(stage.facts)
     if group.cannot_replace and stage.plans(group):
         return "It fell ill while the control plane was rolling. Repair it, or hold this step and find out why."
     if group.cannot_replace:
@@ -144,6 +143,13 @@ def _remedy(stage: Stage, group: Group, fault: Fault) -> str:
     if group.shape in (Shape.CONTROL_PLANE, Shape.DEPLOYMENT):
         return "Repair the Machine, or delete it so that it is replaced."
     return "Repair or remove the Machine."
+
+
+def _in_an_outage(facts: Facts) -> str:
+    plane, topology = facts.control_plane, facts.topology
+    if plane.outdated or (topology and behind(plane.spec_version, topology.version)):
+        return "Repair the workers, or waive this gate: none can be replaced until the control plane has finished."
+    return f"Repair the workers. Or plan for {plane.spec_version}, which replaces them before any further hop."
 
 
 def _tell(faults: list[Fault]) -> str:
