@@ -2,6 +2,8 @@
 
 import os
 
+from upgate.errors import UpgateError
+
 
 def start(*, migrate: bool = True, patience: float = 0) -> None:
     """`patience` is how many seconds to wait for a database that is down."""
@@ -9,10 +11,12 @@ def start(*, migrate: bool = True, patience: float = 0) -> None:
     import django
 
     django.setup()
-    from dashboard import database
+    from dashboard import database, storage
 
     if patience:
         database.await_server(patience)
     database.check()
     if migrate:
+        if problem := storage.problem():
+            raise UpgateError(problem)
         database.migrate()

@@ -5,19 +5,25 @@ import sys
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 from django.views import defaults
+from psycopg.errors import DiskFull
 
-from dashboard import database
+from dashboard import database, storage
 
-MESSAGE = (
+AWAY = (
     "Upgate cannot reach its database. A decision that you just sent may or may not be recorded: send it again, "
-    "and it acts once. Meanwhile clusters carry on as they were, and can be paused by hand."
+    "and it acts once."
 )
+FULL = "PostgreSQL's disk is full. Free some space."
+MEANWHILE = "Meanwhile clusters carry on as they were, and can be paused by hand."
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    if not isinstance(sys.exception(), database.OUTAGES):
+    error = sys.exception()
+    if not isinstance(error, database.OUTAGES):
         return defaults.server_error(request)
+    cause = FULL if isinstance(error.__cause__, DiskFull) else storage.problem()
+    message = f"Upgate can store nothing, not even a hold. {cause} {MEANWHILE}" if cause else f"{AWAY} {MEANWHILE}"
     headers = {"Retry-After": "2"}
     if request.path.startswith("/api/"):
-        return JsonResponse({"code": "unavailable", "detail": MESSAGE}, status=503, headers=headers)
-    return HttpResponse(render_to_string("503.html", {"message": MESSAGE}), status=503, headers=headers)
+        return JsonResponse({"code": "unavailable", "detail": message}, status=503, headers=headers)
+    return HttpResponse(render_to_string("503.html", {"message": message}), status=503, headers=headers)

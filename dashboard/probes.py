@@ -6,7 +6,7 @@ import threading
 from cachetools import TTLCache, cached
 from django.http import HttpRequest, HttpResponse
 
-from dashboard import database
+from dashboard import database, storage
 from upgate.errors import UpgateError
 
 logger = logging.getLogger(__name__)
@@ -19,6 +19,9 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 def readyz(request: HttpRequest) -> HttpResponse:
     """Redis has no say: holds must be taken while it is down."""
+    if problem := storage.recent_problem():
+        logger.warning("Not ready. %s", problem)
+        return HttpResponse("The database cannot be written.\n", content_type="text/plain", status=503)
     if _database_answers():
         return HttpResponse("ok\n", content_type="text/plain")
     return HttpResponse("The database does not answer.\n", content_type="text/plain", status=503)

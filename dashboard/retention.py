@@ -1,6 +1,9 @@
 """Forgetting old history. The audit trail, decisions, landed writes and the snapshot behind each entry all stay."""
 
+import re
+import zlib
 from bisect import bisect_right
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Any
@@ -10,10 +13,23 @@ from django.contrib.sessions.models import Session
 from django.db.models import Min, QuerySet
 
 from dashboard import clock
-from dashboard.models import Cluster, CrdChange, CrdCheck, Notification, Operation, Revision, Transition
+from dashboard.models import (
+    Cluster,
+    CrdChange,
+    CrdCheck,
+    CurrentSnapshot,
+    Document,
+    Member,
+    Notification,
+    Operation,
+    Revision,
+    Transition,
+    Upgrade,
+)
 
 BATCH = 2000
 """Rows to a transaction. On SQLite a hold waits for whichever one is open."""
+_DIGEST = re.compile("[0-9a-f]{32}")
 
 
 def prune() -> None:
@@ -26,10 +42,13 @@ def prune() -> None:
         _prune_revisions(cluster, before)
         _delete(Transition.objects.filter(cluster=cluster, at__lt=before))
     never_landed = [Operation.State.FENCED, Operation.State.REFUSED]
-    _delete(Operation.objects.filter(state__in=never_landed, step__upgrade__settled=True, finished_at__lt=cutoff))
+    _delete(
+        Operation.objects.filter(state__in=never_landed, finished_at__lt=cutoff).exclude(step__upgrade__settled=False)
+    )
     _delete(Notification.objects.exclude(state=Notification.State.PENDING).filter(created_at__lt=cutoff))
     _delete(CrdCheck.objects.filter(created_at__lt=cutoff))
     _delete(CrdChange.objects.filter(at__lt=cutoff))
+    _prune_documents(cutoff, now)
     _delete(Session.objects.filter(expire_date__lt=now))
 
 
@@ -45,6 +64,29 @@ def _prune_revisions(cluster: Cluster, before: datetime) -> None:
         latest = bisect_right(decisions, ended + timedelta(seconds=3 * settings.CLUSTER_TIMEOUT_SECONDS)) - 1
         needed = latest >= 0 and decisions[latest] >= began
         (chain.filter(at__gt=decisions[latest]) if needed else chain).delete()
+
+
+def _prune_documents(cutoff: datetime, now: datetime) -> None:
+    """Delete the old CRD schemas, bundles and reports that no current snapshot, check, change or plan names."""
+    old = Document.objects.filter(needed_at__lt=cutoff)
+    if not (unused := set(old.values_list("pk", flat=True))):
+        return
+    for text in _what_names_documents():
+        unused.difference_update(_DIGEST.findall(text))
+    doomed = sorted(unused)
+    for start in range(0, len(doomed), BATCH):
+        old.filter(pk__in=doomed[start : start + BATCH]).delete()
+    old.update(needed_at=now)
+
+
+def _what_names_documents() -> Iterator[str]:
+    for cluster_id in list(Cluster.objects.filter(archived_at=None).values_list("id", flat=True)):
+        for data in CurrentSnapshot.objects.filter(cluster=cluster_id).values_list("data", flat=True):
+            yield zlib.decompress(data).decode()
+    yield from CrdCheck.objects.values_list("bundle", flat=True)
+    yield from CrdChange.objects.values_list("report", flat=True)
+    yield from map(str, Upgrade.objects.filter(settled=False).values_list("request", flat=True))
+    yield from map(str, Member.objects.values_list("request", flat=True))  # A skipped one can be planned again.
 
 
 def _delete(rows: QuerySet[Any]) -> None:

@@ -1,15 +1,22 @@
 """The engine's shelf, in the database. A look uses it between its requests, so it keeps no connection."""
 
 import zlib
+from datetime import timedelta
+
+from django.utils import timezone
 
 from dashboard import database
 from dashboard.models import Document
 from upgate.shelf import digest_of
 
+_REFRESH = timedelta(hours=1)
+
 
 def put(data: bytes) -> str:
     digest = digest_of(data)
-    if not Document.objects.filter(pk=digest).exists():
+    rows, now = Document.objects.filter(pk=digest), timezone.now()
+    is_recent = rows.filter(needed_at__gt=now - _REFRESH).exists()  # A fleet shares most of its CRDs.
+    if not (is_recent or rows.update(needed_at=now)):
         Document.objects.bulk_create([Document(digest=digest, data=zlib.compress(data))], ignore_conflicts=True)
     database.release()
     return digest

@@ -129,10 +129,17 @@ def see(
         if not isinstance(error, UpgateError):
             logger.exception("Reading %s crashed", connection)
             error = UpgateError("Reading this cluster crashed, which is a fault in Upgate. See the server's log.")
-        looks.record_health(connection, began, error.message, error.code)
-        looks.record_failure(Q(connection=connection) & (Q() if only is None else Q(key=only)), error.message, began)
+        record_error(connection, error, began, only)
         raise error from None
     return Seen(connection, began, began_monotonic, found, known)
+
+
+def record_error(connection: Connection, error: UpgateError, began: datetime, only: str | None = None) -> None:
+    """Record that a connection could not be read, and log it when the cause is a new one."""
+    if error.code != connection.error_code:
+        logger.warning("%s cannot be read. %s", connection, error.message)
+    looks.record_health(connection, began, error.message, error.code)
+    looks.record_failure(Q(connection=connection) & (Q() if only is None else Q(key=only)), error.message, began)
 
 
 def _identify(connection: Connection, *, now: bool) -> None:

@@ -12,12 +12,13 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 
-from dashboard import clients, database
+from dashboard import clients, clock, database
 from dashboard.actions import looks
 from dashboard.models import Connection
+from upgate.errors import UpgateError
 from upgate.kube.watched import MOST_WATCHES, Depth, Watches
 from workers.lease import Lease
-from workers.look import see
+from workers.look import record_error, see
 
 ROUND_SECONDS = 3.5
 """How often the evidence is proved afresh, whether or not the watches say anything."""
@@ -47,7 +48,11 @@ def allow_sockets() -> None:
 
 def keep(lease: Lease) -> None:
     """Until it goes idle, or its lease or credentials change. A failed look is recorded, and then raised."""
-    watcher = Watcher(lease.connection)
+    try:
+        watcher = Watcher(lease.connection)
+    except UpgateError as error:  # Such as credentials that cannot be decrypted.
+        record_error(lease.connection, error, clock.now())
+        raise
     _watchers.add(watcher)
     try:
         watcher.run(lease)

@@ -1,7 +1,9 @@
 from typing import Any, ClassVar, TypeVar
 
 from django.db.models import Model, QuerySet
+from django_filters.rest_framework import DjangoFilterBackend
 from rest_framework import serializers, viewsets
+from rest_framework.request import Request
 from rest_framework.response import Response
 
 from dashboard.actions.base import MAX_REASON, Actor
@@ -49,6 +51,15 @@ class Resource(viewsets.GenericViewSet[M]):
     lookup_value_regex = "[0-9]{1,18}"
     roles: ClassVar[dict[str, Role]] = {}
 
+    query_parameters: ClassVar[dict[str, tuple[str, ...]]] = {}
+    """Those that an action reads by itself, beside its filters."""
+
+    def initial(self, request: Request, *arguments: Any, **options: Any) -> None:
+        super().initial(request, *arguments, **options)
+        filters = DjangoFilterBackend().get_filterset_class(self, self.get_queryset())
+        own = self.query_parameters.get(self.action, ())
+        refuse_unknown_parameters(request, [*(filters.base_filters if filters else ()), *own, "page", "page_size"])
+
     def visible(self, user: User) -> QuerySet[M]:
         raise NotImplementedError
 
@@ -71,6 +82,13 @@ class Resource(viewsets.GenericViewSet[M]):
         parsed = serializer(data=self.request.data)
         parsed.is_valid(raise_exception=True)
         return dict(parsed.validated_data)
+
+
+def refuse_unknown_parameters(request: Request, known: list[str]) -> None:
+    """Refuse a filter that does not exist, since ignoring it would answer with rows that were not asked for."""
+    for name, value in request.query_params.items():
+        if value and name not in known:
+            raise BadInput(f"Unknown query parameter {name!a}. Known here: {', '.join(known) or 'none'}.")
 
 
 def named(rows: QuerySet[M], key: str, pk: int) -> M:

@@ -116,6 +116,7 @@ class Clusters(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Cluste
 
     filterset_class: Any = queries.ClusterFilter
     roles = {"emergency": Role.ADMIN}
+    query_parameters = {"preflight": ("to", "via"), "transitions": ("node",)}
 
     def visible(self, user: User) -> QuerySet[Cluster]:
         return queries.fleet(user).annotate(upgrade_id=F("step__upgrade"))

@@ -51,6 +51,7 @@ class Rights(serializers.Serializer[Any]):
 
 class Connections(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Connection]):
     serializer_class = ConnectionSerializer
+    query_parameters = {"destroy": ("force",)}
 
     def visible(self, user: User) -> QuerySet[Connection]:
         clusters = Prefetch("clusters", access.clusters(user))

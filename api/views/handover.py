@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from api.schema import struct_reply
-from api.views.base import IdField, Input, Resource, named
+from api.views.base import IdField, Input, Resource, named, refuse_unknown_parameters
 from dashboard import access, handover
 from dashboard.actions import notes
 from dashboard.actions.base import MAX_REASON
@@ -19,6 +19,7 @@ class HandoverView(APIView):
     def get(self, request: Request) -> Response:
         """What awaits the caller, with the holds, pauses, expiring waivers and notes. At most 100 of each."""
         assert isinstance(request.user, User)
+        refuse_unknown_parameters(request, [])
         return Response(msgspec.to_builtins(handover.gather(request.user)))
 
 

@@ -23,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 3
 """Evidence ages without any announcement, and announcements can be lost."""
+REJOIN_SECONDS = 3600
+"""Channels drops a member from its groups after a day, and a wall display stays open for longer."""
 COALESCE_SECONDS = 0.1
 FLEET_COALESCE_SECONDS = 0.8
 """A large fleet is never still, and its pages would take up the web process."""
@@ -72,7 +74,8 @@ class Feed:
                     rest = FLEET_COALESCE_SECONDS if page[0] == announce.FLEET else COALESCE_SECONDS
                     await asyncio.sleep(max(rest, loop.time() - began))
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(self._stale.wait(), REFRESH_SECONDS)
+                        async with asyncio.timeout(REFRESH_SECONDS):  # `wait_for` can swallow a cancellation.
+                            await self._stale.wait()
                     self._stale.clear()
                     began, page = loop.time(), await self._render()
                 listener.cancel()
@@ -95,9 +98,11 @@ class Feed:
                     for each in {topic, announce.EVERYONE}:
                         await layer.group_add(each, channel)
                     self._stale.set()  # Something may have changed before we were listening.
-                    while True:
-                        await layer.receive(channel)
-                        self._stale.set()
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(REJOIN_SECONDS):
+                            while True:
+                                await layer.receive(channel)
+                                self._stale.set()
                 except Exception as error:
                     logger.warning("The channel layer failed (%s). Live pages refresh slowly.", type(error).__name__)
                     await asyncio.sleep(REFRESH_SECONDS)

@@ -8,10 +8,23 @@ from typing import Any
 from django.db import migrations
 from django.db.models import F, OuterRef, Subquery, TextField, Value
 from django.db.models.functions import Concat
+
 from upgate.platforms.hypershift.disclosure import mirrored_part
 
 NOT_BOUND = "It was given to an earlier release of Upgate, which did not bind it to an image or a config."
 REMOVED = "The difference is not kept, since it can hold credentials."
+QUOTE = " is missing in '"
+"""What follows this, in a NodePool's condition, is a whole manifest."""
+QUOTING_COLUMNS = (
+    ("Approval", "lapse_reason"),
+    ("AuditEntry", "reason"),
+    ("Cluster", "headline"),
+    ("Hold", "reason"),
+    ("Member", "detail"),
+    ("Notification", "body"),
+    ("Step", "reason"),
+    ("Step", "waiting_for"),
+)
 
 
 def carry_over(apps: Any, _: Any) -> None:
@@ -36,6 +49,10 @@ def remove_mirror_sources(apps: Any, _: Any) -> None:
     )
     for rows, column in ((operations, "body"), (entries, "detail")):
         _rewrite(rows, column, lambda value: value, lambda value: value)
+    for name, column in QUOTING_COLUMNS:
+        rows = apps.get_model("dashboard", name).objects
+        for pk, text in list(rows.filter(**{f"{column}__contains": QUOTE}).values_list("pk", column)):
+            rows.filter(pk=pk).update(**{column: _unquoted(text)})
 
 
 def _rewrite(rows: Any, column: str, load: Callable[[Any], Any], dump: Callable[[Any], Any]) -> None:
@@ -59,7 +76,9 @@ def _objects_in(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def _scrub(item: dict[str, Any]) -> bool:
-    """Clean one chain, link, finding or write, and say whether it was one of those."""
+    """Clean one JSON object, and say whether it could have held anything."""
+    quoting = [key for key, value in item.items() if isinstance(value, str) and QUOTE in value]
+    item.update({key: _unquoted(item[key]) for key in quoting})
     if item.get("content") and "links" in item:
         item["content"] = mirrored_part(item["content"])
     elif item.get("diff") and "frozen_behind" in item:
@@ -69,8 +88,12 @@ def _scrub(item: dict[str, Any]) -> bool:
     elif isinstance(item.get("replacement"), dict):
         item["replacement"]["data"] = mirrored_part(item["replacement"].get("data") or {})
     else:
-        return False
+        return bool(quoting)
     return True
+
+
+def _unquoted(text: str) -> str:
+    return text.partition(QUOTE)[0] + " is missing in a manifest."
 
 
 class Migration(migrations.Migration):

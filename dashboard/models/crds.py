@@ -1,5 +1,6 @@
 from django.db import models
 from django.urls import reverse
+from django.utils import timezone
 
 from dashboard.models.clusters import Cluster
 from dashboard.models.fields import ClusterText, StructEncoder
@@ -10,6 +11,7 @@ class Document(models.Model):
 
     digest = models.CharField(max_length=32, primary_key=True)
     data = models.BinaryField()
+    needed_at = models.DateTimeField(default=timezone.now, help_text="When it was last stored, or found in use.")
 
     def __str__(self) -> str:
         return self.digest

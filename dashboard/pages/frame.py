@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest
 
-from dashboard import access, clock
+from dashboard import access, clock, storage
 from dashboard.models import Emergency, Hold, Role, User
 
 # Label, route and the least role that sees it.
@@ -58,6 +58,7 @@ def context(request: HttpRequest) -> dict[str, Any]:
         "is_live": getattr(view, "live", None) and request.method == "GET",
         "now": now,
         "typed": request.session.pop("typed", None) if hasattr(request, "session") else None,
+        "storage_problem": storage.recent_problem(),
         "fleet_holds": Hold.objects.filter(scope=Hold.Scope.FLEET, released_at=None),
         "emergencies": Emergency.objects.filter(cluster__in=access.clusters(user), expires_at__gt=now).select_related(
             "cluster"

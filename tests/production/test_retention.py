@@ -1,9 +1,10 @@
 from datetime import timedelta
 
 from django.db.models import F
+from django.utils import timezone
 
-from dashboard import retention, snapshots
-from dashboard.models import Approval, AuditEntry, Operation, Revision, Transition, Upgrade
+from dashboard import retention, shelf, snapshots
+from dashboard.models import Approval, AuditEntry, CrdCheck, Document, Operation, Revision, Transition, Upgrade
 
 YEAR = timedelta(days=365)
 
@@ -56,3 +57,11 @@ def test_an_open_upgrade_keeps_its_whole_history(product, rolling):
     before = Revision.objects.count(), Transition.objects.count()
     retention.prune()
     assert (Revision.objects.count(), Transition.objects.count()) == before
+
+
+def test_only_old_documents_that_nothing_names_are_pruned(product):
+    named, unnamed, recent = (shelf.put(text) for text in (b"named", b"unnamed", b"recent"))
+    Document.objects.exclude(pk=recent).update(needed_at=timezone.now() - timedelta(days=1000))
+    CrdCheck.objects.create(name="A check", bundle=named, crds=[], created_by="admin", created_at=timezone.now())
+    retention.prune()
+    assert [shelf.get(each) for each in (named, unnamed, recent)] == [b"named", None, b"recent"]
