@@ -277,3 +277,18 @@ def test_in_gate_mode_a_pool_is_paused_again_before_the_next_hop_is_approved(pro
     cluster.settle()
     assert cluster.history()[0] == ("4.19.6", "Completed")
     assert cluster.node_versions("worker") == {"worker-0": "4.18.6"}
+
+
+def test_a_rollout_behind_someone_elses_pause_reads_held_only_once_the_pause_is_upgates(product, lagging):
+    cluster = lagging()
+    (pool,) = approve_a_config(product, cluster)
+    product.run_until(cluster.in_flight, cluster)
+    cluster.pause("worker")
+    product.hold(pool)
+    cluster.settle()
+    product.work()
+    assert product.state(pool) == "holding"
+    assert "only a pause by oc" in product.step(pool)["waiting_for"]
+    cluster.pause("worker", False)
+    product.run_to(pool, "held", cluster)
+    assert paused(cluster)

@@ -2,7 +2,7 @@
 
 from upgate import versions
 from upgate.platforms.openshift.facts import Facts
-from upgate.snapshot import Node, Phase, Pool, Role, Snapshot
+from upgate.snapshot import Assessment, Node, Phase, Pool, Role, Snapshot
 
 
 def worker_pools(snapshot: Snapshot) -> list[Pool]:
@@ -29,6 +29,8 @@ def is_outdated(pool: Pool, snapshot: Snapshot, facts: Facts) -> bool:
 
 def has_arrived(node: Node, version: str | None) -> bool:
     """Whether the node needs nothing more of a step to this version, or with no version, of a config step."""
+    if node.assessment is Assessment.DEGRADED:  # Its daemon tries again, and may drain it again.
+        return False
     return node.phase is Phase.UPDATED and (not version or versions.at_least(node.version, version))
 
 

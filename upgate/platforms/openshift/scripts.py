@@ -9,7 +9,7 @@ from upgate.plan import Mode, StepKind
 from upgate.platforms.openshift import writes
 from upgate.platforms.openshift.activity import why_not_withdrawn
 from upgate.platforms.openshift.coverage import has_step, left_behind
-from upgate.platforms.openshift.facts import Facts
+from upgate.platforms.openshift.facts import CLUSTER_VERSION_OBJECT, Facts
 from upgate.platforms.openshift.rolling import has_arrived, is_moving, is_outdated, started_by, worker_pools
 from upgate.script import Script, Situation
 from upgate.snapshot import Assessment, Node, Phase, Pool, Role
@@ -69,6 +69,7 @@ def _control_plane(situation: Situation, facts: Facts) -> Script:
         stop=stop,
         done=converged and not behind,
         under_way=accepted or requested,
+        in_flight=_control_plane_in_flight(situation, facts),
         waiting_for=behind or _control_plane_waits_for(situation, facts),
         updated=plane.updated if accepted else 0,
         total=plane.total,
@@ -77,6 +78,17 @@ def _control_plane(situation: Situation, facts: Facts) -> Script:
         if unstoppable
         else "Until the cluster accepts the update, a hold withdraws the request. After that it runs to its end.",
     )
+
+
+def _control_plane_in_flight(situation: Situation, facts: Facts) -> list[str]:
+    """Name what moves on the control plane, whoever started it, unless it is the work of an earlier step."""
+    snapshot = situation.snapshot
+    earlier = (each for each in situation.plan.steps[: situation.position] if each.kind is StepKind.CONTROL_PLANE)
+    if not facts.finished and any(each.to_version == facts.desired_version for each in earlier):
+        return []
+    masters = (pool for pool in snapshot.pools if pool.role is Role.CONTROL_PLANE)
+    moving = [reference("Node", node.name) for pool in masters for node in started_by(pool, snapshot, facts)]
+    return moving if facts.finished else [f"{CLUSTER_VERSION_OBJECT} (updating to {facts.desired_version})", *moving]
 
 
 def _pause_ahead(pool: Pool, situation: Situation, facts: Facts) -> Write:
@@ -144,6 +156,10 @@ def _pool(situation: Situation, facts: Facts) -> Script:
     earlier = [each for each in situation.plan.steps[: situation.position] if each.pool == pool.name]
     mine = not pool.total or all(versions.at_least(pool.version, each.to_version) for each in earlier)
 
+    in_flight = [reference("Node", node.name) for node in moving]
+    if outdated and situation.started_at:
+        in_flight += _stopped_only_by_another(pool)
+
     pause = [writes.pause(pool.name, facts)] if pool.role is Role.WORKER else []
     # In gate mode the owner can set the next version at any time, so the pause must not wait for the next approval.
     hop_follows = any(each.kind is StepKind.CONTROL_PLANE for each in situation.later_steps)
@@ -153,13 +169,23 @@ def _pool(situation: Situation, facts: Facts) -> Script:
         cleanup=pause if hop_follows and situation.plan.mode == Mode.GATE else [],
         done=converged and not behind and _pause_is_lifted(situation, facts),
         under_way=mine and outdated and not facts.pool(pool.name).paused,
-        in_flight=[reference("Node", node.name) for node in moving] if mine else [],
+        in_flight=in_flight if mine else [],
         waiting_for=behind or _pool_waits_for(pool, facts, moving, pool.total - len(arrived)),
         updated=0 if _awaits_config(situation) else len(arrived),
         total=pool.total,
         stoppable=bool(pause),
         hold_effect=_pool_hold_effect(pool),
     )
+
+
+def _stopped_only_by_another(pool: Pool) -> list[str]:
+    """Name a rollout behind someone else's pause. A pool has one pause, so Upgate cannot add its own."""
+    return [
+        f"the rollout of {pool.object} (only a pause by {pause.by or 'someone else'} stops it, "
+        "which they can lift at any time; Upgate then sets its own)"
+        for pause in pool.pauses
+        if not pause.ours
+    ]
 
 
 def _has_its_old_config(situation: Situation) -> bool:

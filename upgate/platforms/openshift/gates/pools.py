@@ -56,7 +56,8 @@ def _before_the_control_plane(pool: Pool, facts: Facts, situation: Situation) ->
     objects = [pool.object]
     if facts.finished and any(is_moving(node, facts) for node in pool.nodes):
         message = f"Pool {pool.name} is in the middle of a rollout."
-        remedy = "Let it finish, or pause the pool and let the nodes in flight finish."
+        or_pause = ", or pause the pool and let the nodes in flight finish" if pool.role is Role.WORKER else ""
+        remedy = f"Let it finish{or_pause}."
         yield failed(message, objects, remedy=remedy, causes=["rolling"])
     if pool.role is Role.WORKER and pool.total and all(later.pool != pool.name for later in situation.later_steps):
         yield failed(
