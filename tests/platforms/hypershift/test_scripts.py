@@ -262,3 +262,14 @@ def test_a_new_platform_template_outdates_machines_of_the_same_release(observer,
     standin.api.merge_patch(names.MACHINE_DEPLOYMENT, "workers", larger, "clusters-hosted")
     assert [each.pool for each in observer.activity()] == ["workers"]
     assert observer.previous.pool("workers").updated == 0
+
+
+@pytest.mark.parametrize("upgrade_type", ["Replace", "InPlace"])
+def test_a_pause_stays_confirmed_when_a_release_that_leads_the_control_plane_halts_the_pool(observer, upgrade_type):
+    cluster = observer.install(pools={"workers": PoolSpec(1, upgrade_type)})
+    for write in observer.script(observer.plan("4.19.5", mode=Mode.GATE)).start:
+        observer.send(write)
+    cluster.settle()
+    cluster.request_release("4.19.5", "workers")
+    cluster.settle()
+    assert ("pool-invalid" in observer.findings(), observer.activity()) == (True, [])

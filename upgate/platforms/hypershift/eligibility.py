@@ -1,8 +1,11 @@
 """Reads what may forbid a new minor version: the operator's supported versions, and the guest's Upgradeable."""
 
+from typing import Any
+
 import msgspec
 
 from upgate.kube.errors import ClusterError, Reason
+from upgate.kube.kinds import Kind
 from upgate.kube.objects import find_condition, reference
 from upgate.kube.source import Source
 from upgate.look import Brief
@@ -43,13 +46,17 @@ def _support(management: Source) -> Support:
 
 def _operators(guest: Source) -> Operators:
     found = Operators()
-    for kind in (CLUSTER_OPERATORS, CLUSTER_VERSION):
-        try:
-            reports = [(each.name, each.status.conditions) for each in guest.read(kind)]
-        except ClusterError as error:
-            found.gap = found.gap if error.reason is Reason.NOT_SAVED else error.message
-            continue
-        for name, conditions in reports:
-            if (condition := find_condition(conditions, "Upgradeable")) and condition.status == "False":
-                found.not_upgradeable[reference(kind.kind, name)] = condition
+    _note_objections(found, guest, CLUSTER_OPERATORS)
+    _note_objections(found, guest, CLUSTER_VERSION)
     return found
+
+
+def _note_objections(found: Operators, guest: Source, kind: Kind[Any]) -> None:
+    try:
+        objects = guest.read(kind)
+    except ClusterError as error:
+        found.gap = found.gap if error.reason is Reason.NOT_SAVED else error.message
+        return
+    for each in objects:
+        if (condition := find_condition(each.status.conditions, "Upgradeable")) and condition.status == "False":
+            found.not_upgradeable[reference(kind.kind, each.name)] = condition

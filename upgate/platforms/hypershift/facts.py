@@ -229,7 +229,9 @@ class PoolFacts(Releasable, kw_only=True):
 
     @property
     def pause_confirmed(self) -> bool:
-        return self.pause_acknowledged and self.pause_reached
+        """Its controller has seen the pause, and so have its machines. A later error does not undo that."""
+        halted_since = self.paused and self.acknowledged and self.halted is not None
+        return self.pause_reached and (self.pause_acknowledged or halted_since)
 
     @property
     def moving(self) -> bool:

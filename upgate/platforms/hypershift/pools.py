@@ -86,7 +86,9 @@ def members_of(pool: NodePool, state: PoolFacts, hosted: Hosted, guest: Guest, n
     if state.in_place:
         started = state.updating and not state.paused and not state.halted
         state.rolling = notes[TARGET_CONFIG] != notes.get(CURRENT_CONFIG) if TARGET_CONFIG in notes else started
-        state.pause_reached = MACHINE_SETS.title not in hosted.gaps and not state.halted
+        state.pause_reached = MACHINE_SETS.title not in hosted.gaps and (
+            not state.halted or bool(group and group.paused)
+        )
     else:
         state.rolling = any(map(members.outdated, machines))
         in_view = not {MACHINE_DEPLOYMENTS.title, MACHINES.title} & hosted.gaps.keys()
