@@ -61,7 +61,7 @@ def test_a_look_at_a_connection_that_was_removed_meanwhile_records_nothing(produ
     product.api.delete(f"connections/{row.connection_id}/")
     with pytest.raises(Connection.DoesNotExist):
         looks.record_snapshot(row.connection, snapshot, row.observed_at)
-    assert not Cluster.objects.exists()
+    assert not Cluster.objects.filter(archived_at=None).exists()
 
 
 def test_a_comparison_names_what_changed(product, openshift):

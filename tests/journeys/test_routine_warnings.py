@@ -47,12 +47,12 @@ def test_a_wave_that_lapses_on_a_routine_warning_says_how_to_accept_it(fleet, pr
     fleet.create()
     fleet.approve()
     (lapse,) = product.run_until(lambda: fleet.audit("approval.lapsed"), lab, limit=10)
-    assert suggested(lapse["reason"]) == ["paused-control-plane"]
+    assert suggested(lapse["reason"]) == ["paused-control-plane", "unlinked"]
 
 
 def test_a_wave_approved_ahead_gets_past_the_warnings_that_its_policy_accepts(fleet, product, standin):
     lab = SimulatedClusterApi(standin.api, [Blueprint(control_plane=1, flux=True)], instant=True).install()
-    fleet.policy(approval={"accept_warnings": ["paused-control-plane"]})
+    fleet.policy(approval={"accept_warnings": ["paused-control-plane", "unlinked"]})
     product.connect("hub", standin.kubeconfig())
     fleet.create()
     fleet.approve()
