@@ -174,7 +174,7 @@ class Run:
         if meanwhile:
             meanwhile()
         asked = time.monotonic()
-        self._until(lambda: self._held_step() or not self._turn(), f"{label} to read `held`")
+        self._until(lambda: self._held_step() or self.upgrade["ended_at"], f"{label} to read `held`")
         if held := self._held_step():
             self.figures.holds.append(Hold(label, scope, moving, seconds := time.monotonic() - asked))
             period = self.judge.standstill(Rule.HELD, label, self.watch.now())
