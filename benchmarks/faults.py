@@ -36,7 +36,8 @@ def main() -> int:
             print(f"--- {name}\n{upgate.log(name)}", file=sys.stderr)
 
     print(f"{result.decisions.total()} operations in {time.monotonic() - started:.0f} s: {dict(result.decisions)}")
-    print(f"{result.writes} writes landed, and the step was seen `held` {result.held} times\n\nFaults")
+    print(f"{result.writes.total()} writes landed: {dict(result.writes)}")
+    print(f"A step was seen `held` {result.held} times\n\nFaults")
     for fault, times in sorted(result.faults.items()):
         print(f"  {fault:<28}{times:>5}")
     print("\nBreaches")

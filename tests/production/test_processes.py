@@ -241,7 +241,7 @@ def test_a_short_run_of_the_fault_benchmark(upgate, postgres, redis):
     result = run(upgate, postgres, redis, operations=13, seed=7, outage_every=3, stall=2, senders=False)
     assert result.breaches == []
     assert result.held >= 2
-    assert result.writes >= 4
+    assert result.writes.total() >= 4
     assert {"worker killed", "worker stalled", "Redis restarted", "PostgreSQL restarted"} <= result.faults.keys()
     assert any(fault.startswith("write") for fault in result.faults)
 

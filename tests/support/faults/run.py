@@ -1,4 +1,4 @@
-"""SREs who each approve, hold and release the roll of one OpenShift pool, again and again."""
+"""SREs who each approve, hold and release a roll of one cluster, again and again."""
 
 import random
 import threading
@@ -7,14 +7,15 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import cycle
 
 import urllib3
 
 from tests.support.faults.chaos import SENDER_FAULTS, WRITE_FAULTS, Chaos
 from tests.support.faults.proxy import Proxy
-from tests.support.faults.witness import AFTER_HELD, LOST, Mark, Witness, judge, revision_of
+from tests.support.faults.rolls import ROLLS
+from tests.support.faults.witness import AFTER_HELD, LOST, Mark, Witness, judge
 from upgate.lab.apiserver import RealApiServer
-from upgate.lab.openshift import SimulatedOpenShift
 from upgate.lab.runner import Runner
 from upgate.lab.waiting import wait_until
 
@@ -26,7 +27,8 @@ PATIENCE = 180
 class Result:
     decisions: Counter
     faults: Counter
-    writes: int
+    writes: Counter
+    """By the kind of their object."""
     held: int
     breaches: list
 
@@ -39,7 +41,8 @@ def run(upgate, postgres, redis, *, operations, seed, clusters=1, outage_every=2
     write_faults = WRITE_FAULTS + (SENDER_FAULTS if senders else ())
     chaos = Chaos(seed, upgate, postgres, redis, stall=stall, write_faults=write_faults)
     with ExitStack() as stack:
-        sres = [Sre(upgate, chaos, f"faulty-{seed}-{number}", stack) for number in range(clusters)]
+        rolls = zip(range(clusters), cycle(ROLLS))
+        sres = [Sre(upgate, chaos, f"faulty-{seed}-{number}", roll, stack) for number, roll in rolls]
         outages, lock, enough = list(range(1, operations, outage_every)), threading.Lock(), threading.Event()
 
         def work(sre, until, scopes):
@@ -67,12 +70,12 @@ def run(upgate, postgres, redis, *, operations, seed, clusters=1, outage_every=2
             work(sres[0], sum(each.decisions.total() for each in sres) + max(3, operations // 25), ["fleet"])
         finally:
             chaos.end()
-        changes = [sre.witness.changes() for sre in sres]
+        changes = [{witness: witness.changes() for witness in sre.witnesses} for sre in sres]
     return Result(
         decisions=sum((sre.decisions for sre in sres), Counter()),
         faults=chaos.dealt,
-        writes=sum(map(len, changes)),
-        held=sum(mark.what == "held" for sre in sres for mark in sre.marks),
+        writes=Counter(witness.subject.kind.name for seen in changes for witness in seen for _ in seen[witness]),
+        held=sum(mark.what == "held" for sre in sres for mark in sre.witnesses[0].marks),
         breaches=[breach for sre, seen in zip(sres, changes, strict=True) for breach in sre.verdict(seen)],
     )
 
@@ -80,17 +83,18 @@ def run(upgate, postgres, redis, *, operations, seed, clusters=1, outage_every=2
 class Sre:
     """With a cluster of their own, on a real API server."""
 
-    def __init__(self, upgate, chaos, name, stack):
+    def __init__(self, upgate, chaos, name, roll, stack):
         self.upgate, self.chaos, self.name, self.random = upgate, chaos, name, random.Random(name)
-        server = stack.enter_context(RealApiServer())
-        self.cluster = SimulatedOpenShift(server.api, pools={"worker": 8}, config_nodes=None).install()
-        self.witness = stack.enter_context(Witness(server, "worker"))
-        upgate.connect(name, stack.enter_context(Proxy(server, chaos.meddle)).kubeconfig)
-        stack.enter_context(Runner(self.cluster, pace=0.25))
+        self.server = server = stack.enter_context(RealApiServer())
+        self.roll = roll(server.api, name)
+        self.witnesses = [stack.enter_context(Witness(server, subject)) for subject in self.roll.subjects]
+        connection = name if roll is ROLLS[0] else f"{name}-management"
+        upgate.connect(connection, stack.enter_context(Proxy(server, chaos.meddle)).kubeconfig)
+        stack.enter_context(Runner(self.roll.controllers, pace=0.25))
         self.cluster_id = upgate.cluster(name)["id"]
-        self.decisions, self.marks, self.breaches = Counter(), [], []
+        self.decisions, self.breaches = Counter(), []
         self.expected, self.reasons = Counter(), []
-        self.step, self.hold, self.rolls = None, None, 0
+        self.steps, self.step, self.hold, self.rolls = [], None, None, 0
         self.in_doubt = False
 
     def act(self, scopes):
@@ -99,9 +103,9 @@ class Sre:
                 self.await_held()
             self.release()
         elif self.step is None or (state := self.state()) == "done":
-            self.begin_a_roll()
+            self.go_to_the_next_step()
         elif state == "ready" and self.random.random() < 0.7:
-            self.approve(self.step, "may start")
+            self.approve(self.step)
         else:
             if state in ("approved", "running") and self.random.random() < 0.35:
                 self.await_start()
@@ -121,8 +125,19 @@ class Sre:
             for entry in self.audit()
             if entry["cluster"] == self.cluster_id or entry["action"].startswith("fleet.")
         ]
-        recorded = [entry["detail"]["id"] for entry in trail if entry["action"] == "write.landed"]
-        return judge(changes, self.marks, recorded) + self.breaches + self.missing_from(trail)
+        landed = [entry for entry in trail if entry["action"] == "write.landed"]
+        breaches = self.breaches + self.missing_from(trail)
+        for witness, seen in changes.items():
+            entries = (entry for entry in landed if witness.subject.is_target_of(entry["detail"]["write"]))
+            recorded = ["" if "controller recreated" in each["summary"] else each["detail"]["id"] for each in entries]
+            breaches += judge(seen, witness.marks, recorded)
+        return breaches
+
+    def go_to_the_next_step(self):
+        if not self.steps:
+            self.begin_a_roll()
+        self.step = self.steps.pop(0)
+        self.wait(lambda: self.state() in ("ready", "done"), "the step's turn")
 
     def begin_a_roll(self):
         def plan():
@@ -132,40 +147,62 @@ class Sre:
                 reply = self.get(f"upgrades/{reply['id']}/")
             return reply["steps"] if self.step is None or reply["steps"][-1]["id"] > self.step["id"] else None
 
-        prepare, self.step = self.wait(plan, "a plan")
-
         def prepared():
-            if (state := self.state(prepare)) == "ready":
-                self.approve(prepare, "may pause")
+            if (state := self.state(self.steps[0])) == "ready":
+                self.approve(self.steps[0])
             return state == "done"
 
-        self.wait(prepared, "the first pause")
-        self.rolls += 1
-        self.cluster.apply_machine_config(f"99-roll-{self.rolls}")
-        self.wait(lambda: self.state() == "ready", "the pool's turn")
+        def edit_is_stuck():
+            findings = self.get(f"clusters/{self.cluster_id}/")["snapshot"]["findings"]
+            return any(each["id"] == "kubelet-mirror-stuck" for each in findings)
 
-    def approve(self, step, allows):
-        if self.decide(f"steps/{step['id']}/approve/", {"evidence": self.read(step)["evidence"]}, allows):
+        self.rolls += 1
+        if self.roll.changes_before_the_plan:
+            self.roll.change(self.rolls)
+            self.wait(edit_is_stuck, "the stuck mirror")
+        self.steps = self.wait(plan, "a plan")
+        if not self.roll.changes_before_the_plan:
+            self.wait(prepared, "the first pause")
+            self.steps.pop(0)
+            self.roll.change(self.rolls)
+            self.wait(self.shows_the_change, "the change to be seen")
+
+    def shows_the_change(self):
+        """Or an approval could be given for the old config, and would rightly lapse."""
+        workers = self.get(f"clusters/{self.cluster_id}/")["snapshot"]["pools"][-1]
+        return workers["updated"] < workers["total"]
+
+    def approve(self, step):
+        seen = self.read(step)
+        if self.decide(f"steps/{step['id']}/approve/", {"evidence": seen["evidence"]}, self.allowed_by(seen)):
             self.accepted("approve", "step.approved")
+
+    def allowed_by(self, step):
+        """What approving or releasing a step allows on each object: the writes that it shows."""
+        return [
+            (witness, "may pause" if write["key"].startswith("pause") else "may start")
+            for write in step["writes"]
+            for witness in self.witnesses
+            if witness.subject.is_target_of(write)
+        ]
 
     def set_hold(self, scopes):
         scope, reason = self.random.choice(scopes), f"{self.name}, hold {self.decisions.total()}"
         subject = {} if scope == "fleet" else {scope: self.step["id"] if scope == "step" else self.cluster_id}
-        self.hold = self.decide("holds/", {"scope": scope, "reason": reason, **subject}, "may pause")
+        pauses = [(witness, "may pause") for witness in self.witnesses]
+        self.hold = self.decide("holds/", {"scope": scope, "reason": reason, **subject}, pauses)
         if self.hold:
             self.accepted("hold", f"{scope}.held")
             self.reasons.append(reason)
 
     def release(self):
-        path, scope = f"holds/{self.hold['id']}/", self.hold["scope"]
+        path = f"holds/{self.hold['id']}/"
 
         def released():
-            ended, step = self.get(path)["released_at"], self.read()
-            if step["state"] == "done" and scope == "step":
-                return True  # The hold ends with its plan.
-            assert not ended, f"{LOST}: hold {self.hold['id']} ended, and nobody had released it"
-            if reply := self.decide(f"{path}release/", {"evidence": step["evidence"]}, "may start"):
-                self.accepted("release", f"{scope}.released" if reply["released_by"] == "admin" else None)
+            hold, step = self.get(path), self.read()  # A hold whose plan has ended is now on the cluster.
+            assert not hold["released_at"], f"{LOST}: hold {hold['id']} ended, and nobody had released it"
+            if reply := self.decide(f"{path}release/", {"evidence": step["evidence"]}, self.allowed_by(step)):
+                self.accepted("release", f"{reply['scope']}.released")
             return reply
 
         self.wait(released, "a release")
@@ -173,29 +210,31 @@ class Sre:
 
     def await_held(self):
         if self.wait(lambda: (state := self.state()) in ("held", "done") and state, "`held`") == "held":
-            pool = self.cluster.pool("worker")
-            self.marks.append(Mark(revision_of(pool), "held"))
-            if not pool["spec"]["paused"] or self.cluster.in_flight():
-                self.breaches.append((AFTER_HELD, f"the pool was rolling at {revision_of(pool)}"))
+            revision = int(self.server.api.revision())
+            for witness in self.witnesses:
+                witness.marks.append(Mark(revision, "held"))
+            if self.roll.is_moving():
+                self.breaches.append((AFTER_HELD, f"{self.name} was rolling at {revision}"))
             self.chaos.held()
 
     def await_start(self):
         def started():
-            return not self.cluster.pool("worker")["spec"]["paused"] or self.state() in ("ready", "blocked", "done")
+            step = self.read()
+            return all(write["applied"] for write in step["writes"]) or step["state"] in ("ready", "blocked", "done")
 
         self.wait(started, "the approved write")
 
     def decide(self, path, body, allows):
         """The reply, if it was accepted. One decision in five is sent twice at once, as by a double click."""
-        mark = Mark(revision_of(self.cluster.pool("worker")), allows)
+        revision = int(self.server.api.revision())
         self.in_doubt = False
         with ThreadPoolExecutor() as threads:
             clicks = range(2 if self.random.random() < 0.2 else 1)
             replies = list(threads.map(lambda _: self.call("post", path, body), clicks))
         assert all(status in (200, 201, 409) for status, _ in replies), replies
         reply = next((reply for status, reply in replies if status != 409), None)
-        if reply or self.in_doubt:
-            self.marks.append(mark)
+        for witness, what in allows if reply or self.in_doubt else ():
+            witness.marks.append(Mark(revision, what))
         return reply
 
     def accepted(self, decision, action):
@@ -211,7 +250,8 @@ class Sre:
 
     def missing_from(self, trail):
         actions = self.expected - Counter(entry["action"] for entry in trail)
-        reasons = Counter(entry["reason"] for entry in trail if entry["action"].endswith(".held"))
+        own = (entry for entry in trail if entry["action"].endswith(".held") and entry["actor"] == "admin")
+        reasons = Counter(entry["reason"] for entry in own)
         return [(LOST, each) for each in (*actions.elements(), *(one for one in self.reasons if reasons[one] != 1))]
 
     def state(self, step=None):

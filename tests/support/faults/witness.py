@@ -3,13 +3,16 @@
 import json
 import threading
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 import urllib3
 
 from upgate.lab.api import Request
-from upgate.lab.openshift.names import POOL
+from upgate.lab.kinds import Kind
+from upgate.lab.objects import annotations_of
 from upgate.lab.waiting import wait_until
 
 UNAPPROVED = "without an approval"
@@ -35,12 +38,26 @@ class Mark:
     what: str
 
 
-class Witness:
-    """Watches one pool, straight from the API server. Nothing but Upgate pauses or unpauses it."""
+@dataclass(frozen=True)
+class Subject:
+    """An object that Upgate writes, and how to tell from it whether it is paused."""
 
-    def __init__(self, server, pool):
-        self.server, self.pool = server, pool
-        self.versions = [server.api.get(POOL, pool)]
+    kind: Kind
+    name: str
+    namespace: str = ""
+    paused: Callable[[dict], bool] = field(kw_only=True)
+
+    def is_target_of(self, write):
+        return (write["target"]["kind"], write["target"]["name"]) == (self.kind.name, self.name)
+
+
+class Witness:
+    """Watches one object, straight from the API server. Nothing but Upgate pauses, unpauses or deletes it."""
+
+    def __init__(self, server, subject):
+        self.server, self.subject = server, subject
+        self.events = [("ADDED", self._get())]
+        self.marks = []
         self._stopped = threading.Event()
 
     def __enter__(self):
@@ -51,31 +68,36 @@ class Witness:
         self._stopped.set()
 
     def changes(self):
-        """Every change to `spec.paused` or to the operation's mark, up to now."""
-        latest = revision_of(self.server.api.get(POOL, self.pool))
-        wait_until(lambda: revision_of(self.versions[-1]) >= latest, what="the watch to catch up")
-        states = [
-            (pool["spec"].get("paused", False), pool["metadata"].get("annotations", {}).get("upgate.io/operation", ""))
-            for pool in list(self.versions)
-        ]
-        return [
-            Change(revision_of(pool), *state)
-            for pool, state, before in zip(self.versions[1:], states[1:], states, strict=False)
-            if state != before
-        ]
+        """Every change to its pause or to the operation's mark, and every replacement, up to now."""
+        latest = revision_of(self._get())  # This fails if it was deleted and never put back.
+        wait_until(lambda: revision_of(self.events[-1][1]) >= latest, what="the watch to catch up")
+        changes = []
+        for (earlier, before), (event, after) in pairwise(list(self.events)):
+            if earlier == "DELETED":  # The delete is the write. The new object says whose it was, if Upgate made it.
+                changes.append(Change(revision_of(before), *self._state(after)))
+            elif event != "DELETED" and self._state(after) != self._state(before):
+                changes.append(Change(revision_of(after), *self._state(after)))
+        return changes
+
+    def _state(self, obj):
+        return self.subject.paused(obj), annotations_of(obj).get("upgate.io/operation", "")
+
+    def _get(self):
+        return self.server.api.get(self.subject.kind, self.subject.name, self.subject.namespace)
 
     def _watch(self):
+        subject = self.subject
         while not self._stopped.wait(0.1):
-            since = str(revision_of(self.versions[-1]))
-            query = {"watch": "1", "resourceVersion": since, "fieldSelector": f"metadata.name={self.pool}"}
+            since = str(revision_of(self.events[-1][1]))
+            query = {"watch": "1", "resourceVersion": since, "fieldSelector": f"metadata.name={subject.name}"}
             with suppress(urllib3.exceptions.HTTPError):
-                response = self.server.http().open(Request("GET", POOL.path(), query))
+                response = self.server.http().open(Request("GET", subject.kind.path(None, subject.namespace), query))
                 rest = b""
                 for chunk in response.stream():
                     *lines, rest = (rest + chunk).split(b"\n")
                     for event in map(json.loads, lines):
-                        assert event["type"] == "MODIFIED", event
-                        self.versions.append(event["object"])
+                        assert event["type"] != "ERROR", event
+                        self.events.append((event["type"], event["object"]))
 
 
 def revision_of(obj):
@@ -85,7 +107,8 @@ def revision_of(obj):
 def judge(changes, marks, recorded):
     """Each breach, as (rule, detail). A decision allows one write, and `held` cancels those not yet made.
 
-    `recorded` has the id of each write that the audit trail says landed.
+    `recorded` has the id of each write that the audit trail says landed, or "" where it says that a controller
+    recreated what Upgate had deleted.
     """
     breaches, allowed, last = [], Counter(), ""
     for event in sorted([*changes, *marks], key=lambda each: (each.revision, isinstance(each, Mark))):
@@ -98,6 +121,6 @@ def judge(changes, marks, recorded):
             rule = AFTER_HELD if last == "held" else TWICE if last == need else UNAPPROVED
             breaches.append((rule, event))
     landed = Counter(change.operation for change in changes)
-    breaches += [(TWICE, operation) for operation, times in landed.items() if times > 1]
+    breaches += [(TWICE, operation) for operation, times in landed.items() if times > 1 and operation]
     recorded = Counter(recorded)
     return breaches + [(UNRECORDED, operation) for operation in (landed - recorded) + (recorded - landed)]
