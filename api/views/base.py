@@ -56,9 +56,14 @@ class Resource(viewsets.GenericViewSet[M]):
 
     def initial(self, request: Request, *arguments: Any, **options: Any) -> None:
         super().initial(request, *arguments, **options)
+        if request.query_params:
+            refuse_unknown_parameters(request, [*self._filters(), *self.query_parameters.get(self.action, ())])
+
+    def _filters(self) -> list[str]:
+        if self.request.method != "GET":
+            return []
         filters = DjangoFilterBackend().get_filterset_class(self, self.get_queryset())
-        own = self.query_parameters.get(self.action, ())
-        refuse_unknown_parameters(request, [*(filters.base_filters if filters else ()), *own, "page", "page_size"])
+        return [*(filters.base_filters if filters else ()), "page", "page_size"]
 
     def visible(self, user: User) -> QuerySet[M]:
         raise NotImplementedError
