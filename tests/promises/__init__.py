@@ -1,0 +1,1 @@
+"""A state machine that tries Upgate's five promises. docs/reliability.md has the method."""

@@ -1,0 +1,91 @@
+"""The judge's own account of who approved what, having been shown what."""
+
+import json
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from tests.promises.truth import PLANE, number
+
+FAMILIES = [re.compile(each) for each in (r"[\w./]+@sha256:\w+", r"rendered-[\w-]+", r"prod-image[\w-]*")]
+"""The images, configs and templates that a page can name."""
+VERSION = re.compile(r"v?\d+\.\d+\.\d+")
+RULES = ("second_person", "forbid_own_plan", "change_number")
+
+
+def group_of(step):
+    return step.pool if step.pool and step.kind != "control_plane" else PLANE
+
+
+@dataclass(frozen=True)
+class Shown:
+    """One step, as it was put before someone."""
+
+    step: int
+    evidence: str
+    incarnation: int
+    to_version: str | None
+    writes: list[dict]
+    ahead: bool = False
+    """It was not yet the step's turn, so its images and configs could not be known."""
+    holds: frozenset[int] = frozenset()
+
+    @classmethod
+    def of(cls, step, site):
+        holds = frozenset(hold["id"] for hold in step["holds"])
+        ahead = step["state"] == "pending"
+        return cls(step["id"], step["evidence"], site.incarnation, step["to_version"], step["writes"], ahead, holds)
+
+    def objection(self, target, start):
+        """Say what about a start this did not show, if anything."""
+        writes = [each for each in self.writes if (each["target"]["plural"], each["target"]["name"]) == target]
+        if not writes:
+            return "it showed no write to this object"
+        text = json.dumps([[each["summary"], each.get("patch"), each.get("binds")] for each in writes])
+        versions = VERSION.findall(" ".join([self.to_version or "", *(each["summary"] for each in writes)]))
+        if start.version and versions and number(start.version) > max(map(number, versions)):
+            return f"it showed {versions}"
+        for value in () if self.ahead else start.values:
+            named = next(each for each in FAMILIES if each.fullmatch(value)).findall(text)
+            if named and value not in named:
+                return f"it showed {named}"
+        return ""
+
+
+@dataclass
+class Approval:
+    shown: Shown
+    signers: set[str] = field(default_factory=set)
+    has_change_number: bool = False
+    complete: bool = False
+    not_before: datetime | None = None
+
+
+class Approvals:
+    """It errs towards believing that an approval stands, so that whatever it forbids is surely a fault."""
+
+    def __init__(self):
+        self.of_step, self.planners = defaultdict(list), defaultdict(set)
+        self.ever = set()
+
+    def sign(self, who, step, shown, rules, body):
+        same = (each for each in self.of_step[step.id] if each.shown.evidence == shown.evidence)
+        approval = next(same, None) or self._add(Approval(shown))
+        if not (rules.get("forbid_own_plan") and who in self.planners[step.upgrade]):
+            approval.signers.add(who)
+        approval.has_change_number |= bool(body.get("change_number"))
+        enough = len(approval.signers) >= (2 if rules.get("second_person") else 1)
+        approval.complete |= enough and (approval.has_change_number or not rules.get("change_number"))
+        approval.not_before = body.get("not_before") and datetime.fromisoformat(body["not_before"])
+
+    def grant(self, shown):
+        self._add(Approval(shown, complete=True))
+
+    def end(self, step_id):
+        self.of_step.pop(step_id, None)
+
+    def _add(self, approval):
+        self.of_step[approval.shown.step].append(approval)
+        self.ever.add(approval.shown.step)
+        return approval

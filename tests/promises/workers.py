@@ -1,0 +1,92 @@
+"""Upgate's real tasks, run one at a time from the hints that it sends, and interrupted between their transactions."""
+
+import threading
+
+from django.db import connection
+
+import workers.tasks  # noqa: F401  It registers them.
+from dashboard import clock, jobs
+from dashboard.models import Connection
+from upgate.errors import UpgateError
+from upgate.kube.watched import Depth
+from workers import lease
+from workers.poll import poll
+from workers.watch import Watcher
+
+SCHEDULED = [("heartbeat", ()), ("sweep", ())]
+
+
+class Killed(BaseException):
+    """The end of a worker: no handler of the product's runs."""
+
+
+class Workers:
+    def __init__(self, world):
+        self.world, self.hints, self.watchers = world, [], {}
+        self.fragile = False
+        """Whether the next worker to lose a reply dies."""
+        self._thread = threading.current_thread()
+        self._dead, self._interruption, self._transactions_left = False, None, 0
+
+    def enqueue(self, hint):
+        """Take a hint, as `workers.embedded` does. The task `poll` would only begin a thread on each due connection."""
+        due = lease.due(clock.now()).order_by("id").values_list("id", flat=True)
+        for each in [("poll", (pk,)) for pk in due] if hint[0] == "poll" else [hint]:
+            if each not in self.hints:
+                self.hints.append(each)
+
+    def run(self, hint, interruption=None, after_transactions=0):
+        (task, arguments), world = hint, self.world
+        address = world.addresses.get(arguments[0]) if task == "poll" else None
+        lists = address and address.lists
+        self._interruption, self._transactions_left = interruption, after_transactions
+        try:
+            if task == "poll":
+                poll(*arguments)
+            else:
+                jobs.app.tasks[task].run(*arguments)
+        except Killed:
+            world.count("seen", "workers killed")
+        finally:
+            self._dead, self._interruption = False, None
+        world.count("task", task)
+        world.judge.review()
+        if address and address.lists > lists and not (address.failing or interruption):
+            world.judge.has_read(arguments[0])
+
+    def watch(self, connection_id, depth):
+        """Take one look through watches, as the worker that has leased a busy connection does."""
+        row = Connection.objects.get(pk=connection_id)
+        if (connection_id, row.server) not in self.watchers:
+            self.stop_watching()
+            self.watchers[connection_id, row.server], depth = Watcher(row), Depth.DIRECT
+        try:
+            self.watchers[connection_id, row.server].look(depth)
+        except UpgateError:
+            self.stop_watching()
+        self.world.count("task", "watch")
+        self.world.judge.review()
+
+    def stop_watching(self):
+        while self.watchers:
+            self.watchers.popitem()[1].watches.close()
+
+    def die(self):
+        self._dead = True
+
+    def a_reply_is_lost(self):
+        self._dead, self.fragile = self.fragile, False
+
+    def check_pulse(self):
+        if self._dead and threading.current_thread() is self._thread:
+            raise Killed
+
+    def before_transaction(self):
+        if threading.current_thread() is not self._thread or connection.in_atomic_block:
+            return
+        self._transactions_left -= 1
+        if self._interruption and self._transactions_left < 0:
+            interruption, self._interruption = self._interruption, None
+            self.world.judge.review()
+            interruption()
+        self.check_pulse()
