@@ -34,7 +34,8 @@ class Figures:
     steps_done: int = 0
     cancels: int = 0
     blocked_drains: int = 0
-    repeated_decisions: int = 0
+    refused_decisions: int = 0
+    renewed_approvals: int = 0
 
 
 class Run:
@@ -130,7 +131,7 @@ class Run:
                 raise Stuck(f"Upgate answered {status} to POST {path}: {reply}")
             if status == 409 and reply["detail"] not in refusals:
                 refusals.add(reply["detail"])
-                self.figures.repeated_decisions += 1
+                self.figures.refused_decisions += 1
                 self.say(f"  Could not yet {decision}: {reply['detail']}")
             return status == 200
 
@@ -143,7 +144,7 @@ class Run:
 
         def progressed():
             if self._state(step) == "ready":
-                self.figures.repeated_decisions += 1
+                self.figures.renewed_approvals += 1
                 reasons = [each["lapse_reason"] for each in self._step(step)["approvals"]] or ["It never had one."]
                 self.say(f"  It needs an approval to go on. {reasons[-1]}")
                 self._decide(step, "approve")

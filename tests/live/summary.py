@@ -54,7 +54,8 @@ class Summary:
             "Cancels": figures.cancels,
             "Blocked drains": figures.blocked_drains,
             "Moves of nodes": self.moves,
-            "Decisions repeated": figures.repeated_decisions,
+            "Decisions refused": figures.refused_decisions,
+            "Approvals renewed": figures.renewed_approvals,
             "Requests by Upgate": f"{self.requests}, of which {self.patches} patches",
         }
         lines = [f"{name:<20}{value}" for name, value in rows.items()] + [""]
