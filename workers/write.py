@@ -165,6 +165,10 @@ class _Sender:
         if fate is writes.Fate.FENCED:
             operations.failed(operation, Operation.State.FENCED, failure)
             return not failure
+        if fate is writes.Fate.UNKNOWN:
+            error = f"{write.target} has been deleted, so nothing shows whether this write landed."
+            operations.failed(operation, Operation.State.UNKNOWN, error)
+            return True
         operations.landed(operation, fate)
         return True
 

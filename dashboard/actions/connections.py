@@ -16,11 +16,14 @@ from dashboard.labels import check_labels
 from dashboard.live.announce import FLEET, announce
 from dashboard.models import Cluster, Connection, Upgrade
 from dashboard.policies import policy_for
+from upgate import engine
 from upgate.errors import BadInput, NotPossible, UpgateError
 from upgate.kube import exec_profiles
 from upgate.kube.credentials import Credentials
 from upgate.kube.errors import Reason
 from upgate.kube.identity import read_uid
+from upgate.kube.live import LiveSource
+from upgate.look import Look
 from upgate.words import some
 
 VIEWING = timedelta(seconds=30)
@@ -70,14 +73,16 @@ def _try_credentials(connection: Connection, credentials: Credentials) -> str:
     works = connection.observed_at is not None and not connection.error
     try:
         uid = read_uid(clients.client(credentials))
+        if not uid:  # A role may lack that one right. One that can read nothing else either does not work.
+            engine.observe(Look(source=LiveSource(clients.client(credentials)), now=clock.now()))
     except UpgateError as error:
         if works:
             raise BadInput(f"The new credentials do not work, so the old ones stay. {error.message}") from None
         return ""
-    if connection.identity and works and not uid:
+    if connection.identity and not uid and credentials.server != connection.server:
         raise BadInput(
-            "The new credentials may not get the namespace kube-system, as the old ones can, so the old ones stay. "
-            "Apply the role that `upgate rbac` prints."
+            f"Nothing shows that {credentials.server} is the same cluster: the new credentials may not get its "
+            "namespace kube-system. Apply the role that `upgate rbac` prints."
         )
     if uid and connection.identity not in ("", uid):
         raise NotPossible(

@@ -75,7 +75,10 @@ def landed(operation: Operation, fate: Fate) -> None:
 
 
 def failed(operation: Operation, state: Operation.State, error: str = "", *, for_good: bool = False) -> None:
-    """Record that a write did not land. `for_good` says that it would be refused again, which fails a start's step."""
+    """Record that a write is not known to have landed.
+
+    `for_good` says that it would be refused again, which fails a start's step.
+    """
     with locked(operation.cluster_id) as cluster:
         if not _finish(cluster, operation, state, error):
             return

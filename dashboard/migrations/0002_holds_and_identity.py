@@ -119,6 +119,21 @@ class Migration(migrations.Migration):
         ),
         migrations.AlterField(
             model_name="operation",
+            name="state",
+            field=models.CharField(
+                choices=[
+                    ("sending", "Sending"),
+                    ("landed", "Landed"),
+                    ("fenced", "Fenced"),
+                    ("refused", "Refused"),
+                    ("unknown", "Unknown"),
+                ],
+                default="sending",
+                max_length=10,
+            ),
+        ),
+        migrations.AlterField(
+            model_name="operation",
             name="step",
             field=models.ForeignKey(
                 blank=True,

@@ -19,6 +19,8 @@ class Operation(models.Model):
         FENCED = "fenced"
         """It did not land, and now cannot."""
         REFUSED = "refused"
+        UNKNOWN = "unknown"
+        """Its object has gone, with any trace of it."""
 
     uid = models.UUIDField(default=uuid.uuid4, help_text="Sent with the write, as an annotation.")
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="operations")

@@ -61,9 +61,10 @@ class TestNewCredentials:
         other = {"kubeconfig": standin.add_cluster("other").kubeconfig()}
         assert product.api.patch(connection_of(product, "prod"), other, status=409)["code"] == "other_cluster"
 
-    def test_those_that_do_not_work_replace_none_that_do(self, product, openshift, standin):
+    @pytest.mark.parametrize("user", ["stranger", "nobody"])
+    def test_those_that_do_not_work_replace_none_that_do(self, product, openshift, standin, user):
         openshift()
-        wrong = {"kubeconfig": standin.kubeconfig().replace(standin.tokens["admin"], "wrong")}
+        wrong = {"kubeconfig": standin.kubeconfig().replace(standin.tokens["admin"], standin.tokens.get(user, "wrong"))}
         assert "old ones stay" in product.api.patch(connection_of(product, "prod"), wrong, status=400)["detail"]
         product.look()
         assert product.cluster("prod")["error"] == ""

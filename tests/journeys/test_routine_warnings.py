@@ -47,7 +47,7 @@ def test_a_wave_that_lapses_on_a_routine_warning_says_how_to_accept_it(fleet, pr
     fleet.create()
     fleet.approve()
     (lapse,) = product.run_until(lambda: fleet.audit("approval.lapsed"), lab, limit=10)
-    assert suggested(lapse["reason"]) == ["paused-control-plane", "unlinked"]
+    assert suggested(lapse["reason"]) == ["paused-control-plane"]
 
 
 def test_a_wave_approved_ahead_gets_past_the_warnings_that_its_policy_accepts(fleet, product, standin):

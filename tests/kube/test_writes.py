@@ -58,3 +58,12 @@ def test_a_create_that_a_controller_made_is_not_taken_for_upgates(module_apiserv
     module_apiserver.api.delete(CONFIG_MAP, "mirror", "overtaken")
     module_apiserver.api.create(CONFIG_MAP.new("mirror", "overtaken"))
     assert writes.settle(*sending) is writes.Fate.RECREATED_BY_ANOTHER
+
+
+def test_a_patch_whose_object_was_replaced_is_not_called_fenced_and_the_new_one_is_left_alone(module_apiserver):
+    client, write, operation, basis = replacement(module_apiserver, "rebuilt", "get", "patch")
+    module_apiserver.api.delete(CONFIG_MAP, "mirror", "rebuilt")
+    new = module_apiserver.api.create(CONFIG_MAP.new("mirror", "rebuilt"))
+    patch = writes.Write(key="patch", summary="", target=write.target, patch={})
+    assert writes.settle(client, patch, operation, basis) is writes.Fate.UNKNOWN
+    assert module_apiserver.api.get(CONFIG_MAP, "mirror", "rebuilt") == new

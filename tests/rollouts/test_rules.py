@@ -45,7 +45,8 @@ def test_both_people_must_have_seen_the_same(planned, fleet, product):
     approve(product, step, "ann")
     cordon(fleet, "a")
     product.work()
-    product.waive(step, "nodes")
+    product.waive(step, "nodes", status=409)
+    product.api_as("ann", "operator").post(f"steps/{step['id']}/waive/", {"gate": "nodes", "reason": "Agreed"})
     assert approve(product, step, "bob")["waiting_for"] == "Approval by a second person, after bob."
 
 
@@ -56,7 +57,8 @@ def test_one_person_cannot_waive_what_two_did_not_see(planned, fleet, product):
     fleet.homes["a"].forbid("poddisruptionbudgets")
     product.work()
     assert (product.state(step), product.gates(step)["drains"]["result"]) == ("approved", "unknown")
-    assert product.waive(step, "drains")["state"] == "ready"
+    assert product.waive(step, "drains", status=409)["code"] == "needs_second_person"
+    assert not product.gates(step)["drains"]["waived"]
 
 
 def test_a_release_is_no_way_round_the_rules(fleet, product):

@@ -88,7 +88,7 @@ def test_a_watcher_loses_its_lease_to_new_credentials(connect, product):
     view()
     lease = Lease.take(connection_id)
     assert lease.renew(60)
-    product.api.patch(f"connections/{connection_id}/", {"kubeconfig": server.kubeconfig("observer")})
+    product.api.patch(f"connections/{connection_id}/", {"kubeconfig": server.kubeconfig()})
     assert not lease.renew(60)
     lease.release(600)
     assert len(Lease.take_due(1)) == 1

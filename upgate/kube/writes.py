@@ -77,6 +77,8 @@ class Fate(Enum):
     """Of a replacement: the object is gone, and someone else made the new one first."""
     FENCED = auto()
     """It did not land, and now cannot."""
+    UNKNOWN = auto()
+    """Its object is gone, so nothing shows whether it landed. It cannot any more."""
 
 
 def prepare(client: Client, write: Write) -> Basis | None:
@@ -111,12 +113,12 @@ def settle(client: Client, write: Write, operation: str, basis: Basis) -> Fate:
     while True:
         current = _get(client, write.target)
         if current is None:
-            return _create(client, write, operation) if replaces else Fate.FENCED
+            return _create(client, write, operation) if replaces else Fate.UNKNOWN
         metadata = current["metadata"]
         if (metadata.get("annotations") or {}).get(OPERATION_ANNOTATION) == operation:
             return Fate.LANDED
-        if replaces and metadata["uid"] != basis.uid:
-            return Fate.RECREATED_BY_ANOTHER
+        if metadata["uid"] != basis.uid:
+            return Fate.RECREATED_BY_ANOTHER if replaces else Fate.UNKNOWN
         if replaces and metadata.get("deletionTimestamp"):
             raise ClusterError(Reason.CONFLICT, f"{write.target} is being deleted, and waits for a finalizer.")
         if metadata["resourceVersion"] != basis.resource_version:
