@@ -11,7 +11,7 @@ from msgspec import Struct
 from upgate.gate import Firmness, GateResult, Result
 from upgate.kube.writes import Write
 from upgate.plan import Step
-from upgate.policy import ApprovalRules
+from upgate.policy import ApprovalRules, Routine
 from upgate.script import Situation
 from upgate.words import some
 
@@ -143,6 +143,8 @@ class Approval:
                 continue
             if gate.blocks:
                 return f"The gate {gate.name} fails: {gate.message}"
+            if gate.routine is Routine.PAUSED_CONTROL_PLANE and self.binds_sent:
+                continue  # The step began without this warning, so a hold has caused it. Another's pause fails a gate.
             if not any(concern.covers(gate) for concern in self.evidence.concerns):
                 unseen.append(gate)
         if not unseen:

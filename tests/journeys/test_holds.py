@@ -10,6 +10,7 @@ from dashboard.models import Cluster, Connection, Hold
 from tests.support.fleet import window
 from tests.support.openshift import paused, requested
 from upgate import registry
+from upgate.lab.clusterapi import Blueprint, SimulatedClusterApi
 from upgate.lab.openshift.faults import DegradedOperator
 from workers.lifeline import heartbeat
 from workers.sweep import sweep
@@ -200,3 +201,18 @@ class TestAClockThatIsSetBack:
         heartbeat()
         assert Connection.objects.get().next_poll_at <= clock.now()
         assert Cluster.objects.get().next_drive_at <= clock.now()
+
+
+def test_a_control_plane_resumes_after_a_wide_hold_although_that_paused_it(product, standin):
+    lab = SimulatedClusterApi(standin.api, [Blueprint(guest=(guest := standin.add_cluster("guest")))]).install()
+    product.connect("management", standin.kubeconfig())
+    link = {"guest_connection": product.connect("guest", guest.kubeconfig())["id"]}
+    product.api.patch(f"clusters/{product.cluster('prod')['id']}/", link)
+    step = product.plan("prod", "v1.34.2")["steps"][0]
+    product.approve(step)
+    product.run_until(lambda: len(lab["prod"].machines("control-plane")) > 3, lab)
+    hold = hold_cluster(product)
+    product.run_to(step, "held", lab)
+    product.api.post(f"holds/{hold['id']}/release/")
+    product.run_to(step, "done", lab, ticks=3)
+    assert "approval.lapsed" not in actions(product)
