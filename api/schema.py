@@ -1,5 +1,9 @@
 """The OpenAPI schema: error replies on every route, and the engine's structs described from their own types."""
 
+import json
+import re
+from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 import msgspec
@@ -8,6 +12,7 @@ from drf_spectacular.openapi import AutoSchema
 from rest_framework import serializers
 
 REFERENCE = "#/components/schemas/{name}"
+_REFERRED = re.compile(r"(?<=#/components/schemas/)\w+")
 
 _ERRORS = {
     "400": "Bad input",
@@ -40,9 +45,7 @@ class StructField(serializers.Field[Any, Any, Any, Any]):
 
 def struct_reply(model: Any) -> dict[int, dict[str, Any]]:
     """For `extend_schema`, where the whole reply is one of the engine's types."""
-    (schema,), components = msgspec.json.schema_components([model], ref_template=REFERENCE)
-    _struct_schemas.update(components)
-    return {200: schema}
+    return {200: _describe(model)}
 
 
 class StructFieldSchema(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
@@ -50,11 +53,22 @@ class StructFieldSchema(OpenApiSerializerFieldExtension):  # type: ignore[no-unt
     match_subclasses = True
 
     def map_serializer_field(self, auto_schema: AutoSchema, direction: Any) -> dict[str, Any]:
-        prefix = self.target.prefix
-        template = REFERENCE.format(name=prefix + "{name}")
-        (schema,), components = msgspec.json.schema_components([self.target.model], ref_template=template)
-        _struct_schemas.update({prefix + name: each for name, each in components.items()})
-        return schema
+        return _describe(self.target.model, self.target.prefix)
+
+
+def _describe(model: Any, prefix: str = "") -> dict[str, Any]:
+    """Return a type's schema, and keep the components that it refers to. Generators name classes after their titles."""
+    described = json.dumps(msgspec.json.schema_components([model], ref_template=REFERENCE))
+    (schema,), components = json.loads(_REFERRED.sub(lambda name: _prefixed(name[0], prefix), described))
+    for name, component in components.items():
+        title = component["title"] = _prefixed(name, prefix)
+        if _struct_schemas.setdefault(title, component) != component:
+            raise ValueError(f"Two structs are called {title} in the schema. Give one's StructField a prefix.")
+    return dict(schema)
+
+
+def _prefixed(name: str, prefix: str) -> str:
+    return prefix + name.removeprefix(prefix)
 
 
 class Schema(AutoSchema):
@@ -71,5 +85,22 @@ def add_structs(result: dict[str, Any], **_: Any) -> dict[str, Any]:
     schemas = result["components"]["schemas"]
     if clashes := schemas.keys() & _struct_schemas.keys():
         raise ValueError(f"A serializer and a struct share a name in the schema: {sorted(clashes)}")
-    schemas.update(_struct_schemas)
+    schemas.update(deepcopy(_struct_schemas))  # Later hooks change them.
     return result
+
+
+def suit_generators(result: dict[str, Any], **_: Any) -> dict[str, Any]:
+    """Reword what validators and generators of clients refuse."""
+    for schema in _schemas_in(result["components"]["schemas"]):
+        if schema.get("default") == "" and schema.get("minLength"):  # It may be left out, but not left empty.
+            del schema["default"]
+        if schema.get("type") == "array" and "prefixItems" not in schema:
+            schema.setdefault("items", {})
+    return result
+
+
+def _schemas_in(value: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+    for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _schemas_in(child)

@@ -7,11 +7,11 @@ import time
 from contextlib import contextmanager
 from urllib.parse import quote
 
-import urllib3
 from playwright.sync_api import sync_playwright
 from websockets.asyncio.client import connect
 
 from tests.support import browser
+from tests.support.installation import follow_link
 from upgate.lab.kinds import NODE
 from upgate.lab.openshift.names import notes
 from upgate.lab.waiting import wait_until
@@ -21,8 +21,7 @@ def sign_in(upgate):
     """The admin's Cookie header."""
     assert upgate.api
     link = next(word for word in upgate.run("user", "link", "admin").stdout.split() if word.startswith("http"))
-    cookies = urllib3.request("GET", link, redirect=False).headers.getlist("Set-Cookie")
-    return "; ".join(each.partition(";")[0] for each in cookies)
+    return "; ".join(f"{name}={value}" for name, value in follow_link(link).cookies.items())
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 
 from dashboard import environment
-from dashboard.security import provider
+from dashboard.security import provider, proxies
 
 django_stubs_ext.monkeypatch()  # Lets Django's and DRF's classes take type parameters.
 env = environment.Env()
@@ -40,13 +40,14 @@ ALLOWED_HOSTS = [
     *env.list("UPGATE_ALLOWED_HOSTS", default=[]),
 ]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
-TRUSTED_PROXIES = env.list("UPGATE_TRUSTED_PROXIES", default=[])
+TRUSTED_PROXIES = proxies.parse(env.list("UPGATE_TRUSTED_PROXIES", default=[]))
 REQUESTS_PER_MINUTE = env.count("UPGATE_REQUESTS_PER_MINUTE", 12_000, least=0)
 DATA_UPLOAD_MAX_MEMORY_SIZE = env.count("UPGATE_MAX_REQUEST_MIB", 32, most=512) * 2**20
 EXEC_PROFILES = env.str("UPGATE_EXEC_PROFILES", "")
 OIDC = provider.from_settings(lambda name: env.str(name, "").strip())
 if PUBLIC_URL.startswith("https:"):  # A proxy in front ends TLS, and says so in X-Forwarded-Proto.
-    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    # With no proxy listed, anyone may say so: all that they gain is that their own request is not redirected.
+    SECURE_PROXY_SSL_HEADER = None if TRUSTED_PROXIES else ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
     SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)"]
@@ -111,6 +112,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+SESSION_ENGINE = "dashboard.security.sessions"
 LOGIN_URL = "sign-in"
 LOGIN_REDIRECT_URL = "fleet"
 LOGOUT_REDIRECT_URL = "sign-in"
@@ -138,7 +140,7 @@ SPECTACULAR_SETTINGS = {
     "SERVE_INCLUDE_SCHEMA": False,
     "SCHEMA_PATH_PREFIX": "/api/v1/",
     "COMPONENT_SPLIT_REQUEST": True,
-    "POSTPROCESSING_HOOKS": ["api.schema.add_structs"],
+    "POSTPROCESSING_HOOKS": ["api.schema.add_structs", "api.schema.suit_generators"],
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "SWAGGER_UI_SETTINGS": {"validatorUrl": None},

@@ -33,6 +33,7 @@ def serve(host: str, port: int) -> None:
     from django.conf import settings
 
     from dashboard import vault
+    from dashboard.actions import confirmations
     from dashboard.models import User
 
     import_module(settings.ROOT_URLCONF)  # Or the first request, which may be a hold, would wait for it.
@@ -43,6 +44,8 @@ def serve(host: str, port: int) -> None:
         click.echo("UPGATE_ENCRYPTION_KEY does not open all stored credentials. Run: upgate key check", err=True)
     if not User.objects.exists():
         click.echo("Nobody can sign in yet. In another terminal, run: upgate user add NAME --role admin", err=True)
+    if confirmations.waiting_users().exists():
+        click.echo("Some users and tokens have not worked since a restore. Run: upgate user confirm", err=True)
     run(listener)
 
 
@@ -67,8 +70,14 @@ def run(listener: socket.socket) -> None:
     from dashboard.asgi import application
     from workers import embedded
 
-    # No access log: a sign-in link would end up in it.
-    config = uvicorn.Config(application, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=2)
+    config = uvicorn.Config(
+        application,
+        log_config=None,
+        access_log=False,  # A sign-in link would end up in it.
+        proxy_headers=False,  # uvicorn would believe loopback. The application believes UPGATE_TRUSTED_PROXIES.
+        lifespan="off",
+        timeout_graceful_shutdown=2,
+    )
     gc.freeze()  # Or a full collection, which walks all that was imported, would stall a request.
     with suppress(KeyboardInterrupt), nullcontext() if settings.REDIS_URL else embedded.running():
         uvicorn.Server(config).run(sockets=[listener])

@@ -70,7 +70,7 @@ class RolloutSummary(serializers.Serializer[RolloutView]):
 
 
 class RolloutSerializer(RolloutSummary):
-    spec = StructField(RolloutSpec, source="row.spec")
+    spec = StructField(RolloutSpec, prefix="Rollout", source="row.spec")
     holds = HoldSerializer(many=True)
     waves = WaveSerializer(many=True)
 

@@ -32,7 +32,7 @@ class UserSerializer(serializers.ModelSerializer[User]):
 
     class Meta:
         model = User
-        fields = ["id", "name", "role", "scope", "is_active", "single_sign_on", "last_login"]
+        fields = ["id", "name", "role", "scope", "is_active", "unconfirmed", "single_sign_on", "last_login"]
         read_only_fields = fields
 
 
@@ -79,8 +79,8 @@ class Users(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[User]):
     @extend_schema(request=None, responses=SignInLink)
     @action(["post"], detail=True)
     def link(self, request: Request, pk: str) -> Response:
-        """A link that signs them in once, within the hour, and lets them set a password."""
-        return Response({"link": users.issue_link(self.actor, self.get_object())})
+        """A link that signs them in once, within the hour, and lets them set a password. It ends their earlier one."""
+        return Response({"link": users.issue_link(self.actor, self.get_object(), parent=_token_of(request))})
 
     @action(detail=False)
     def me(self, request: Request) -> Response:
@@ -102,7 +102,7 @@ class Users(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[User]):
 class TokenSerializer(serializers.ModelSerializer[Token]):
     class Meta:
         model = Token
-        fields = ["id", "user", "name", "prefix", "created_at", "expires_at", "used_at"]
+        fields = ["id", "user", "name", "prefix", "created_at", "expires_at", "used_at", "parent", "unconfirmed"]
         read_only_fields = fields
 
 
@@ -130,12 +130,18 @@ class Tokens(mixins.ListModelMixin, Resource[Token]):
 
     @extend_schema(request=NewToken, responses={201: IssuedToken})
     def create(self, request: Request) -> Response:
+        """A token that is made with a token expires no later than that one, and is revoked with it."""
         body = self.parse(NewToken)
         owner = named(access.users(self.user), "user", body.get("user", self.user.pk))
-        secret = users.create_token(self.actor, owner, timedelta(days=body["days"]), body["name"])
+        parent = _token_of(request)
+        secret = users.create_token(self.actor, owner, timedelta(days=body["days"]), body["name"], parent=parent)
         return Response({**TokenSerializer(tokens.find(secret)).data, "token": secret}, 201)
 
     def destroy(self, request: Request, pk: str) -> Response:
-        """Revoke it."""
+        """Revoke it, and every token and sign-in link that came from it."""
         users.revoke_token(self.actor, self.get_object())
         return Response(status=204)
+
+
+def _token_of(request: Request) -> Token | None:
+    return request.auth if isinstance(request.auth, Token) else None

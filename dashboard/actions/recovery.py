@@ -5,6 +5,7 @@ from django.db import transaction
 from dashboard import clock
 from dashboard.actions.advance import advance
 from dashboard.actions.base import Actor, audit, lock_fleet, update
+from dashboard.actions.confirmations import suspend_access
 from dashboard.actions.endings import lapse
 from dashboard.actions.holds import hold_fleet
 from dashboard.models import Approval, Cluster, Connection, Notification
@@ -14,10 +15,11 @@ UNREAD = "It has not been read since Upgate's database was restored."
 
 @transaction.atomic
 def distrust_the_past(actor: Actor, source: str) -> None:
-    """Lapse each approval, end each emergency and hold the fleet, so that only people can set things moving again."""
+    """Suspend all access, lapse each approval, end each emergency and hold the fleet, until people decide anew."""
     lock_fleet()
     now = clock.now()
     audit(actor, "fleet.restored", f"Restored from {source}")
+    suspend_access()
     hold_fleet(actor, f"Restored from {source}. Any hold set since then is lost: check, then release this one.")
     for cluster in Cluster.objects.select_for_update(no_key=True).order_by("id"):
         for approval in Approval.objects.filter(step__upgrade__cluster=cluster, step__outcome="", lapsed_at=None):

@@ -11,17 +11,18 @@ from django.db.models import Q
 from django.utils import timezone
 
 from dashboard.actions.advance import changing
-from dashboard.actions.base import Actor, audit, update, valid_name
+from dashboard.actions.base import SHELL, Actor, audit, update, valid_name
 from dashboard.labels import Scope, check_scope
-from dashboard.models import Approval, Role, Token, User
+from dashboard.models import Approval, Role, SignInLink, Token, User
 from dashboard.security import links, tokens
+from upgate import words
 from upgate.errors import BadInput, NotAllowed, NotPossible
 
 PROVIDER = Actor("(single sign-on)")
 TOKEN_LIFETIME = timedelta(days=90)
 LONGEST_TOKEN_DAYS = 366
 VOUCHED_FOR = timedelta(days=30)
-"""How long a token may outlast its user's last single sign-on, which is when their groups were last seen."""
+"""How long a token may read and hold after its user's last single sign-on, when their groups were last seen."""
 
 
 def add_user(actor: Actor, name: str, role: Role, password: str | None = None, *, scope: Scope | None = None) -> User:
@@ -53,8 +54,10 @@ def change_user(
         update(user, **after)
         _check_rights(user)
         if not user.is_active:
-            user.tokens.all().delete()
-            user.set_unusable_password()  # Ends their sessions and links, even if they are let back in.
+            for token in user.tokens.order_by("id"):
+                revoke_token(actor, token)
+            SignInLink.objects.filter(user=user).delete()
+            user.set_unusable_password()  # Ends their sessions, even if they are let back in.
             user.save(update_fields=["password"])
         summary = f"{user} is now {_standing(user) if user.is_active else 'disabled'}"
         audit(actor, "user.changed", summary, before=before, after=after)
@@ -75,49 +78,103 @@ def admit(identity: str, name: str, rights: tuple[Role, Scope] | None) -> User:
         raise NotAllowed("None of your groups has a role in Upgate. Ask an admin which group to join.")
     role, scope = rights
     if user is None:
-        return _add(PROVIDER, User(username=_free_name(name), role=role, scope=scope, identity=identity))
+        user = User(username=_free_name(name), role=role, scope=scope, identity=identity)
+        # A restored database has also forgotten those who were added, and then disabled, since its backup.
+        user.unconfirmed = User.objects.filter(unconfirmed=True, is_active=True).exists()
+        _add(PROVIDER, user)
     if not user.is_active:
         raise NotAllowed("Your account is disabled. An admin can enable it on the Users page.")
+    require_confirmed(user)
     return change_user(PROVIDER, user, role=role, scope=scope)
+
+
+def require_confirmed(user: User) -> None:
+    if user.unconfirmed:
+        raise NotPossible(
+            f"Upgate's database was restored, and {user} may have been disabled since the backup. "
+            f"The account works again once an admin runs `upgate user confirm {user}` on the server."
+        )
 
 
 @transaction.atomic
 def set_password(actor: Actor, user: User, password: str) -> None:
-    """Ends their other sessions, and their sign-in links."""
+    """Set a password, which ends the user's other sessions and their link, and replaces one from before a restore."""
     _require_local(user)
     _set_password(user, password)
-    user.save(update_fields=["password"])
+    user.unconfirmed = False
+    user.save(update_fields=["password", "unconfirmed"])
+    SignInLink.objects.filter(user=user).delete()
     audit(actor, "user.password", f"Set the password of {user}")
 
 
-def issue_link(actor: Actor, user: User) -> str:
+@transaction.atomic
+def issue_link(actor: Actor, user: User, *, parent: Token | None = None) -> str:
+    """Return a new sign-in link, which ends the earlier one. `parent` is the token that asks for it."""
     _require_local(user)
-    _require_active(user)
-    audit(actor, "user.link", f"Made a sign-in link for {user}")
-    return links.make(user)
+    _require_may_enter(actor, user, parent)
+    audit(actor, "user.link", f"Made a sign-in link for {user}{_made_with(parent)}")
+    return links.make(user, parent=parent)
 
 
 @transaction.atomic
-def create_token(actor: Actor, user: User, lifetime: timedelta = TOKEN_LIFETIME, name: str = "") -> str:
-    """The token itself, which cannot be shown again."""
-    _require_active(user)
+def create_token(
+    actor: Actor, user: User, lifetime: timedelta = TOKEN_LIFETIME, name: str = "", *, parent: Token | None = None
+) -> str:
+    """Return a new token, which cannot be shown again. It ends no later than `parent`, the token that asks for it."""
+    _require_may_enter(actor, user, parent)
     name = name and valid_name(name, "token", "release-pipeline")
     now = timezone.now()
     expires_at = now + lifetime
+    if parent:
+        expires_at = min(expires_at, parent.expires_at)
     if user.identity:
         expires_at = min(expires_at, (user.last_login or now) + VOUCHED_FOR)
         if expires_at <= now:
             raise NotPossible(f"{user} must sign in again first, so that the provider can confirm their groups.")
     secret = tokens.new_secret()
-    token = user.tokens.create(name=name, prefix=secret[:12], digest=tokens.digest(secret), expires_at=expires_at)
-    audit(actor, "token.created", f"Created the API token {token} for {user}", expires_at=expires_at)
+    token = user.tokens.create(
+        name=name, prefix=secret[:12], digest=tokens.digest(secret), expires_at=expires_at, parent=parent
+    )
+    summary = f"Created the API token {token} for {user}{_made_with(parent)}"
+    audit(actor, "token.created", summary, expires_at=expires_at)
     return secret
 
 
+def find_token(beginning: str) -> Token:
+    """Return the token that begins so. The whole token will do, and is never quoted."""
+    found = list(Token.objects.filter(prefix=beginning.rstrip("…")[:12]))
+    if len(found) != 1:
+        raise BadInput(
+            "No single token begins with that. Give its first 12 characters, as its user's page and "
+            "`upgate user confirm` show them."
+        )
+    return found[0]
+
+
 @transaction.atomic
-def revoke_token(actor: Actor, token: Token) -> None:
-    if Token.objects.filter(pk=token.pk).delete()[0]:
-        audit(actor, "token.revoked", f"Revoked the API token {token} of {token.user}")
+def revoke_token(actor: Actor, token: Token) -> str:
+    """Revoke a token with every token and link that came from it, and return a sentence that says so."""
+    family = _family(token)
+    for each in reversed(family):  # The youngest first, so that a long chain is not deleted by recursion.
+        cause = "" if each == token else f", which came from {token}"
+        audit(actor, "token.revoked", f"Revoked the API token {each} of {each.user}{cause}")
+        Token.objects.filter(pk=each.pk).delete()
+    made = f", and {words.count(len(family) - 1, 'token')} that came from it" if len(family) > 1 else ""
+    return f"Revoked {token}{made}."
+
+
+def _family(token: Token) -> list[Token]:
+    """Lock and return a token and its descendants, oldest generation first."""
+    locked = Token.objects.select_for_update(of=["self"]).select_related("user").order_by("id")
+    family, generation = [], list(locked.filter(pk=token.pk))
+    while generation:
+        family += generation
+        generation = list(locked.filter(parent__in=generation))
+    return family
+
+
+def _made_with(parent: Token | None) -> str:
+    return f", with the token {parent}" if parent else ""
 
 
 def _add(actor: Actor, user: User, password: str | None = None) -> User:
@@ -162,9 +219,14 @@ def _require_local(user: User) -> None:
         raise NotPossible(f"{user} signs in through the provider, and so has no password or link here.")
 
 
-def _require_active(user: User) -> None:
+def _require_may_enter(actor: Actor, user: User, parent: Token | None) -> None:
+    """Refuse a new token or link that would undo a revocation."""
     if not user.is_active:
         raise NotPossible(f"{user} is disabled. Enable them first.")
+    if actor is not SHELL and actor.user != user:
+        require_confirmed(user)
+    if parent and not Token.objects.select_for_update(no_key=True).filter(pk=parent.pk).exists():
+        raise NotAllowed(f"The token {parent} has just been revoked.")
 
 
 def _rights(user: User) -> dict[str, object]:

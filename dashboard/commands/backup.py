@@ -37,6 +37,8 @@ def backup(file: Path) -> None:
 def restore(file: Path | None, in_place: bool) -> None:
     """Load a backup into an empty database. Every approval lapses, and the whole fleet is held.
 
+    Users and tokens are kept, and work again after `upgate user confirm`.
+
     \b
     Examples:
       upgate restore upgate-2026-03-01.jsonl.gz
@@ -56,6 +58,7 @@ def restore(file: Path | None, in_place: bool) -> None:
     else:
         distrust_the_past(SHELL, "a copy of the database")
     click.echo("Every approval has lapsed, and the fleet is held until someone releases it.", err=True)
+    click.echo("No user or token works until it is confirmed. To list them, run: upgate user confirm", err=True)
     _check_key()
 
 

@@ -2,15 +2,25 @@
 
 import sys
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 import click
 
 from dashboard import bootstrap
 from dashboard.labels import parse_scope
 from dashboard.security.provider import ROLES
+from upgate import words
 from upgate.errors import BadInput
 
+if TYPE_CHECKING:
+    from dashboard.models import User
+
 SCOPE_HELP = "Only on clusters with these labels, as in 'env=prod region=eu; env=dev'."
+BEFORE_CONFIRMING = """
+None of these works yet. First repeat what was done since the backup:
+  upgate user change NAME --disable    (or --role, --scope)
+  upgate token revoke upg_1a2b3c4d
+Then run: upgate user confirm --all    (or NAME...)"""
 
 
 @click.group()
@@ -79,7 +89,9 @@ def change_user(name: str, role: str | None, scope: str | None, is_active: bool 
 @user.command()
 @click.argument("name")
 def link(name: str) -> None:
-    """Print a link that signs a user in once, within the hour, to set a password. It points at UPGATE_PUBLIC_URL.
+    """Print a link that signs a user in once, within the hour, to set a password.
+
+    It points at UPGATE_PUBLIC_URL, and ends the user's earlier link.
 
     \b
     Example:
@@ -92,9 +104,64 @@ def link(name: str) -> None:
     click.echo(users.issue_link(SHELL, users.find_user(name)))
 
 
+@user.command()
+@click.argument("names", nargs=-1)
+@click.option("--all", "everyone", is_flag=True, help="Everyone who is listed.")
+@click.option("--clear-passwords", is_flag=True, help="For those who have changed theirs since the backup.")
+@click.option("--yes", is_flag=True, help="Do not ask.")
+def confirm(names: tuple[str, ...], everyone: bool, clear_passwords: bool, yes: bool) -> None:
+    """After a restore, let users and their tokens work again. With no NAMES and no --all, only list them.
+
+    A backup does not know who was disabled, or which tokens were revoked, after it was taken. Do that again first.
+
+    \b
+    Examples:
+      upgate user confirm
+      upgate user confirm oncall
+      upgate user change leaver --disable && upgate token revoke upg_1a2b3c4d && upgate user confirm --all
+    """
+    if names and everyone:
+        raise BadInput("Give either NAMES or --all.")
+    bootstrap.start()
+    from dashboard.actions import confirmations, users
+    from dashboard.actions.base import SHELL
+
+    waiting = confirmations.waiting_users()
+    people = list(waiting.filter(pk__in=[users.find_user(name).pk for name in names]) if names else waiting)
+    if not people:
+        click.echo(f"Nothing waits to be confirmed{f' for {words.some(names)}' if names else ''}.", err=True)
+        return
+    for person in people:
+        click.echo(_what_would_work(person, clear_passwords))
+    if not (names or everyone):
+        click.echo(BEFORE_CONFIRMING, err=True)
+        return
+    if not (yes or sys.stdin.isatty()):
+        raise BadInput("Nothing was confirmed, since there is no terminal to ask in. Add --yes.")
+    if not yes:
+        click.confirm("Let these work again?", abort=True, err=True)
+    confirmations.confirm(SHELL, people, clear_passwords=clear_passwords)
+    click.echo(f"Confirmed {words.count(len(people), 'user')}.", err=True)
+
+
+def _what_would_work(person: "User", clear_password: bool) -> str:
+    from dashboard.actions import confirmations
+
+    lines = [f"{person}: {person.role} of {person.scope_text or 'every cluster'}"]
+    if person.unconfirmed and person.identity:
+        lines.append("single sign-on")
+    if person.unconfirmed and person.has_usable_password() and not clear_password:
+        lines.append("the password that they had at the backup")
+    for each in confirmations.waiting_tokens().filter(user=person):
+        purpose = f" for {each.name}" if each.name else ""
+        origin = f", made with {each.parent.prefix}" if each.parent else ""
+        lines.append(f"token {each.prefix}{purpose}{origin}, until {words.moment(each.expires_at)}")
+    return "\n  ".join(lines)
+
+
 @click.group()
 def token() -> None:
-    """Make API tokens.
+    """Make and revoke API tokens.
 
     \b
     Example:
@@ -118,3 +185,19 @@ def create(name: str, days: int, purpose: str) -> None:
     from dashboard.actions.base import SHELL
 
     click.echo(users.create_token(SHELL, users.find_user(name), timedelta(days=days), purpose))
+
+
+@token.command()
+@click.argument("prefix")
+def revoke(prefix: str) -> None:
+    """Revoke the token whose first 12 characters are PREFIX, and every token and link that came from it.
+
+    \b
+    Example:
+      upgate token revoke upg_1a2b3c4d
+    """
+    bootstrap.start()
+    from dashboard.actions import users
+    from dashboard.actions.base import SHELL
+
+    click.echo(users.revoke_token(SHELL, users.find_token(prefix)), err=True)

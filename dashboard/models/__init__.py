@@ -10,7 +10,7 @@ from dashboard.models.operations import Operation
 from dashboard.models.policies import PolicyLayer
 from dashboard.models.rollouts import Member, Rollout, Wave
 from dashboard.models.upgrades import Step, Upgrade
-from dashboard.models.users import PasswordAttempt, Role, Token, User
+from dashboard.models.users import PasswordAttempt, Role, SignInLink, Token, User
 
 __all__ = [
     "Approval",
@@ -39,6 +39,7 @@ __all__ = [
     "Revision",
     "Role",
     "Rollout",
+    "SignInLink",
     "Step",
     "Token",
     "Transition",

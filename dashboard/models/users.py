@@ -21,6 +21,9 @@ class User(AbstractBaseUser):
     scope = models.JSONField(default=list, blank=True, help_text="See `labels.Scope`. An admin has none.")
     is_active = models.BooleanField(default=True)
     identity = models.TextField(blank=True, help_text="With single sign-on: the issuer, and its subject.")
+    unconfirmed = models.BooleanField(
+        default=False, help_text="Since a restore, their password or single sign-on waits for `upgate user confirm`."
+    )
 
     objects = BaseUserManager()
 
@@ -64,9 +67,28 @@ class Token(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()
     used_at = models.DateTimeField(null=True, blank=True, help_text="To within a few minutes.")
+    parent = models.ForeignKey(
+        "self", models.CASCADE, null=True, blank=True, related_name="children", help_text="The token that made it."
+    )
+    unconfirmed = models.BooleanField(default=False, help_text="Since a restore, it waits for `upgate user confirm`.")
 
     def __str__(self) -> str:
         return f"{self.name} ({self.prefix}…)" if self.name else f"{self.prefix}…"
+
+
+class SignInLink(models.Model):
+    """The one link that signs a user in. Only a hash of its ticket is kept."""
+
+    user = models.OneToOneField(User, models.CASCADE, related_name="+")
+    digest = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+    once = models.BooleanField(default=True)
+    parent = models.ForeignKey(
+        Token, models.CASCADE, null=True, blank=True, related_name="+", help_text="The token that made it."
+    )
+
+    def __str__(self) -> str:
+        return f"Link for {self.user}"
 
 
 class PasswordAttempt(models.Model):

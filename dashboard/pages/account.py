@@ -84,6 +84,4 @@ def create_token(request: Request, pk: int) -> HttpResponse:
 
 @button(Role.VIEWER)
 def revoke_token(request: Request, pk: int) -> str:
-    token = access.tokens(request.user).get(pk=pk)
-    users.revoke_token(request.actor, token)
-    return f"Revoked {token}."
+    return users.revoke_token(request.actor, access.tokens(request.user).get(pk=pk))

@@ -17,20 +17,20 @@ from django.utils.html import format_html
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
-from django.views.decorators.http import require_GET
+from django.views.decorators.http import require_GET, require_http_methods
 
 from dashboard.actions import users
 from dashboard.models import Role, User
 from dashboard.pages.base import text
-from dashboard.security import links, oidc, passwords
+from dashboard.security import browsers, links, oidc, passwords
 from dashboard.security.limits import TooMany, address_of
-from upgate.errors import UpgateError
+from dashboard.security.provider import SSO_SESSION
+from upgate.errors import NotPossible, UpgateError
 
 logger = logging.getLogger(__name__)
 
-SSO_SESSION = timedelta(hours=12)
-"""Groups are read at sign-in, so this bounds how long a session outlives them."""
 RESET_WINDOW = timedelta(minutes=15)
+DEAD_LINK = "That link has expired, was replaced or was already used. Ask an admin for a new one."
 
 sign_out = LogoutView.as_view()
 
@@ -47,13 +47,21 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         try:
             if user := passwords.check(request, form.cleaned_data["username"], form.cleaned_data["password"]):
-                _let_in(request, user, "a password")
-                return redirect(_next(request))
+                users.require_confirmed(user)
+                return _let_in(request, user, "a password", _next(request))
             form.add_error(None, "That name and password do not match. An admin can give you a sign-in link.")
         except TooMany as error:
             refusal = error
             form.add_error(None, error.message)
-    context = {"form": form, "next": _next(request), "sso": settings.OIDC, "has_users": User.objects.exists()}
+        except NotPossible as error:
+            messages.error(request, error.message)
+    context = {
+        "form": form,
+        "next": _next(request),
+        "sso": settings.OIDC,
+        "has_users": User.objects.exists(),
+        "restored": set(User.objects.filter(is_active=True).values_list("unconfirmed", flat=True).distinct()) == {True},
+    }
     response = render(request, "sign_in.html", context, status=429 if refusal else 200)
     if refusal:
         response["Retry-After"] = refusal.headers["Retry-After"]
@@ -61,18 +69,25 @@ def sign_in(request: HttpRequest) -> HttpResponse:
 
 
 @never_cache
-@require_GET
+@require_http_methods(["GET", "HEAD", "POST"])
+@sensitive_post_parameters()
 def by_link(request: HttpRequest) -> HttpResponse:
-    redeemed = links.redeem(request.GET.get("ticket", ""))
-    if redeemed is None:
-        return _turn_back(request, "That link has expired or was already used. Ask an admin for a new one.")
-    user, once = redeemed
-    _let_in(request, user, "a link")
-    if once:
-        request.session["may_reset_until"] = time.time() + RESET_WINDOW.total_seconds()
-        advice = 'That link is now used up. To sign in next time, <a class="strong" href="{}">set your password</a>.'
-        messages.success(request, format_html(advice, reverse("password")))
-    return redirect("fleet")
+    """Show a button that uses the link. Chats and mail scanners open links too, so opening one spends nothing."""
+    ticket = text(request, "ticket")
+    link = links.find(ticket)
+    if link is None:
+        return _turn_back(request, DEAD_LINK)
+    if not link.once:  # The demo's, which nothing can use up.
+        return _let_in(request, link.user, "a link", "fleet")
+    if request.method != "POST":
+        return render(request, "users/use_link.html", {"person": link.user, "ticket": ticket})
+    if not links.use_up(link):
+        return _turn_back(request, DEAD_LINK)
+    response = _let_in(request, link.user, "a link", "fleet")
+    request.session["may_reset_until"] = time.time() + RESET_WINDOW.total_seconds()
+    advice = 'That link is now used up. To sign in next time, <a class="strong" href="{}">set your password</a>.'
+    messages.success(request, format_html(advice, reverse("password")))
+    return response
 
 
 def came_by_link(request: HttpRequest) -> bool:
@@ -103,14 +118,17 @@ def from_provider(request: HttpRequest) -> HttpResponse:
         user = users.admit(person.identity, person.name, (Role(rights[0]), rights[1]) if rights else None)
     except UpgateError as error:
         return _turn_back(request, error.message)
-    _let_in(request, user, "single sign-on")
+    response = _let_in(request, user, "single sign-on", destination)
     request.session.set_expiry(SSO_SESSION)
-    return redirect(destination)
+    return response
 
 
-def _let_in(request: HttpRequest, user: User, how: str) -> None:
+def _let_in(request: HttpRequest, user: User, how: str, destination: str) -> HttpResponse:
     login(request, user, backend="django.contrib.auth.backends.ModelBackend")
     logger.info("%s signed in with %s from %s", user, how, address_of(request))
+    response = redirect(destination)
+    browsers.remember(response, user.username)
+    return response
 
 
 def _turn_back(request: HttpRequest, message: str) -> HttpResponse:

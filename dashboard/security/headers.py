@@ -1,8 +1,11 @@
-"""Which host names are answered, and what a browser may do with the answer."""
+"""Which host names and proxies are answered, and what a browser may do with the answer."""
 
+from django.conf import settings
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils.deprecation import MiddlewareMixin
+
+from dashboard.security.limits import address_of
 
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -11,6 +14,9 @@ CONTENT_SECURITY_POLICY = (
 UNKNOWN_HOST = (
     "Upgate does not answer to this host name. Set UPGATE_PUBLIC_URL to the address that people use, "
     "or add the name to UPGATE_ALLOWED_HOSTS, and restart it.\n"
+)
+UNLISTED_PROXY = (
+    "This request came through a proxy at {address}. Add that address to UPGATE_TRUSTED_PROXIES, and restart Upgate.\n"
 )
 
 
@@ -23,7 +29,16 @@ class Headers(MiddlewareMixin):
         return None
 
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
+        if _redirects_for_ever(request, response):
+            advice = UNLISTED_PROXY.format(address=address_of(request))
+            response = HttpResponse(advice, status=400, content_type="text/plain")
         response.headers["Content-Security-Policy"] = CONTENT_SECURITY_POLICY
         if request.path.startswith("/api/"):
             response.headers.setdefault("Cache-Control", "no-store")
         return response
+
+
+def _redirects_for_ever(request: HttpRequest, response: HttpResponseBase) -> bool:
+    """Say whether a request that used TLS is being sent to TLS, because its proxy is not believed."""
+    disbelieved = request.headers.get("X-Forwarded-Proto") == "https" and not request.is_secure()
+    return disbelieved and settings.SECURE_SSL_REDIRECT and response.status_code == 301

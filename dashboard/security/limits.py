@@ -13,6 +13,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 
+from dashboard.security import browsers
 from upgate.errors import UpgateError
 
 Message = dict[str, Any]
@@ -58,12 +59,16 @@ def address_of(request: HttpRequest) -> str:
     return str(request.META.get("REMOTE_ADDR", ""))[:100]
 
 
+def sets_a_hold(request: HttpRequest) -> bool:
+    return request.method == "POST" and bool(_SETS_A_HOLD.fullmatch(request.path))
+
+
 def count_request(request: HttpRequest, user_id: int | None) -> None:
-    """Against the user or, before sign-in, the address. A user's hold is never counted, and so never refused."""
+    """Count a request against its user or, before sign-in, its address. A user's hold is never counted or refused."""
     limit = settings.REQUESTS_PER_MINUTE
-    if not limit or (user_id and request.method == "POST" and _SETS_A_HOLD.fullmatch(request.path)):
+    if not limit or (user_id and sets_a_hold(request)):
         return
-    count, wait = _tally.add(user_id or address_of(request))
+    count, wait = _tally.add(user_id or (address_of(request), browsers.last_user(request)))
     if count > limit:
         raise TooMany(f"That is over {limit:,} requests in a minute. Try again in {math.ceil(wait)} s.", wait)
 

@@ -1,40 +1,32 @@
-"""Links that sign a user in. Nothing is stored: a link is signed, and sealed to its user's present state."""
+"""Links that sign a user in. A user has at most one, and only its hash is stored."""
 
 from datetime import timedelta
+from secrets import token_urlsafe
 
 from django.conf import settings
-from django.core import signing
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.crypto import salted_hmac
 
-from dashboard.models import User
+from dashboard.models import SignInLink, Token, User
+from dashboard.security.tokens import digest
 
 LIFETIME = timedelta(hours=1)
-_SALT = "sign-in"
 
 
-def make(user: User, lifetime: timedelta = LIFETIME, *, once: bool = True) -> str:
-    ticket = [user.pk, once, (timezone.now() + lifetime).timestamp(), _seal(user, once)]
-    return f"{settings.PUBLIC_URL}{reverse('sign-in-link')}?ticket={signing.dumps(ticket, salt=_SALT)}"
+def make(user: User, lifetime: timedelta = LIFETIME, *, once: bool = True, parent: Token | None = None) -> str:
+    """Return a new link, which ends the user's earlier one."""
+    ticket = token_urlsafe(32)
+    columns = {"digest": digest(ticket), "expires_at": timezone.now() + lifetime, "once": once, "parent": parent}
+    SignInLink.objects.update_or_create(user=user, defaults=columns)
+    return f"{settings.PUBLIC_URL}{reverse('sign-in-link')}?ticket={ticket}"
 
 
-def redeem(ticket: str) -> tuple[User, bool] | None:
-    """Its user, and whether it works only once."""
-    try:
-        user_id, once, expires, seal = signing.loads(ticket, salt=_SALT)
-    except signing.BadSignature:
-        return None
-    now, rows = timezone.now(), User.objects.filter(pk=user_id, is_active=True)
-    user = rows.first()
-    if user is None or now.timestamp() >= expires or seal != _seal(user, once):
-        return None
-    if once and not rows.filter(last_login=user.last_login).update(last_login=now):  # Of two at once, one wins.
-        return None
-    return user, once
+def find(ticket: str) -> SignInLink | None:
+    """Return the live link that has this ticket, and leave it live."""
+    live = SignInLink.objects.filter(digest=digest(ticket), expires_at__gt=timezone.now(), user__is_active=True)
+    return live.select_related("user").first()
 
 
-def _seal(user: User, once: bool) -> str:
-    """Breaks when the password changes and, for a link that works once, at the next sign-in."""
-    state = f"{user.password}{user.last_login if once else ''}"
-    return salted_hmac(_SALT, state, algorithm="sha256").hexdigest()[:16]
+def use_up(link: SignInLink) -> bool:
+    """End a link, and say whether this caller did. Of two at once, one wins."""
+    return bool(SignInLink.objects.filter(digest=link.digest).delete()[0])

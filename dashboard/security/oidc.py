@@ -45,7 +45,7 @@ def finish(provider: Provider, request: HttpRequest) -> Person:
             raise NotPossible("The provider sent no ID token. UPGATE_OIDC_SCOPES must include openid.")
         groups = _groups(claims, provider.groups_claim)
         if groups is None and client.server_metadata.get("userinfo_endpoint"):
-            groups = _groups(client.userinfo(token=token), provider.groups_claim)
+            groups = _groups(_userinfo(client, token, claims["sub"]), provider.groups_claim)
     if groups is None:  # Not the same as being in no group, which takes a person's rights away.
         raise NotPossible(
             f"The provider sent no `{provider.groups_claim}` claim. Either you are in no group, "
@@ -53,6 +53,16 @@ def finish(provider: Provider, request: HttpRequest) -> Person:
         )
     name = claims.get("preferred_username") or claims.get("email") or claims["sub"]
     return Person(f"{claims['iss']} {claims['sub']}", str(name), groups)
+
+
+def _userinfo(client: Any, token: Any, subject: str) -> Mapping[str, Any]:
+    """Return the userinfo reply. It is not signed, so it counts only if it is about the ID token's subject."""
+    claims: Mapping[str, Any] = client.userinfo(token=token)
+    if claims.get("sub") != subject:
+        raise NotPossible(
+            "The provider's userinfo is about someone other than its ID token. Ask an admin to check the provider."
+        )
+    return claims
 
 
 @contextmanager

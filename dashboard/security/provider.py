@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 import yaml
@@ -10,6 +11,8 @@ from dashboard.labels import Scope, parse_scope
 from upgate.errors import BadInput
 
 ROLES = ("viewer", "operator", "admin")
+SSO_SESSION = timedelta(hours=12)
+"""Groups are read at sign-in, so this bounds how long a session, or a token's right to approve, outlives them."""
 _EXAMPLE = "Write it like {sre: admin, payments: operator team=payments, everyone: viewer}."
 
 

@@ -4,9 +4,13 @@ from datetime import timedelta
 from hashlib import sha256
 from secrets import token_hex
 
+from django.conf import settings
+from django.urls import reverse
 from django.utils import timezone
 
-from dashboard.models import Token
+from dashboard.models import Token, User
+from dashboard.security.provider import SSO_SESSION
+from upgate.errors import NotAllowed
 
 NOTE_USE_EVERY = timedelta(minutes=5)
 
@@ -19,13 +23,33 @@ def digest(secret: str) -> str:
     return sha256(secret.encode()).hexdigest()
 
 
-def use(secret: str) -> Token | None:
+def use(secret: str) -> Token:
+    """Return the token that has this secret, or raise `NotAllowed` with the reason why it does not work."""
     now = timezone.now()
     valid = Token.objects.filter(digest=digest(secret), expires_at__gt=now, user__is_active=True)
     token = valid.select_related("user").first()
-    if token and (token.used_at is None or token.used_at < now - NOTE_USE_EVERY):
+    if token is None:
+        raise NotAllowed("This token is unknown, expired or revoked. Make a new one on your account page.")
+    if token.unconfirmed:
+        raise NotAllowed(
+            "Upgate's database was restored, and this token may have been revoked since the backup. "
+            f"It works again once an admin runs `upgate user confirm {token.user}` on the server."
+        )
+    if token.used_at is None or token.used_at < now - NOTE_USE_EVERY:
         Token.objects.filter(pk=token.pk).update(used_at=now)
     return token
+
+
+def require_recent_sign_in(user: User) -> None:
+    """Refuse a change by someone whom the provider has not vouched for lately, and so may have removed."""
+    if not user.identity:
+        return
+    if user.last_login and timezone.now() < user.last_login + SSO_SESSION:
+        return
+    raise NotAllowed(
+        f"{user} has not signed in through the provider in the last {SSO_SESSION // timedelta(hours=1)} hours, so this "
+        f"token can only read and hold. Sign in at {settings.PUBLIC_URL}{reverse('sso')} and try again."
+    )
 
 
 def find(secret: str) -> Token:

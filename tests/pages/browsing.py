@@ -59,6 +59,12 @@ def press(within, name):
     within.get_by_role("button", name=name, exact=True).first.click()
 
 
+def sign_in(page, link):
+    page.goto(link)
+    press(page, "Sign in")
+    page.wait_for_url("/")
+
+
 def follow(within, name):
     within.get_by_role("link", name=name, exact=True).first.click()
 

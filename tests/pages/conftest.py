@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.pages.browsing import DESKTOP, PHONE, tab
+from tests.pages.browsing import DESKTOP, PHONE, sign_in, tab
 from tests.support.browser import launch
 from tests.support.served import PATIENCE_SECONDS, Served
 from upgate.lab.openshift import SimulatedOpenShift
@@ -29,7 +29,7 @@ def served(tmp_path_factory):
 @pytest.fixture(scope="module")
 def admins_tab(browser, served):
     with tab(browser, served, timezone_id="Asia/Kolkata", locale="en-GB") as page:
-        page.goto(served.sign_in_link("admin"))
+        sign_in(page, served.sign_in_link("admin"))
         yield page
 
 

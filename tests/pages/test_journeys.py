@@ -55,6 +55,8 @@ def test_from_a_first_sign_in_through_rbac_to_a_first_plan(page, served, standin
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
     check(page)
     page.goto(served.sign_in_link(f"first-{name}"))
+    check(page)
+    press(page, "Sign in")
     follow(page, "set your password")
     fill(page, {"New password": PASSWORD, "Once more": PASSWORD})
     press(page, "Set the password")

@@ -9,6 +9,7 @@ from django.conf import settings
 from django.core.management import call_command
 
 from dashboard import backup
+from dashboard.actions import confirmations
 from dashboard.actions.base import SHELL
 from dashboard.models import AuditEntry, User
 from tests.production.conftest import ROOT
@@ -17,7 +18,7 @@ from tests.support.openshift import paused, requested
 from upgate.errors import BadInput, NotPossible
 
 MOMENT = datetime(2026, 3, 1, 3, 0, 0, 123456, UTC)
-CHANGED_BY_A_RESTORE = ("cluster", "connection", "emergency", "notification", "member")
+CHANGED_BY_A_RESTORE = ("cluster", "connection", "emergency", "notification", "member", "user", "token")
 SAMPLES = {"DateTimeField": MOMENT, "DateField": MOMENT.date(), "JSONField": {}, "BinaryField": b"\0\xff"}
 
 
@@ -33,6 +34,12 @@ def rows(path):
 
 def empty_the_database():
     call_command("flush", interactive=False)
+
+
+def restore_and_confirm(file):
+    empty_the_database()
+    backup.restore(SHELL, file)
+    confirmations.confirm(SHELL, confirmations.waiting_users())
 
 
 def any_row(model):
@@ -55,8 +62,7 @@ def test_an_approval_from_before_a_restore_does_not_fire(product, openshift, sta
     backup.write(file)
     product.hold(step, "The backup does not know of this")
 
-    empty_the_database()
-    backup.restore(SHELL, file)
+    restore_and_confirm(file)
     assert product.gates(step)["fresh-evidence"]["result"] == "unknown"
     product.work()
     assert product.state(step) == "held"
@@ -72,8 +78,7 @@ def test_an_approval_from_before_a_restore_does_not_fire(product, openshift, sta
 def test_a_restore_stops_a_pool_that_is_rolling(product, rolling, file):
     cluster, step = rolling
     backup.write(file)
-    empty_the_database()
-    backup.restore(SHELL, file)
+    restore_and_confirm(file)
     product.run_to(step, "held", cluster)
     assert paused(cluster)
 
@@ -104,8 +109,10 @@ def test_every_row_of_every_model_moves_to_postgresql(product, openshift, postgr
         upgate.run("backup", tmp_path / "again")
         upgate.run("restore", "--in-place", UPGATE_ENCRYPTION_KEY=settings.ENCRYPTION_KEYS[0])
     after = rows(tmp_path / "again")
+    before = {key: row for key, row in before.items() if key[0] != "dashboard.signinlink"}  # A restore ends them.
     changed = {(key[0], name) for key, row in before.items() for name in row if after[key][name] != row[name]}
     assert {model for model, _ in changed} <= {f"dashboard.{name}" for name in CHANGED_BY_A_RESTORE}
+    assert {name for model, name in changed if model in ("dashboard.user", "dashboard.token")} == {"unconfirmed"}
     assert ("dashboard.connection", "sealed_credentials") not in changed
 
 

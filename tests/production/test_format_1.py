@@ -11,7 +11,18 @@ import pytest
 from dashboard import backup, database, snapshots
 from dashboard.actions.advance import advance_each
 from dashboard.actions.base import SHELL
-from dashboard.models import Approval, AuditEntry, Cluster, CurrentSnapshot, Operation, Revision, Step, Upgrade
+from dashboard.models import (
+    Approval,
+    AuditEntry,
+    Cluster,
+    CurrentSnapshot,
+    Operation,
+    Revision,
+    Step,
+    Token,
+    Upgrade,
+    User,
+)
 from tests.production.test_backup import empty_the_database, rows
 from tests.support.installation import Installation
 from upgate.errors import NotPossible
@@ -54,6 +65,12 @@ def test_every_row_is_kept_and_every_page_opens(opened):
     for cluster in opened.clusters():
         assert pages.get(f"/clusters/{cluster['id']}/").status_code == 200
     assert [snapshots.past(each).name for each in Revision.objects.all()]
+
+
+def test_users_and_tokens_wait_to_be_confirmed_after_a_restore_and_not_after_an_upgrade(opened, request):
+    restored = request.node.callspec.params["opened"] == "backup"
+    assert {each.unconfirmed for each in User.objects.exclude(username="newcomer")} == {restored}
+    assert {each.unconfirmed for each in Token.objects.exclude(user__username="newcomer")} == {restored}
 
 
 def test_no_stored_snapshot_or_write_keeps_a_mirrors_credentials(opened):

@@ -15,7 +15,11 @@ from django.test import Client
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
+from dashboard.actions import users
+from dashboard.actions.base import SHELL
 from dashboard.security import limits
+from tests.security.test_users import PASSWORD, sign_in
+from tests.support.installation import follow_link
 from tests.support.served import PATIENCE_SECONDS, Served
 
 
@@ -50,6 +54,14 @@ def test_strangers_are_counted_by_address_and_probes_not_at_all(product, three_a
     assert Client().get("/healthz").status_code == 200
 
 
+def test_strangers_cannot_use_up_the_rate_of_a_known_browser(product, three_a_minute):
+    users.add_user(SHELL, "ada", "operator", PASSWORD)
+    browser = sign_in("ada", PASSWORD)[0]
+    browser.post("/sign-out/")
+    assert [Client().get("/sign-in/").status_code for _ in range(3)] == [200, 200, 429]
+    assert browser.get("/sign-in/").status_code == 200
+
+
 def test_an_unknown_host_name_is_told_the_setting(client):
     reply = client.get("/", headers={"Host": "upgate.example.test"})
     assert (reply.status_code, "UPGATE_ALLOWED_HOSTS" in reply.text) == (400, True)
@@ -75,9 +87,7 @@ def served(tmp_path_factory):
 
 def new_browser(served, name):
     user = served.api.post("users/", {"name": name, "role": "operator"})
-    browser = requests.Session()
-    browser.get(served.api.post(f"users/{user['id']}/link/")["link"]).raise_for_status()
-    return user, browser
+    return user, follow_link(served.sign_in_link(name))
 
 
 def open_socket(served, browser, origin):

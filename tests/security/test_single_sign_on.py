@@ -18,6 +18,7 @@ from upgate.lab.processes import free_ports
 
 pytestmark = pytest.mark.filterwarnings("ignore:get_jwt_config")  # In the provider.
 
+USERINFO = "oidc-provider-mock.userinfo"
 ROLES = "{sre: admin, pay: operator team=pay, web: operator team=web env=dev, oncall: operator, staff: viewer}"
 
 
@@ -27,15 +28,16 @@ def configured(**more):
 
 
 @pytest.fixture(scope="module")
-def issuer():
+def server():
     with pytest.MonkeyPatch.context() as patch, run_server_in_thread(require_nonce=True) as server:
         patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
-        yield f"http://localhost:{server.server_port}"
+        yield server
 
 
 @pytest.fixture
-def visit(issuer, settings, product):
+def visit(server, settings, product):
     """Go to the provider as someone, and get the browser and the address that it is sent back to."""
+    issuer = f"http://localhost:{server.server_port}"
     settings.OIDC = configured(ISSUER=issuer)
 
     def go(subject, altered=str, **claims):
@@ -96,6 +98,43 @@ def test_leaving_a_group_takes_its_rights_from_every_session_and_token(sign_in):
     assert "None of your groups" in page.text
     assert me(browser) is me(first) is None
     token.get("users/me/", status=401)
+
+
+def test_a_token_only_reads_and_holds_once_the_provider_has_not_vouched_for_its_user(sign_in, product, openshift):
+    openshift()
+    step = product.plan("prod", "4.18.11")["steps"][0]
+    browser = sign_in("ada", groups=["sre"])[0]
+    token = Api(browser.post("/api/v1/tokens/", {}, content_type="application/json").json()["token"])
+    User.objects.filter(username="ada").update(last_login=timezone.now() - provider.SSO_SESSION)
+
+    refusal = token.post(f"steps/{step['id']}/approve/", {"evidence": step["evidence"]}, status=401)
+    assert "/sign-in/sso/" in refusal["detail"]
+    hold = token.post("holds/", {"scope": "fleet", "reason": "Now"}, status=201)
+    for path in (f"holds/{hold['id']}/release/", "tokens/", "users/"):
+        token.post(path, {}, status=401)
+    assert token.get("users/me/")["name"] == "ada"
+
+    sign_in("ada", groups=["sre"])
+    token.post(f"holds/{hold['id']}/release/", status=200)
+
+
+@pytest.mark.parametrize(("subject", "role"), [("ada", "admin"), ("someone-else", None), (None, None)])
+def test_userinfo_counts_only_for_the_subject_of_the_id_token(visit, server, monkeypatch, subject, role):
+    monkeypatch.setitem(server.app.view_functions, USERINFO, lambda: {"sub": subject, "groups": ["sre"]})
+    browser, back = visit("ada")
+    page = browser.get(back, follow=True)
+    assert ((me(browser) or {}).get("role"), "someone other" in page.text) == (role, not role)
+
+
+def test_after_a_restore_the_providers_word_is_not_enough(sign_in, shell):
+    first = sign_in("ada", groups=["sre"])[0]
+    shell("restore", "--in-place")
+    browser, page = sign_in("ada", groups=["sre"])
+    assert "upgate user confirm ada" in page.text
+    assert me(browser) is me(first) is None
+    assert me(sign_in("forgotten", groups=["sre"])[0]) is None
+    assert "forgotten: admin of every cluster\n  single sign-on" in shell("user", "confirm", "--all", "--yes")
+    assert [me(sign_in(name, groups=["sre"])[0])["role"] for name in ("ada", "newcomer")] == ["admin", "admin"]
 
 
 def test_a_missing_claim_names_the_setting_and_takes_nothing_away(sign_in):

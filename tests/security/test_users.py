@@ -5,16 +5,18 @@ import re
 from datetime import timedelta
 
 import pytest
+from django.contrib.sessions.models import Session
 from django.db.models import F
 from django.test import Client
 from django.utils import timezone
 
 from dashboard.actions import users
 from dashboard.actions.base import SHELL
-from dashboard.models import AuditEntry, PasswordAttempt, Token, User
-from dashboard.security import links
+from dashboard.models import AuditEntry, PasswordAttempt, SignInLink, Token, User
+from dashboard.security import browsers, links
 from dashboard.security.passwords import WINDOW
 from tests.support.product import Api
+from upgate.errors import NotAllowed
 
 PASSWORD, OTHER = "correct horse battery", "a different staple"
 
@@ -32,6 +34,13 @@ def sign_in(name, password, address="127.0.0.1", **more):
     return client, client.post("/sign-in/", {"username": name, "password": password, **more})
 
 
+def by_link(link, client=None):
+    """Return a browser that has pressed the button on a link's page."""
+    client = client or Client()
+    client.post("/sign-in/link/", {"ticket": link.partition("ticket=")[2]})
+    return client
+
+
 @pytest.fixture
 def ada(product):
     return users.add_user(SHELL, "ada", "operator", PASSWORD)
@@ -40,8 +49,8 @@ def ada(product):
 def test_an_admin_adds_a_user_who_sets_a_password_by_a_link_that_works_once(product):
     link = secret_on(product.pages_as().post("/users/new/", {"name": "bo", "role": "viewer", "scope": "env=dev; a=b"}))
     assert User.objects.get(username="bo").scope == [{"env": "dev"}, {"a": "b"}]
-    browser, latecomer = Client(), Client()
-    assert 'href="/account/password/"' in browser.get(link, follow=True).text
+    browser, latecomer = by_link(link), by_link(link)
+    assert 'href="/account/password/"' in browser.get("/").text
     assert "already used" in latecomer.get(link, follow=True).text
     assert not signed_in(latecomer)
 
@@ -54,16 +63,57 @@ def test_an_admin_adds_a_user_who_sets_a_password_by_a_link_that_works_once(prod
 
 
 def test_a_link_resets_a_forgotten_password_once(product, ada):
-    browser = Client()
-    browser.get(product.api.post(f"users/{ada.pk}/link/")["link"])
+    browser = by_link(product.api.post(f"users/{ada.pk}/link/")["link"])
     assert browser.post("/account/password/", {"new": OTHER, "again": OTHER}).status_code == 302
     assert "required" in browser.post("/account/password/", {"new": PASSWORD, "again": PASSWORD}).text
 
 
-def test_an_old_or_altered_link_lets_nobody_in(ada, client):
-    for link in (links.make(ada, timedelta(seconds=-1)), links.make(ada) + "x", "/sign-in/link/"):
-        client.get(link)
-        assert not signed_in(client)
+def test_an_old_or_altered_link_lets_nobody_in(ada):
+    assert not signed_in(by_link(links.make(ada, timedelta(seconds=-1))))
+    assert not signed_in(by_link(links.make(ada) + "x"))
+    assert not signed_in(by_link(""))
+
+
+def test_a_preview_of_a_link_changes_nothing(ada, django_assert_max_num_queries):
+    link, preview = links.make(ada), Client()
+    with django_assert_max_num_queries(10) as run:
+        assert [preview.head(link).status_code, preview.get(link).status_code] == [200, 200]
+    assert {query["sql"].split()[0] for query in run} == {"SELECT"}
+    assert not signed_in(preview)
+    assert not signed_in(by_link(link, Client(enforce_csrf_checks=True)))
+    assert signed_in(by_link(link))
+
+
+def test_a_new_link_or_a_new_password_ends_a_link(product, ada, shell):
+    others = links.make(product.user("viewer"))
+    first, second = product.api.post(f"users/{ada.pk}/link/")["link"], shell("user", "link", "ada")
+    assert [signed_in(by_link(each)) for each in (first, second, others)] == [False, True, True]
+    third = links.make(ada)
+    users.set_password(SHELL, ada, OTHER)
+    assert not signed_in(by_link(third))
+
+
+def test_nothing_that_is_stored_opens_a_session(ada):
+    browser, link = sign_in("ada", PASSWORD)[0], links.make(ada)
+    stored = str([*Session.objects.values(), *SignInLink.objects.values()])
+    assert browser.cookies["sessionid"].value not in stored
+    assert link.partition("=")[2] not in stored
+    copy = Client()
+    copy.cookies["sessionid"] = Session.objects.get().pk
+    assert (signed_in(browser), signed_in(copy)) == (True, False)
+
+    copy.cookies["sessionid"] = browser.cookies["sessionid"].value
+    browser.post("/sign-out/")
+    assert (signed_in(copy), Session.objects.count()) == (False, 0)
+
+
+def test_a_session_that_was_stored_under_its_own_key_has_ended(ada, settings):
+    engine, settings.SESSION_ENGINE = settings.SESSION_ENGINE, "django.contrib.sessions.backends.db"
+    earlier, browser = sign_in("ada", PASSWORD)[0], Client()
+    settings.SESSION_ENGINE, browser.cookies = engine, earlier.cookies
+    assert browser.get("/account/").url == "/sign-in/?next=/account/"
+    browser.post("/sign-in/", {"username": "ada", "password": PASSWORD})
+    assert signed_in(browser)
 
 
 def test_changing_a_password_takes_the_old_one_and_ends_other_sessions(product, ada):
@@ -100,10 +150,57 @@ def test_guessing_is_throttled_without_locking_the_user_out_elsewhere(ada):
     assert signed_in(sign_in("ada", PASSWORD, "192.0.2.1")[0])
 
 
-def test_guessing_from_many_addresses_is_throttled_too(ada, client):
-    assert [sign_in("ada", "guess", f"192.0.2.{n}")[1].status_code for n in range(51)] == [200] * 50 + [429]
-    client.get(links.make(ada))
-    assert signed_in(client)
+def test_guessing_from_many_addresses_leaves_each_one_try_and_locks_nobody_out(ada):
+    assert {sign_in("ada", "guess", f"192.0.2.{n}")[1].status_code for n in range(60)} == {200}
+    assert sign_in("ada", PASSWORD, "192.0.2.1")[1].status_code == 429
+    assert signed_in(sign_in("ada", PASSWORD, "198.51.100.1")[0])
+
+
+def test_guessing_many_names_behind_a_proxy_leaves_each_one_try_and_locks_nobody_else_out(ada):
+    assert {sign_in(f"name-{n}", "guess")[1].status_code for n in range(110)} == {200}
+    assert sign_in("name-1", "guess")[1].status_code == 429
+    assert signed_in(sign_in("ada", PASSWORD)[0])
+
+
+def test_the_addresses_of_one_ipv6_network_count_as_one(ada):
+    assert [sign_in("ada", "guess", f"2001:db8::{n}")[1].status_code for n in range(6)] == [200] * 5 + [429]
+    assert signed_in(sign_in("ada", PASSWORD, "2001:db8:0:1::1")[0])
+
+
+def test_a_known_browser_has_tries_of_its_own_for_its_own_user(product):
+    users.add_user(SHELL, "zoë", "operator", PASSWORD)
+    known, insider = sign_in("zoë", PASSWORD)[0], by_link(links.make(product.user("viewer")))
+    known.post("/sign-out/")
+    right, wrong = ({"username": "zoë", "password": each} for each in (PASSWORD, "guess"))
+    assert [insider.post("/sign-in/", wrong).status_code for _ in range(6)] == [200] * 5 + [429]
+    forged = Client()
+    forged.cookies[browsers.COOKIE] = "zoë".encode().hex()
+    assert "signed in before" in forged.post("/sign-in/", right).text
+    assert known.post("/sign-in/", right).status_code == 302
+    assert [known.post("/sign-in/", wrong).status_code for _ in range(6)] == [200] * 5 + [429]
+
+
+@pytest.mark.parametrize("end", ["revoked", "its user is disabled"])
+def test_what_a_token_made_ends_with_it(product, ada, end):
+    leaver = product.user("leaver", "admin")
+    root = Api(users.create_token(SHELL, leaver, timedelta(days=2)))
+    child = Api(root.post("tokens/", {"days": 366})["token"])
+    grandchild = child.post("tokens/", {"user": ada.pk})
+    link, unrelated = child.post(f"users/{ada.pk}/link/")["link"], product.api_as("ada")
+    first = leaver.tokens.get(parent=None)
+    assert Token.objects.get(pk=grandchild["id"]).expires_at == first.expires_at
+
+    if end == "revoked":
+        page = product.pages_as().post(f"/tokens/{first.pk}/revoke/", follow=True)
+        assert "and 2 tokens that came from it" in page.text
+    else:
+        product.api.patch(f"users/{leaver.pk}/", {"is_active": False})
+    apis = (root, child, Api(grandchild["token"]), unrelated)
+    assert [each.call("get", "clusters/")[0] for each in apis] == [401, 401, 401, 200]
+    assert not signed_in(by_link(link))
+    assert AuditEntry.objects.filter(action="token.revoked").count() == 3
+    with pytest.raises(NotAllowed, match="just been revoked"):
+        users.create_token(SHELL, ada, parent=first)
 
 
 def test_a_token_is_shown_once_kept_as_a_hash_and_revocable(product, ada):
@@ -139,8 +236,7 @@ def test_disabling_ends_every_way_in_for_good(product, ada):
     assert product.api.get(f"users/{ada.pk}/")["is_active"]
     api.get("clusters/", status=401)
     assert not signed_in(browser)
-    browser.get(link)
-    assert not signed_in(browser)
+    assert not signed_in(by_link(link))
     assert not signed_in(sign_in("ada", PASSWORD)[0])
 
 

@@ -16,6 +16,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
+import requests
 import urllib3
 from cryptography.fernet import Fernet
 
@@ -29,6 +30,16 @@ UPGATE = (sys.executable, "-m", "upgate")
 def clean_environment(**settings):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("UPGATE_", "DJANGO_"))}
     return inherited | {name: str(value) for name, value in settings.items()}
+
+
+def follow_link(link):
+    """Open a sign-in link and press its button, and return the session that is then signed in."""
+    browser = requests.Session()
+    browser.get(link).raise_for_status()
+    address, _, ticket = link.partition("?ticket=")
+    form = {"ticket": ticket, "csrfmiddlewaretoken": browser.cookies["csrftoken"]}
+    assert browser.post(address, form, allow_redirects=False).headers["Location"] == "/"
+    return browser
 
 
 class HttpApi(Calls):
