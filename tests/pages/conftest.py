@@ -45,7 +45,7 @@ def desktop(admins_tab, served):
     for upgrade in served.api.get("upgrades/?settled=false")["results"]:
         served.api.call("post", f"upgrades/{upgrade['id']}/cancel/", {"reason": "The test has ended."})
     for connection in served.api.get("connections/")["results"]:
-        served.api.delete(f"connections/{connection['id']}/")
+        served.api.delete(f"connections/{connection['id']}/?force=true")
     assert complaints == []
 
 
