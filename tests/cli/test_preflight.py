@@ -9,6 +9,7 @@ from tests.support.health import alert
 from upgate import engine, preflight
 from upgate.cli import main
 from upgate.cli.sources import Sources
+from upgate.lab.clusterapi import Blueprint, SimulatedClusterApi
 from upgate.lab.kinds import DISRUPTION_BUDGET, NODE, POD
 from upgate.lab.nodes import add_guarded_pod, build_node
 from upgate.lab.openshift import SimulatedOpenShift
@@ -155,3 +156,25 @@ def risks_of(version, folder, name):
     text = "\n".join(file.read_text() for file in folder.glob(f"{name}.*output"))
     pattern = rf"(?:Version:|Update to) {re.escape(version)}\b(?:(?!Version:|no known).)*?Message: (.*?)(?:\n\n|\Z)"
     return " ".join(re.findall(pattern, text, re.DOTALL))
+
+
+def test_an_unlinked_guest_blocks_a_minor_upgrade_until_either_option_links_it(standin, tmp_path):
+    guest = standin.add_cluster("tenant-api")
+    SimulatedClusterApi(standin.api, [Blueprint("tenant", control_plane=1, guest=guest)]).install()
+    config, other = (yaml.safe_load(each.kubeconfig()) for each in (standin, guest))
+    config["clusters"] += other["clusters"]
+    config["users"].append(other["users"][0] | {"name": "tenant"})
+    config["contexts"].append(
+        {"name": "tenant", "context": {"cluster": other["clusters"][0]["name"], "user": "tenant"}}
+    )
+    (tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
+    asked = "--kubeconfig", tmp_path / "kubeconfig", "--to", "v1.34.2"
+
+    status, found = gates(*asked)
+    assert (status, found["guest-linked"]["result"]) == (1, "unknown")
+    for option in (["--read-guest-secret"], ["--guest-context", "tenant"]):
+        status, found = gates(*asked, *option)
+        assert (status, found["guest-linked"]["result"], found["nodes"]["result"]) == (0, "pass", "pass")
+
+    standin.forbid("secrets")
+    assert "--read-secrets-in default" in upgate("preflight", *asked, "--read-guest-secret").stderr
