@@ -9,6 +9,14 @@ from dashboard.prepared import prepared
 from upgate.errors import UpgateError
 from upgate.kube.live import LiveSource
 from upgate.look import Brief
+from upgate.snapshot import Finding, Level
+
+_IDENTITY_UNKNOWN = Finding(
+    id="identity-unknown",
+    level=Level.WARNING,
+    message="Upgate knows this cluster only by its address, and cannot tell if it is connected twice or swapped. "
+    "Let its role get the namespace kube-system.",
+)
 
 
 def brief_for(cluster: Cluster, source: LiveSource | None = None) -> Brief:
@@ -20,11 +28,12 @@ def brief_for(cluster: Cluster, source: LiveSource | None = None) -> Brief:
         guest_error = error.message
     steps = _steps_to_come(cluster.pk) if cluster.step_id else []  # It has one whenever a plan is open.
     overdue = [step for step in steps if not step.outcome and step.vigil.overdue]
+    findings = [step.vigil.finding(str(step), step.waiting_for) for step in overdue]
     brief = Brief(
         previous=snapshots.current(cluster),
         policy=policy_for(cluster),
         steps=[step.spec for step in steps],
-        findings=[step.vigil.finding(str(step), step.waiting_for) for step in overdue],
+        findings=findings if cluster.connection.identity else [*findings, _IDENTITY_UNKNOWN],
         starting=cluster.owes_work,
         guest=source.with_guest(guest) if source and guest else guest,
         guest_error=guest_error,

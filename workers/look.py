@@ -116,8 +116,8 @@ def see(
             database.release()
 
     try:
-        brief("")  # Now, while this thread has the database.
         _identify(connection, now=identify)
+        brief("")  # Now, while this thread has the database.
         source = source or clients.source(connection, hurry=hurry)
         database.release()
         source.knock()

@@ -182,3 +182,11 @@ class TestRemoval:
         assert 'id="archived"' in product.pages_as("red").get(f"/clusters/{cluster['id']}/").text
         product.connect("prod", standin.kubeconfig())
         assert product.cluster("prod")["id"] != cluster["id"]
+
+
+def test_a_cluster_whose_uid_cannot_be_read_has_a_warning(product, standin):
+    SimulatedOpenShift(standin.api).install()
+    standin.forbid("namespaces")
+    product.connect("prod", standin.kubeconfig())
+    product.look()
+    assert "identity-unknown" in [each["id"] for each in product.cluster("prod")["snapshot"]["findings"]]

@@ -91,6 +91,7 @@ def test_files_are_applied_once_and_a_rollout_is_run_by_name(upgate, fleet, prod
 
 def test_bad_input_names_the_remedy(upgate):
     assert "UPGATE_URL" in upgate("list", status=2, UPGATE_URL="")
+    assert "unencrypted" in upgate("list", status=2, UPGATE_URL="http://upgate.invalid")
     assert "UPGATE_TOKEN" in upgate("list", status=2, UPGATE_TOKEN="")
     assert "token is unknown" in upgate("list", status=1, UPGATE_TOKEN="0" * 64)
     assert "rollout/NAME" in upgate("wait", "12", status=2)

@@ -114,6 +114,12 @@ def with_remote(command: Callable[..., None]) -> Callable[..., None]:
             sound = False
         if not (sound and re.fullmatch("[!-~]+", url)):
             raise BadInput("Set UPGATE_URL or --url to the server's address, such as https://upgate.example.com.")
+        in_clear = parts.scheme == "http" and not proxies.is_loopback(parts.hostname or "")
+        if in_clear and os.environ.get("UPGATE_ALLOW_HTTP") != "true":
+            raise BadInput(
+                f"{url} would get your token unencrypted. Use https or, on a network that you trust, set "
+                "UPGATE_ALLOW_HTTP=true."
+            )
         if not re.fullmatch("[!-~]+", token):
             raise BadInput("Set UPGATE_TOKEN to an API token. Make one on your account page.")
         command(Remote(url.removesuffix("/api/v1"), token), **options)

@@ -19,13 +19,17 @@ def from_environment(url: str) -> str:
     proxy, host = _setting(variable), parts.hostname or ""
     if not proxy:
         return ""
-    address = _address(host)
-    if host == "localhost" or (address and address.is_loopback):
+    if is_loopback(host):
         return ""
     port = str(parts.port or _PORTS[parts.scheme])
     if any(_exempts(entry.strip(), host, port) for entry in _setting("NO_PROXY").lower().split(",")):
         return ""
     return _checked(proxy if "://" in proxy else f"http://{proxy}", variable)
+
+
+def is_loopback(host: str) -> bool:
+    address = _address(host)
+    return host == "localhost" or (address is not None and address.is_loopback)
 
 
 def _setting(name: str) -> str:
