@@ -72,7 +72,7 @@ def page_of(world, rng, step):
     chance, earlier = rng.random(), [each for each in world.pages if each.step == step.id]
     if chance < 0.03 and world.pages:
         return rng.choice(world.pages[-5:])
-    return rng.choice(earlier[-3:]) if chance < 0.25 and earlier else open_step(world, step)
+    return rng.choice(earlier[-3:]) if chance < 0.18 and earlier else open_step(world, step)
 
 
 # Plans.

@@ -206,7 +206,7 @@ class Judge:
         self.world.note(f"    {site} gets {sent.target.verb} {target} {json.dumps(sent.request.body)[:400]} {start}")
         self._note_landing(sent)
         if not start:
-            self.world.count("seen", f"{site}: pauses, withdrawals and fences")
+            self.world.count("seen", f"{site}: {'pauses and withdrawals' if sent.operation else 'fences'}")
             return
         steps = [
             step
@@ -297,6 +297,8 @@ class Judge:
             site = self.world.site_of(cluster)
             if cluster.connection_id == connection_id and site.server is site.known:
                 self.at_rest[site] = self._held_groups(cluster, site) if cluster.state == "held" else set()
+                if cluster.state in ("held", "holding"):
+                    self.world.count("seen", f"reads that say `{cluster.state}`")
 
     def _held_groups(self, cluster, site):
         """Return the groups of a cluster that a person's hold must stop."""

@@ -93,7 +93,7 @@ class Trail:
             state = operation.state
             self.require(self.fates.get(uid, state) == state, 5, f"{operation} was {self.fates.get(uid)} before.")
             self.require(self.audited[uid] == (state == "landed"), 5, f"{operation} has {self.audited[uid]} entries.")
-            if state == "sending":
+            if state not in ("landed", "fenced", "refused"):
                 continue
             self.fates[uid] = state
             self.require((uid in self.landed) == (state == "landed"), 5, f"{operation} is not what the cluster saw.")
