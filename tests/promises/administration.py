@@ -73,7 +73,7 @@ def connect(world, rng, site, verb="connect"):
     administer(world, verb, "post", "connections/", body, then=keep)
 
 
-@move(0.2, lambda world: [each for each in sites_with(1)(world) if each.server is each.known])
+@move(0.15, lambda world: [each for each in sites_with(1)(world) if each.server is each.known])
 def connect_twice(world, rng, site):
     connect(world, rng, site, "connect twice")
 
@@ -108,7 +108,7 @@ def remove_while_a_stop_is_due(world, rng, key):
     remove_connection(world, rng, key)
 
 
-@move(4, lambda world: [key for key, each in world.addresses.items() if each.site.server is not each.site.known])
+@move(2, lambda world: [key for key, each in world.addresses.items() if each.site.server is not each.site.known])
 def confirm(world, rng, key):
     site = world.addresses[key].site
 

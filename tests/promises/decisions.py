@@ -1,5 +1,6 @@
 """What people do, through the REST API. Most of it is apt, so that plans get far, and some is stale or mistaken."""
 
+from collections import Counter
 from datetime import timedelta
 from functools import partial
 
@@ -87,8 +88,11 @@ def plan(world, rng, cluster):
     site = world.site_of(cluster)
     if site.platform != "kubernetes" and rng.random() < 0.12:
         make_plan(world, rng, "plan", cluster)
-    else:
-        make_plan(world, rng, "plan", cluster, target_version=site.next_version(rng), mode=rng.choice(site.modes))
+        return
+    route = [site.next_version(rng)]
+    if rng.random() < 0.2:
+        route.append(site.next_version(rng, after=route[0]))
+    make_plan(world, rng, "plan", cluster, target_version=route[-1], via=route[:-1], mode=rng.choice(site.modes))
 
 
 @move(8, lambda world: [each for each in unplanned(world) if each.state == "updating" or each.pauses])
@@ -113,7 +117,18 @@ def supersede(world, rng, cluster):
 @move(0.3, open_plans)
 def amend(world, rng, upgrade):
     pools = [step.pool for step in steps_in()(world) if step.upgrade == upgrade.id and step.kind == "pool"]
-    decide(world, rng, "amend", f"upgrades/{upgrade.id}/amend/", {"pool_order": pools[-1:]}, about=upgrade.id)
+    body = rng.choice([{"pool_order": pools[-1:]}, {"via": []}])
+    decide(world, rng, "amend", f"upgrades/{upgrade.id}/amend/", body, about=upgrade.id)
+
+
+def plans_with_hops(world):
+    hops = Counter(each.upgrade for each in steps_in()(world) if each.kind == "control_plane" and not each.started)
+    return [world.records.upgrades[upgrade] for upgrade, number in hops.items() if number > 1]
+
+
+@move(1, plans_with_hops)
+def amend_route(world, rng, upgrade):
+    amend(world, rng, upgrade)
 
 
 @move(0.2, open_plans)
@@ -154,7 +169,11 @@ def approve_out_of_turn(world, rng, step):
 def waive(world, rng, step):
     gates = world.read(f"steps/{step.id}/")["gates"]
     blocking = [each["name"] for each in gates if each["result"] in ("fail", "unknown") and not each.get("waived")]
-    on_step(world, rng, "waive", step, REASON | change_number(rng) | {"gate": rng.choice(blocking or ["nodes"])})
+    if "fresh-evidence" in blocking and rng.random() < 0.8:
+        return
+    body = REASON | change_number(rng) | {"gate": rng.choice(blocking or ["nodes"])}
+    if not on_step(world, rng, "waive", step, body) and rng.random() < 0.6:
+        on_step(world, rng, "waive", step, body)
 
 
 @move(0.3, steps_in("ready", "blocked", "running", "failed", "held", "pending"))

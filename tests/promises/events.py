@@ -79,7 +79,7 @@ def happen(world, what, detail=""):
     world.count("event", what)
 
 
-@move("change", 26, lambda world: [each for each in world.sites if not each.is_idle])
+@move("change", 32, lambda world: [each for each in world.sites if not each.is_idle])
 def tick(world, rng, site):
     ticks = rng.choice([1, 1, 2, 3, 5, 12])
     world.note(f"up to {ticks} ticks of {site}")
@@ -127,7 +127,7 @@ def change(world, rng, site, name):
     world.judge.has_changed(site, replaced=site.incarnation != incarnation)
 
 
-@move("change", 1.3, lambda world: world.sites)
+@move("change", 1, lambda world: world.sites)
 def change_from_outside(world, rng, site):
     change(world, rng, site, rng.choice(site.changes))
 
@@ -204,7 +204,7 @@ def server_recovers(world, rng, address):
     address.recover()
 
 
-@move("mishap", 1.2, lambda world: list(world.addresses.values()))
+@move("mishap", 0.8, lambda world: list(world.addresses.values()))
 def next_write_goes_astray(world, rng, address):
     address.mishap = rng.choice([Mishap.REFUSED, Mishap.REPLY_LOST, Mishap.REPLY_LOST, Mishap.LATE, Mishap.LATE])
     world.workers.fragile = rng.random() < 0.6

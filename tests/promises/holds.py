@@ -1,6 +1,6 @@
 """The judge's own account of people's holds, and of what each covers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass
@@ -10,7 +10,7 @@ class Hold:
     scope: str
     subject: int | None
     cluster: int | None = None
-    server: object = None
+    server: object = field(default=None, repr=False)
     """The API server of that cluster, which a second connection to it shares."""
     unopened: frozenset[int] = frozenset()
     """The later waves that had not opened when it was set on a wave."""

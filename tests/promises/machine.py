@@ -2,8 +2,10 @@
 
 import random
 from collections import Counter
+from contextlib import contextmanager
 
-from hypothesis import HealthCheck, Phase, Verbosity, assume, seed, settings
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity, assume, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
@@ -12,6 +14,12 @@ from tests.promises.sites import PLATFORMS
 from tests.promises.world import World
 
 CHOICES = st.binary(min_size=6, max_size=6)
+IN_WAVES = {"plan": 0.03, "plan_rollout": 8, "approve": 0.4, "approve_wave": 2}
+"""The habits of a run whose people mostly use rollouts."""
+
+
+class FirstFailure(BaseException):
+    """It carries a failure past Hypothesis, which would otherwise make the whole run again."""
 
 
 class Promises(RuleBasedStateMachine):
@@ -21,45 +29,55 @@ class Promises(RuleBasedStateMachine):
     get past their first step.
     """
 
-    def __init__(self, worlds):
+    def __init__(self, seed, counts, *, shrink):
         super().__init__()
-        self.worlds, self.world, self.sound = worlds, None, True
+        self.seed, self.counts, self.shrink = seed, counts, shrink
+        self.world, self.failed = None, False
 
     @initialize(choice=CHOICES)
     def connect_a_fleet(self, choice):
         assume(any(choice))  # Hypothesis tries the simplest run first, which makes one move over and over.
         rng = random.Random(choice)
-        self.world = world = World(rng.sample(PLATFORMS, rng.choice([2, 2, 3])), rng)
-        self.worlds.append(world)
+        self.world = world = World(rng.sample(PLATFORMS, rng.choice([2, 2, 3])), rng, self.counts)
         world.habits = {each.play.__name__: rng.choice([0.3, 1, 1, 2.5]) for each in moves.MOVES if each.weight < 6}
         if rng.random() < 0.4:
-            world.habits |= {"plan": 0.03, "plan_rollout": 8, "approve": 0.4, "approve_wave": 2}
-        administration.change_policy(world, rng, "fleet")
-        for site in world.sites:
-            administration.connect(world, rng, site)
+            world.habits |= IN_WAVES
+        with self._explaining():
+            administration.change_policy(world, rng, "fleet")
+            for site in world.sites:
+                administration.connect(world, rng, site)
 
     @rule(choice=CHOICES)
     def something_happens(self, choice):
-        self.sound = False
         self.world.clocks.advance(0.3)
-        moves.play_one(self.world, random.Random(choice))
-        self.sound = True
+        with self._explaining():
+            moves.play_one(self.world, random.Random(choice))
 
     def teardown(self):
-        if self.world:
-            with self.world as world:
-                if self.sound:
-                    world.catch_up()
-                    world.judge.close()
+        if self.world is None:
+            return
+        with self.world, self._explaining():
+            if not self.failed:
+                self.world.catch_up()
+                self.world.judge.close()
+
+    @contextmanager
+    def _explaining(self):
+        try:
+            yield
+        except Exception as error:
+            self.failed = True
+            error.add_note("\n".join([f"Seed {self.seed}:", *self.world.transcript]))
+            raise error if self.shrink else FirstFailure(error) from None
 
 
-def run(number, moves, *, shrink=False):
+def run(seed, moves, *, shrink=False):
     """Make the run with that seed, and return its counts. A failure carries the run's transcript as a note."""
-    worlds = []
+    counts = Counter()
     limits = settings(
         max_examples=1,
         stateful_step_count=moves,
-        phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
+        phases=[Phase.generate, Phase.shrink],
         suppress_health_check=list(HealthCheck),
         verbosity=Verbosity.quiet,
         derandomize=False,
@@ -67,8 +85,7 @@ def run(number, moves, *, shrink=False):
         database=None,
     )
     try:
-        run_state_machine_as_test(seed(number)(lambda: Promises(worlds)), settings=limits)
-    except Exception as error:
-        error.add_note("\n".join([f"Seed {number}:", *(worlds[-1 if shrink else 0].transcript if worlds else ())]))
-        raise
-    return sum((world.counts for world in worlds), Counter())
+        run_state_machine_as_test(hypothesis.seed(seed)(lambda: Promises(seed, counts, shrink=shrink)), settings=limits)
+    except FirstFailure as failure:
+        raise failure.args[0] from None
+    return counts

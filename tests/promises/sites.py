@@ -67,9 +67,9 @@ class Site:
     def is_behind(self, version):
         return truth.number(self.asked_version()) < truth.number(version)
 
-    def next_version(self, rng):
+    def next_version(self, rng, after=None):
         """Return the next patch, or now and then the next minor."""
-        newest = truth.number(self.asked_version())
+        newest = truth.number(after or self.asked_version())
         newer = [each for each in self.versions if truth.number(each) > newest] or self.versions[-1:]
         minors = [each for each in newer if truth.number(each)[1] > newest[1]]
         return (minors if minors and rng.random() < 0.15 else newer)[0]
@@ -81,7 +81,7 @@ class OpenShift(Site):
     changes = ("unpause", "unpause", "pause", "new_config", "new_config", "new_version", "new_offer", "new_offer")
 
     def choose(self, rng):
-        self.pools = rng.choice([{"worker": 2}, {"worker": 3}, {"worker": 2, "infra": 1}])
+        self.pools = rng.choice([{"worker": 3}, {"worker": 4}, {"worker": 3, "infra": 2}])
 
     def install(self):
         graph = UpdateGraph(self.versions)
@@ -129,7 +129,8 @@ class ClusterApi(Site):
 
     def choose(self, rng):
         shape = rng.choice([{}, {}, {"topology": True}, {"flux": True}])
-        self.blueprint = Blueprint(version=self.versions[0], control_plane=1, workers=[Workers(replicas=2)], **shape)
+        sizes = {"control_plane": rng.choice([1, 1, 3]), "workers": [Workers(replicas=3)]}
+        self.blueprint = Blueprint(version=self.versions[0], **sizes, **shape)
         self.api_version = rng.choice(["v1beta1", "v1beta2"])
 
     def install(self):
@@ -189,7 +190,7 @@ class HyperShift(Site):
     changes = ("unpause", "unpause", "pause", "new_version", "new_config")
 
     def choose(self, rng):
-        self.pool = PoolSpec(2, rng.choice(["Replace", "Replace", "InPlace"]), config=("density",))
+        self.pool = PoolSpec(3, rng.choice(["Replace", "Replace", "InPlace"]), config=("density",))
         self.mirrors_follow = rng.random() < 0.7
 
     def install(self):

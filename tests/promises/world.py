@@ -1,7 +1,6 @@
 """One run: a few clusters, the people who decide about them, Upgate with its workers, and the judge."""
 
 import logging
-from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import count
@@ -43,9 +42,9 @@ class Decision:
 
 
 class World(ExitStack):
-    def __init__(self, platforms, rng):
+    def __init__(self, platforms, rng, counts):
         super().__init__()
-        self.counts, self.transcript, self.numbers = Counter(), [], count(1)
+        self.counts, self.transcript, self.numbers = counts, [], count(1)
         self.clocks, self.rulebook, self.records = Clocks(), Rulebook(), Records()
         self.workers, self.judge = Workers(self), Judge(self)
         self.addresses, self.site_of_connection = {}, {}
