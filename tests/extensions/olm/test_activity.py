@@ -13,6 +13,7 @@ from tests.support.olm import (
     add_node,
     add_widget,
     approved,
+    connect_openshift,
     offer,
     pinned,
     run_to_result,
@@ -106,6 +107,41 @@ def test_an_approved_plan_moves_although_a_newer_one_exists(product, olm):
     assert [each.object for each in moving(product)] == [f"InstallPlan/{NAMESPACE}/{older['metadata']['name']}"]
 
 
+def test_a_hold_withdraws_an_approval_although_a_newer_plan_exists(product, olm):
+    olm.subscribe(Bundle("toys", "2.0.0"))
+    step = start(product, olm, shop("1.1.0", WIDER))
+    older = olm.plans()[-1]
+    olm.ungrouped.add(NAMESPACE)  # So that OLM does not take the approval up.
+    olm.publish(Bundle("toys", "2.1.0"))
+    product.hold(step)
+    product.run_to(step, "failed", limit=5)
+    assert (older["spec"]["approved"], [plan["spec"]["approved"] for plan in olm.plans()]) == (True, [False, False])
+
+    assert "Skip this step, and plan the operators again" in product.step(step)["reason"]
+    product.api.post(f"steps/{step['id']}/skip/", {"reason": "Replaced"})
+    olm.ungrouped.clear()
+    product.work()
+    upgrade = product.plan("prod")
+    (hold,) = product.api.get("holds/")["results"]
+    product.api.post(f"holds/{hold['id']}/release/", {"evidence": product.step(upgrade["steps"][0])["evidence"]})
+    product.finish(upgrade, olm, limit=20)
+
+
+def test_a_hold_between_two_plans_waits_for_the_release_that_is_starting(product, standin):
+    _, olm = connect_openshift(product, standin)
+    choice = {"operators": ["shop"]}
+    step = product.plan("prod", "4.19.5", options=choice)["steps"][0]
+    olm.publish(shop("1.1.0", max_openshift="4.18"), shop("1.2.0", max_openshift="4.19"))
+    product.run_to(step, "ready")
+    product.approve(step)
+    product.run_until(lambda: olm.installed("shop") == "shop.v1.1.0", olm)
+    product.hold(step)
+    product.work()
+    assert product.state(step) == "holding"
+    product.run_until(lambda: len(olm.plans()) == 2, olm, limit=10)
+    assert (product.state(step), approved(olm)) == ("held", False)
+
+
 def test_an_operator_whose_pod_restarts_is_not_being_installed(product, olm, standin):
     csv = standin.api.get(CSV, "shop.v1.0.0", NAMESPACE)
     standin.api.set_status(csv, csv["status"] | {"phase": "Installing"})
@@ -124,9 +160,9 @@ def test_a_failed_plan_and_the_csv_that_it_leaves_do_not_move(product, olm, stan
 
 
 def test_a_plan_that_olm_will_not_run_does_not_move(product, olm):
-    olm.publish(shop("1.1.0", WIDER))
-    olm.ungrouped.add(NAMESPACE)
-    approve_by_hand(olm, olm.plans()[-1])
+    olm.subscribe(Bundle("toys", "2.0.0"), "toys", manual=False)
+    olm.publish(Bundle("toys", "2.1.0"))
+    olm.ungrouped.add("toys")
     olm.tick()
     assert moving(product) == []
 

@@ -185,12 +185,13 @@ class Facts(Section):
 
     @property
     def live_plans(self) -> list[InstallPlan]:
-        """OLM leaves a plan behind when it makes a newer one for the namespace."""
+        """OLM leaves a plan behind when it makes a newer one for the namespace, but still applies it if approved."""
         wanted = {(each.namespace, each.plan) for each in self.subscriptions}
         return [
             plan
             for plan in self.plans
-            if plan.accepted
+            if plan.approved
+            or plan.accepted
             or (plan.namespace, plan.name) in wanted
             or not any(each.namespace == plan.namespace and each.generation > plan.generation for each in self.plans)
         ]

@@ -63,6 +63,7 @@ def _subscription(item: objects.SubscriptionObject) -> Subscription:
         condition_status(item.status.conditions, name) == "True"
         for name in ("BundleUnpacking", "BundleUnpackFailed", "ResolutionFailed")
     )
+    has_plan = item.status.current != item.status.installed  # BundleUnpacking stays True while that plan lasts.
     return Subscription(
         name=item.name,
         namespace=item.metadata.namespace,
@@ -72,7 +73,7 @@ def _subscription(item: objects.SubscriptionObject) -> Subscription:
         installed=item.status.installed,
         current=item.status.current,
         plan=item.status.plan.name if item.status.plan else "",
-        unpacking=unpacking and not any(setbacks),
+        unpacking=unpacking and not (has_plan or any(setbacks)),
     )
 
 

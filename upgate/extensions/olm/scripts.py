@@ -33,15 +33,20 @@ def script(situation: Situation) -> Script:
     aim, facts = aim_of(situation.step), facts_for(situation)
     if isinstance(aim, Pin):
         return _pin(aim, facts, situation)
-    return _install(aim, facts) if isinstance(aim, Install) else _catch_up(aim, facts, situation)
+    if isinstance(aim, CatchUp):
+        return _catch_up(aim, facts, situation)
+    return _install(aim, facts, started=situation.started_at is not None)
 
 
-def _install(aim: Install, facts: Facts) -> Script:
+def _install(aim: Install, facts: Facts, *, started: bool) -> Script:
     plan, done = facts.plan_for(aim), not any(_unfinished(aim.namespace, aim.releases, facts))
     if plan:
         return _approval(plan, facts, done=done and plan.phase == "Complete")
     if done:
         return Script(done=True)
+    superseded = [each for each in facts.plans if (each.namespace, each.releases) == (aim.namespace, aim.releases)]
+    if superseded and started:  # Its approval was withdrawn, so nothing of it was installed or ever will be.
+        return Script(failure=f"OLM has replaced {superseded[0].object}. Skip this step, and plan the operators again.")
     raise MissingEvidence(
         f"No InstallPlan in {aim.namespace} is for {some(aim.releases)} any more. "
         "If OLM has made another, amend the plan to take that up."

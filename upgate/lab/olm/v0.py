@@ -19,6 +19,7 @@ CATALOG, CATALOG_NAMESPACE = "lab-operators", "openshift-marketplace"
 NAMESPACE = "operators"
 _COPIED = "olm.copiedFrom"
 _HISTORY = 20
+_UNPACKING = [{"type": "BundleUnpacking", "status": "True"}]  # It stays until the new CSV exists.
 _NO_GROUP = "no operator group found that is managing this namespace"
 
 
@@ -96,7 +97,7 @@ class SimulatedOlm:
         for each in subscriptions:
             status = each["status"]
             if status["currentCSV"] != status["installedCSV"] and self.api.find(CSV, status["currentCSV"], namespace):
-                self._set(each, installedCSV=status["currentCSV"], state="AtLatestKnown")
+                self._set(each, installedCSV=status["currentCSV"], state="AtLatestKnown", conditions=[])
                 return
             if following := self._after(status["installedCSV"]):
                 moves[following.name] = each
@@ -106,7 +107,7 @@ class SimulatedOlm:
             return
         if not self.unpacks:
             for each in subscriptions:
-                self._set(each, conditions=[{"type": "BundleUnpacking", "status": "True"}])
+                self._set(each, conditions=_UNPACKING)
             return
         manual = any(each["spec"]["installPlanApproval"] == "Manual" for each in subscriptions)
         spec: Object = {"approval": "Manual" if manual else "Automatic", "approved": not manual}
@@ -121,7 +122,7 @@ class SimulatedOlm:
         self.api.apply(INSTALL_PLAN.new(name, namespace, spec=spec, status=status))
         for csv, each in moves.items():
             plan = {"name": name, "namespace": namespace}
-            self._set(each, currentCSV=csv, state="UpgradePending", installPlanRef=plan, conditions=[])
+            self._set(each, currentCSV=csv, state="UpgradePending", installPlanRef=plan, conditions=_UNPACKING)
 
     def _after(self, installed: str) -> Bundle | None:
         releases = [each for each in self._catalog.values() if each.package == self._catalog[installed].package]
