@@ -103,7 +103,7 @@ def remove_connection(world, rng, key):
     administer(world, verb, "delete", f"connections/{key}/{query}", about=key, then=lambda _: world.addresses.pop(key))
 
 
-@move(2, lambda world: [key for site, _ in world.judge.due for key in connections_of(world, site)])
+@move(8, lambda world: [key for site, _ in world.judge.due for key in connections_of(world, site)])
 def remove_while_a_stop_is_due(world, rng, key):
     remove_connection(world, rng, key)
 

@@ -57,9 +57,12 @@ def change_number(rng):
     return {"change_number": rules.CHANGE_NUMBER} if rng.random() < 0.8 else {}
 
 
+def later(world):
+    return {"not_before": (world.clocks.on_server() + timedelta(seconds=20)).isoformat()}
+
+
 def terms(world, rng):
-    later = world.clocks.on_server() + timedelta(minutes=2)
-    return change_number(rng) | ({"not_before": later.isoformat()} if rng.random() < 0.08 else {})
+    return change_number(rng) | (later(world) if rng.random() < 0.08 else {})
 
 
 def open_step(world, step):
@@ -163,6 +166,12 @@ def approve(world, rng, step):
 @move(0.6, steps_in("approved", "blocked", "pending", "held"))
 def approve_out_of_turn(world, rng, step):
     approve(world, rng, step)
+
+
+@move(1, steps_in("approved"))
+def approve_again_for_later(world, rng, step):
+    page = open_step(world, step)
+    on_step(world, rng, "approve", step, {"evidence": page.evidence} | later(world), page=page)
 
 
 @move(3, steps_in("blocked"))

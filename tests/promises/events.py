@@ -2,9 +2,10 @@
 
 from contextlib import suppress
 
+from tests.promises import rules
 from tests.promises.addresses import Mishap
 from tests.promises.administration import connections_of, identified
-from tests.promises.decisions import open_plans
+from tests.promises.decisions import open_plans, rolling
 from tests.promises.moves import move, play_one
 from tests.promises.workers import SCHEDULED
 from upgate.kube.watched import Depth
@@ -64,7 +65,7 @@ def lose_hint(world, rng, hint):
     hints(world).remove(hint)
 
 
-@move("catching up", 4, lambda world: world.judge.outstanding())
+@move("catching up", 10, lambda world: world.judge.outstanding())
 def catch_up(world, rng, what):
     happen(world, "the workers catch up", what)
     world.count("seen", "stops that were due")
@@ -99,21 +100,35 @@ def time_passes(world, rng, _):
 
 
 @move("change", 2, lambda world: [each for each in world.clusters() if not is_open(world, each)])
-def morning_comes(world, rng, _):
-    happen(world, "time passes", "until the morning")
-    world.clocks.advance((9 - world.clocks.on_server().hour) % 24 * 3600)
+def window_opens(world, rng, _):
+    wait_until(world, rules.OPENS + 1)
+
+
+@move("change", 3, lambda world: [each for each in rolling(world) if "windows" in world.rulebook.of(each.id)])
+def window_closes(world, rng, _):
+    wait_until(world, rules.CLOSES + 1)
+
+
+def wait_until(world, hour):
+    happen(world, "time passes", f"until {hour} o'clock")
+    world.clocks.advance((hour - world.clocks.on_server().hour) % 24 * 3600)
 
 
 def is_open(world, cluster):
     return world.rulebook.is_open(cluster.id, world.clocks.on_server())
 
 
-@move("change", 0.4)
+@move("change", 0.3)
 def clock_is_set_back(world, rng, _):
     world.workers.run(("heartbeat", ()))  # There is one every second.
     seconds = rng.choice([5, 60, 3600])
     happen(world, "the clock is set back", seconds)
     world.clocks.set_back(seconds)
+
+
+@move("change", 1.5, rolling)
+def clock_is_set_back_in_mid_roll(world, rng, _):
+    clock_is_set_back(world, rng, _)
 
 
 # Changes from outside.
@@ -137,9 +152,9 @@ def change_under_a_hold(world, rng, site):
     change_from_outside(world, rng, site)
 
 
-@move("change", 0.8, lambda world: [world.site_of(each) for each in world.clusters() if each.state == "approved"])
+@move("change", 2, lambda world: [world.site_of(each) for each in world.clusters() if each.state == "approved"])
 def change_after_an_approval(world, rng, site):
-    change_from_outside(world, rng, site)
+    change(world, rng, site, rng.choice([each for each in site.changes if "pause" not in each]))
 
 
 def gated_plans(world):

@@ -152,6 +152,12 @@ class Judge:
     def _after_swap_connection(self, decision, reply, entries):
         self.require(False, 1, "New credentials have put another cluster in this one's place.")
 
+    def _after_remove_connection(self, decision, reply, entries):
+        records = self.world.records
+        for (site, group), step in self.due.items():
+            lost = records.cluster_of(records.steps[step]).connection_id == decision.about
+            self.require(not lost, 4, f"{site} was removed while {group} was owed a stop.")
+
     def _after_remove_by_force(self, decision, reply, entries):
         self._forget_dues(self.world.site_of_connection[decision.about])
 

@@ -125,7 +125,7 @@ class OpenShift(Site):
 class ClusterApi(Site):
     platform, versions, truth_type = "clusterapi", KUBERNETES, truth.ClusterApi
     key = "default/prod"
-    changes = ("unpause", "unpause", "pause", "new_version", "new_config", "recreate")
+    changes = ("unpause", "unpause", "pause", "new_version", "new_config", "recreate", "recreate")
 
     def choose(self, rng):
         shape = rng.choice([{}, {}, {"topology": True}, {"flux": True}])
