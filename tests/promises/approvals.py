@@ -15,7 +15,7 @@ RULES = ("second_person", "forbid_own_plan", "change_number")
 
 
 def group_of(step):
-    return step.pool if step.pool and step.kind != "control_plane" else PLANE
+    return PLANE if not step.pool or step.pool.endswith("-control-plane") else step.pool
 
 
 @dataclass(frozen=True)
