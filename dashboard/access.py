@@ -88,7 +88,7 @@ def upgrades(user: User) -> QuerySet[Upgrade]:
 
 
 def steps(user: User) -> QuerySet[Step]:
-    return Step.objects.filter(upgrade__cluster__in=recorded_clusters(user))
+    return Step.objects.filter(upgrade__cluster__in=recorded_clusters(user), dropped=False)
 
 
 def holds(user: User) -> QuerySet[Hold]:

@@ -32,7 +32,7 @@ def pace() -> Pace:
     return Pace(
         Timing(platform, definition["kind"], size, (ended - started).total_seconds())
         for _, platform, definition, size, started, ended in rows.values_list(*columns)[:SAMPLES]
-        if started and ended
+        if started and ended and started <= ended  # The clock can have been set back meanwhile.
     )
 
 
@@ -84,7 +84,7 @@ def outlook(step: StepView) -> Outlook:
         return Outlook(_by_rounds(step, pools[0], row.state_since or row.started_at))
     if step.unapproved:  # Its start was not seen.
         return Outlook()
-    elapsed = (situation.now - row.started_at).total_seconds()
+    elapsed = max(0, (situation.now - row.started_at).total_seconds())
     return Outlook(int(elapsed * (script.total - script.updated) / script.updated))
 
 

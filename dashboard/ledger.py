@@ -92,7 +92,7 @@ def _holds(upgrade_id: int, identity: str, wave_position: int, rollout_id: int) 
 
 @prepared
 def _steps(upgrade_id: int) -> QuerySet[Step]:
-    return Step.objects.filter(upgrade=upgrade_id)
+    return Step.objects.filter(upgrade=upgrade_id, dropped=False)
 
 
 @prepared

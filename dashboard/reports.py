@@ -15,12 +15,13 @@ from upgate.words import count
 
 def of_upgrade(upgrade: Upgrade) -> UpgradeReport:
     steps = list(upgrade.steps.prefetch_related("approvals", "operations"))
+    unfinished = (step.state for step in steps if not step.dropped and step.state not in ("done", "skipped"))
     return UpgradeReport(
         id=upgrade.pk,
         title=str(upgrade),
         cluster=upgrade.cluster.name,
         wave=upgrade.member.wave.name if upgrade.member else None,
-        state=upgrade.outcome or next((step.state for step in steps if step.state not in ("done", "skipped")), "done"),
+        state=upgrade.outcome or next(unfinished, "done"),
         reason=upgrade.reason,
         planned_by=upgrade.created_by,
         planned_at=upgrade.created_at,
@@ -52,13 +53,14 @@ def of_rollout(rollout: Rollout) -> RolloutReport:
 
 def _step(step: Step) -> ReportedStep:
     approvals = (each for each in step.approvals.all() if not each.awaits_second)
+    started, ended = step.started_at, step.ended_at
     return ReportedStep(
         title=str(step),
         state=step.outcome or step.state,
         approved_by=list(dict.fromkeys(name for each in approvals for name in (each.first_actor, each.actor) if name)),
         started_at=step.started_at,
         ended_at=step.ended_at,
-        seconds=(step.ended_at - step.started_at).total_seconds() if step.started_at and step.ended_at else None,
+        seconds=(ended - started).total_seconds() if started and ended and started <= ended else None,
         writes=[
             ReportedWrite(
                 at=each.claimed_at,

@@ -166,8 +166,8 @@ class _Sender:
             operations.failed(operation, Operation.State.FENCED, failure)
             return not failure
         if fate is writes.Fate.UNKNOWN:
-            error = f"{write.target} has been deleted, so nothing shows whether this write landed."
-            operations.failed(operation, Operation.State.UNKNOWN, error)
+            why = f"{write.target} has been deleted, so nothing shows whether this write landed."
+            operations.failed(operation, Operation.State.UNKNOWN, why)
             return True
         operations.landed(operation, fate)
         return True

@@ -15,7 +15,8 @@ def dispatch(hold: Hold) -> None:
     clusters = hold.narrow(Cluster.objects.all())
     wake(clusters if hold.cluster_id else in_play(clusters), to_stop=True)
     # Its plan can have ended, under the cluster's lock, while the hold was being stored under the fleet's.
-    for orphan in Hold.objects.filter(pk=hold.pk, released_at=None, step__upgrade__outcome__gt=""):
+    orphaned = Q(step__upgrade__outcome__gt="") | Q(step__dropped=True)
+    for orphan in Hold.objects.filter(orphaned, pk=hold.pk, released_at=None):
         widen_hold(orphan)
     Hold.objects.filter(pk=hold.pk).update(dispatched=True)
 

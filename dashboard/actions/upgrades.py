@@ -3,12 +3,13 @@
 from dashboard import clock, snapshots
 from dashboard.actions.advance import changing
 from dashboard.actions.base import Actor, audit, stated, update
-from dashboard.actions.endings import end_upgrade
+from dashboard.actions.endings import end_step, end_upgrade
 from dashboard.actions.policies import void_approvals
 from dashboard.models import Cluster, Member, PolicyLayer, Step, Upgrade
 from dashboard.policies import policy_for
 from upgate import engine, plan
 from upgate.errors import BadInput, NotPossible
+from upgate.lifecycle import State
 
 
 def plan_upgrade(
@@ -57,7 +58,7 @@ def amend_upgrade(actor: Actor, upgrade: Upgrade, request: plan.PlanRequest) -> 
         if (made.target_version or "", made.mode) != (upgrade.target_version, upgrade.mode):
             raise BadInput("An amendment keeps the target and the mode. To change them, supersede this plan.")
 
-        rows = {_identity(row.spec): row for row in upgrade.steps.all()}
+        rows = {_identity(row.spec): row for row in upgrade.steps.filter(dropped=False)}
         wanted = {_identity(step): step for step in made.steps}
         kept = []
         for identity, row in rows.items():
@@ -66,7 +67,8 @@ def amend_upgrade(actor: Actor, upgrade: Upgrade, request: plan.PlanRequest) -> 
             elif identity not in wanted:
                 if row.holds.filter(released_at=None).exists():
                     raise NotPossible(f"The step “{row}” is held, and this would remove it. Release it first.")
-                row.delete()
+                end_step(row, State.CANCELLED, "The plan was amended.")
+                update(row, dropped=True, settled=True, state=State.CANCELLED, waiting_for="")
         for identity, step in wanted.items():
             row = rows.get(identity) or Step(upgrade=upgrade)
             if not row.outcome:

@@ -47,6 +47,8 @@ def approve_wave(
         for step, intended, _ in approvable(standing.view(upgrade)):
             first = approvals.first_signature(step, intended)
             approvals.check_rules(actor, step, change_number or (first.change_number if first else ""))
+            if first and first.actor == actor.name:
+                approvals.check_same_time(first, not_before)
 
     # Its last cluster has to wait for the others, and for the waves before it.
     ahead = wave.rollout.waves.filter(position__lte=wave.position, soaked_at=None)

@@ -34,6 +34,19 @@ class Migration(migrations.Migration):
                 "abstract": False,
             },
         ),
+        migrations.CreateModel(
+            name="SignInLink",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                ("expires_at", models.DateTimeField()),
+                ("once", models.BooleanField(default=True)),
+            ],
+        ),
+        migrations.AlterModelOptions(
+            name="step",
+            options={"ordering": ["dropped", "position"]},
+        ),
         migrations.AddField(
             model_name="approval",
             name="to_lapse",
@@ -112,6 +125,38 @@ class Migration(migrations.Migration):
             name="ended_by",
             field=models.CharField(blank=True, max_length=200),
         ),
+        migrations.AddField(
+            model_name="step",
+            name="dropped",
+            field=models.BooleanField(
+                default=False, help_text="An amendment took it out of the plan. Its records stay."
+            ),
+        ),
+        migrations.AddField(
+            model_name="token",
+            name="parent",
+            field=models.ForeignKey(
+                blank=True,
+                help_text="The token that made it.",
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="children",
+                to="dashboard.token",
+            ),
+        ),
+        migrations.AddField(
+            model_name="token",
+            name="unconfirmed",
+            field=models.BooleanField(default=False, help_text="Since a restore, it waits for `upgate user confirm`."),
+        ),
+        migrations.AddField(
+            model_name="user",
+            name="unconfirmed",
+            field=models.BooleanField(
+                default=False,
+                help_text="Since a restore, their password or single sign-on waits for `upgate user confirm`.",
+            ),
+        ),
         migrations.AlterField(
             model_name="connection",
             name="name",
@@ -180,6 +225,25 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.SET_NULL,
                 related_name="+",
                 to=settings.AUTH_USER_MODEL,
+            ),
+        ),
+        migrations.AddField(
+            model_name="signinlink",
+            name="parent",
+            field=models.ForeignKey(
+                blank=True,
+                help_text="The token that made it.",
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="+",
+                to="dashboard.token",
+            ),
+        ),
+        migrations.AddField(
+            model_name="signinlink",
+            name="user",
+            field=models.OneToOneField(
+                on_delete=django.db.models.deletion.CASCADE, related_name="+", to=settings.AUTH_USER_MODEL
             ),
         ),
     ]

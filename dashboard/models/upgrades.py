@@ -70,6 +70,7 @@ class Step(models.Model):
     reason = ClusterText(blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
     settled = models.BooleanField(default=False)
+    dropped = models.BooleanField(default=False, help_text="An amendment took it out of the plan. Its records stay.")
     errand = models.CharField(max_length=10, blank=True, help_text="Whether a manual step is taken, or reported on.")
     size = models.PositiveIntegerField(default=0, help_text="How many things it updated, once it is done.")
     remembered = models.JSONField(default=dict, blank=True, encoder=StructEncoder, help_text="Its `vigil`.")
@@ -80,13 +81,13 @@ class Step(models.Model):
     waiting_for = ClusterText(blank=True)
 
     class Meta:
-        ordering = ["position"]
+        ordering = ["dropped", "position"]
 
     def __str__(self) -> str:
         return self.spec.title
 
     def get_absolute_url(self) -> str:
-        return reverse("step", args=[self.pk])
+        return self.upgrade.get_absolute_url() if self.dropped else reverse("step", args=[self.pk])
 
     @property
     def spec(self) -> plan.Step:

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from dashboard import clock, jobs
+from dashboard import clock, estimates, jobs, snapshots
 from dashboard.actions import dispatch
-from dashboard.models import Cluster, Connection, Hold
+from dashboard.models import Cluster, Connection, Hold, Step
 from tests.support.fleet import window
 from tests.support.openshift import paused, requested
 from upgate import registry
@@ -195,6 +195,15 @@ class TestAClockThatIsSetBack:
         product.run_to(step, "held", cluster)
         assert not cluster.in_flight()
 
+    def test_a_step_that_ends_before_it_began_spoils_no_estimate(self, product, rolling, set_back):
+        cluster, step = rolling
+        set_back()
+        product.run_to(step, "done", cluster, ticks=10)
+        assert product.api.get(f"upgrades/{step['upgrade']}/report/")["steps"][-1]["seconds"] is None
+        assert (
+            estimates.pace().estimate(snapshots.current(Cluster.objects.get()), [Step.objects.last().spec]).seconds > 0
+        )
+
     def test_scheduled_work_does_not_wait_for_the_clock_to_catch_up(self, product, rolling, set_back):
         heartbeat()
         set_back()
@@ -216,3 +225,16 @@ def test_a_control_plane_resumes_after_a_wide_hold_although_that_paused_it(produ
     product.api.post(f"holds/{hold['id']}/release/")
     product.run_to(step, "done", lab, ticks=3)
     assert "approval.lapsed" not in actions(product)
+
+
+def test_a_step_that_an_amendment_removes_keeps_its_records(product, openshift):
+    openshift()
+    upgrade = product.plan("prod", "4.18.11", options={"manual": {"after": ["Smoke test"]}})
+    removed = upgrade["steps"][-1]
+    product.hold(removed)
+    product.release(removed)
+    amended = product.api.post(f"upgrades/{upgrade['id']}/amend/", {"options": {}})
+    assert removed["id"] not in [step["id"] for step in amended["steps"]]
+    assert Hold.objects.get().step_id == removed["id"]
+    report = product.api.get(f"upgrades/{upgrade['id']}/report/")
+    assert (report["state"], report["steps"][-1]["state"]) == ("ready", "cancelled")
