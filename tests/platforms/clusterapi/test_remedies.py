@@ -1,12 +1,16 @@
 """Each remedy that a gate gives works when it is followed, and no gate blocks the only step that can cure it."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.platforms.clusterapi.conftest import PLANE, START, TARGET, VIA
+from tests.platforms.clusterapi.test_gates import say
 from upgate.lab import nodes
 from upgate.lab.clusterapi import Fault, Workers
 from upgate.lab.clusterapi.dialect import TEMPLATE
 from upgate.lab.kinds import NODE
+from upgate.lab.objects import condition
+from upgate.plan import Mode
 
 
 def advice(b, plan, gate, position=0):
@@ -369,3 +373,146 @@ def test_taking_a_kubeadm_group_to_the_control_planes_minor(bench):
     release = b.plan(None, [], release_pool="prod-md-0")
     assert advice(b, release, "version-skew") == ("fail", "Take the group to the control plane's minor.")
     finish(b, b.plan(VIA, []), 0)
+
+
+@pytest.mark.parametrize("broken", ["RemoteConnectionProbe", "InfrastructureReady"])
+def test_mending_the_cluster(bench, broken):
+    b = bench(control_plane=1)
+    plan = b.plan()
+    say(b, b.cluster.get("cluster"), condition(broken, False, "Down"))
+    assert advice(b, plan, "control-plane") == ("fail", "Mend the Cluster first.")
+    say(b, b.cluster.get("cluster"), condition(broken, True, "Up"))
+    finish(b, plan, 0)
+
+
+def test_planning_in_gate_mode_for_a_cluster_that_git_declares(bench):
+    b = bench(flux=True, control_plane=1)
+    assert advice(b, b.plan(mode=Mode.DRIVE), "declared-version") == ("warn", "Suspend it, or plan in gate mode.")
+    plan = b.plan(mode=Mode.GATE)
+    b.run(plan, 0)
+    b.cluster.merge(VIA)
+    b.lab.settle()
+    assert advice(b, plan, "declared-version", 1) == ("pass", "")
+    finish(b, plan, 1)
+
+
+def test_driving_a_cluster_whose_owner_is_suspended(bench):
+    """A suspended owner writes nothing, and leaves its labels. So the warning stays, and blocks no step."""
+    b = bench(flux=True, control_plane=1)
+    plan = b.plan(VIA, [], mode=Mode.DRIVE)
+    assert advice(b, plan, "declared-version") == ("warn", "Suspend it, or plan in gate mode.")
+    finish(b, plan, 0, 1)
+    assert b.cluster.kubelets(PLANE) + b.cluster.kubelets("md-0") == [VIA, VIA]
+
+
+def test_removing_the_cause_that_a_preflight_check_names(bench):
+    b = bench(control_plane=1)
+    plan = b.plan()
+    b.cluster.set_version("md-0", VIA)
+    b.lab.settle()
+    assert advice(b, plan, "machineset-preflight") == ("fail", "Remove the cause that the check names.")
+    assert "KubernetesVersionSkew" in b.gates(plan)["machineset-preflight"].message
+    b.cluster.set_version("md-0", START)
+    b.lab.settle()
+    finish(b, plan, 0)
+
+
+def test_planning_a_step_for_a_lagging_group_that_cannot_scale_up(bench):
+    b = bench(control_plane=1, version=VIA, workers=[Workers("a"), Workers("b", version=START)])
+    b.cluster.edit("a", {"spec": {"paused": True}})
+    b.cluster.set_template("a", b.cluster.add_template("new"))
+    b.cluster.edit("b", {"spec": {"replicas": 2}})
+    b.lab.settle()
+    release = b.plan(None, [], release_pool="prod-a")
+    assert advice(b, release, "machineset-preflight")[1] == "Plan a step that takes it to the control plane's version."
+    assert advice(b, release, "machines")[1].endswith("Plan a step for it.")
+    b.cluster.set_template("a", "prod-image")
+    b.cluster.edit("a", {"spec": {"paused": False}})
+    b.lab.settle()
+    finish(b, b.plan(VIA, []), 0)
+    assert b.cluster.kubelets("b") == [VIA, VIA]
+
+
+def test_starting_the_controller_of_a_control_plane_that_has_not_seen_its_spec(bench):
+    b = bench(control_plane=1)
+    plan = b.plan()
+    b.cluster.edit(PLANE, {"spec": {"remediation": {"maxRetry": 3}}})
+    remedy = "If this lasts, check that its provider's controller is running."
+    assert [advice(b, plan, gate) for gate in ("control-plane", "etcd")] == [("unknown", remedy)] * 2
+    b.lab.settle()
+    finish(b, plan, 0)
+
+
+def test_starting_the_controller_of_a_control_plane_whose_report_trails_its_machines(bench):
+    b = bench()
+    plan, plane = b.plan(), b.cluster.get(PLANE)
+    plane = b.server.api.set_status(plane, plane["status"] | {"replicas": 4})
+    say(b, plane, condition("EtcdClusterHealthy", False, "NotHealthy", "The members do not match the Machines"))
+    assert advice(b, plan, "etcd") == ("unknown", "If this lasts, check that its controller is running.")
+    b.lab.settle()
+    assert b.blockers(plan) == {}
+
+
+def test_starting_the_controller_of_a_health_check_that_has_not_seen_its_spec(bench):
+    b = bench(control_plane=1)
+    plan, patch = b.plan(), {"spec": {"checks": {"nodeStartupTimeoutSeconds": 900}}}
+    b.server.api.merge_patch(b.lab.dialect.kind("MachineHealthCheck"), "prod", patch, "default")
+    assert advice(b, plan, "remediation") == ("unknown", "Check that Cluster API's controller is running.")
+    b.lab.settle()
+    assert b.blockers(plan) == {}
+
+
+def test_starting_the_controller_that_reports_a_readiness_gate(bench):
+    b = bench(control_plane=1, workers=[Workers(readiness_gate="StorageReady")])
+    plan = b.plan()
+    say(b, b.cluster.machines("md-0")[0], condition("Ready", None, "ReadyUnknown", "* StorageReady: No report"))
+    assert advice(b, plan, "machines") == ("unknown", "Check the controller that reports the condition which it names.")
+    assert "StorageReady" in b.gates(plan)["machines"].message
+    b.lab.settle()
+    assert b.blockers(plan) == {}
+
+
+def test_waiting_for_a_lifecycle_hook(bench):
+    b = bench(topology=True, control_plane=1)
+    plan = b.plan()
+    b.cluster.inject(Fault.HOOK_BLOCKS)
+    finish(b, plan, 0, 1)
+    result, remedy = advice(b, plan, "topology-settled", 2)
+    assert (result, remedy.startswith("Wait for it.")) == ("unknown", True)
+    b.cluster.clear()
+    b.lab.settle()
+    finish(b, plan, 2)
+
+
+def test_naming_a_template_and_granting_the_right_to_list_it(bench):
+    b = bench(control_plane=1)
+    assert advice(b, b.plan(), "machine-image") == ("warn", "Name one with the option `templates`.")
+    plan = b.plan(options={"templates": {VIA: b.cluster.add_template("new")}})
+    b.server.forbid(TEMPLATE.plural)
+    assert advice(b, plan, "machine-image") == ("warn", "Check the name, or grant the right to list them.")
+    b.server.clear_faults()
+    assert advice(b, plan, "machine-image") == ("pass", "")
+
+
+def test_naming_the_image_in_a_variable(bench):
+    b = bench(topology=True, control_plane=1)
+    assert advice(b, b.plan(), "machine-image") == ("warn", "Name the image with the option `variables`.")
+    assert advice(b, b.plan(options={"variables": {VIA: {"image": "new"}}}), "machine-image") == ("pass", "")
+
+
+def test_changing_the_template_with_the_version_in_git(bench):
+    b = bench(flux=True, control_plane=1)
+    plan = b.plan()
+    b.run(plan, 0)
+    b.cluster.set_version(PLANE, VIA)
+    assert advice(b, plan, "machine-image", 1) == ("warn", "Change the template in the same commit as the version.")
+    b.cluster.set_template(PLANE, b.cluster.add_template("new"))
+    assert advice(b, plan, "machine-image", 1) == ("pass", "")
+
+
+def test_amending_a_plan_that_lacks_a_new_group(bench):
+    b = bench(control_plane=1, workers=[Workers("a"), Workers("b")])
+    whole = b.plan(VIA, [])
+    stale = replace(whole, steps=[step for step in whole.steps if step.pool != "prod-b"])
+    assert advice(b, stale, "version-skew") == ("warn", "Amend the plan.")
+    assert advice(b, b.plan(VIA, []), "version-skew") == ("pass", "")
