@@ -15,7 +15,7 @@ RULES = ("second_person", "forbid_own_plan", "change_number")
 
 
 def group_of(step):
-    return PLANE if not step.pool or step.pool.endswith("-control-plane") else step.pool
+    return PLANE if not step.pool or step.pool.endswith("control-plane") else step.pool
 
 
 @dataclass(frozen=True)

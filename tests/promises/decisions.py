@@ -5,6 +5,7 @@ from datetime import timedelta
 from functools import partial
 
 from tests.promises import moves, rules
+from tests.promises.administration import remove_connection
 from tests.promises.approvals import Shown
 from tests.promises.world import OPERATORS, Decision
 
@@ -15,7 +16,7 @@ REASON = {"reason": "As agreed"}
 def steps_in(*states):
     def among(world):
         upgrades = world.records.upgrades
-        steps = (each for each in world.records.steps.values() if not upgrades[each.upgrade].outcome)
+        steps = (each for each in world.records.steps.values() if not (upgrades[each.upgrade].outcome or each.dropped))
         return [each for each in steps if each.state in states or not states]
 
     return among
@@ -147,7 +148,10 @@ def cancel_midway(world, rng, step):
 @move(3, rolling_steps)
 def end_in_mid_roll(world, rng, step):
     ending = rng.choice([cancel_midway, cancel_midway, skip, fail, supersede])
-    ending(world, rng, world.records.cluster_of(step) if ending is supersede else step)
+    cluster = world.records.cluster_of(step)
+    ending(world, rng, cluster if ending is supersede else step)
+    if ending is cancel_midway and rng.random() < 0.3:
+        remove_connection(world, rng, cluster.connection_id)
 
 
 # Steps.
@@ -299,7 +303,7 @@ def for_a_rollout(world):
 
 @move(2, for_a_rollout)
 def plan_rollout(world, rng, clusters):
-    first = {"name": "first", "size": 1, "soak_minutes": rng.choice([0, 2, 30]), "failure_budget": rng.choice([0, 1])}
+    first = {"name": "first", "size": 1, "soak_minutes": rng.choice([0, 1, 1]), "failure_budget": rng.choice([0, 1])}
     spec = {
         "name": f"rollout-{next(world.numbers)}",
         "labels": {"rollouts": "yes"},
@@ -333,12 +337,12 @@ def soaking(world):
     return [each for each in open_waves(world) if each.ended and not each.soaked]
 
 
-@move(2, soaking)
+@move(1.5, soaking)
 def end_soak(world, rng, wave):
     decide(world, rng, "end soak", f"waves/{wave.id}/end-soak/", REASON | change_number(rng), about=wave.id)
 
 
-@move(1.5, soaking)
+@move(5, soaking)
 def hold_soaking_wave(world, rng, wave):
     set_hold(world, rng, "wave", wave)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from tests.promises import rules
 from tests.promises.addresses import Mishap
 from tests.promises.administration import connections_of, identified
-from tests.promises.decisions import open_plans, rolling
+from tests.promises.decisions import open_plans, rolling, soaking
 from tests.promises.moves import move, play_one
 from tests.promises.workers import SCHEDULED
 from upgate.kube.watched import Depth
@@ -107,6 +107,12 @@ def window_opens(world, rng, _):
 @move("change", 3, lambda world: [each for each in rolling(world) if "windows" in world.rulebook.of(each.id)])
 def window_closes(world, rng, _):
     wait_until(world, rules.CLOSES + 1)
+
+
+@move("change", 4, soaking)
+def soak_goes_on(world, rng, _):
+    happen(world, "time passes", 40)
+    world.clocks.advance(40)
 
 
 def wait_until(world, hour):

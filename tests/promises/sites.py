@@ -1,6 +1,7 @@
 """Tiny simulated clusters of each platform, and what happens to them behind Upgate's back."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from tests.promises import truth
 from upgate.lab.api import ApiError
@@ -168,6 +169,7 @@ class ClusterApi(Site):
     def recreate(self, rng):
         """Delete the Cluster with all that it owns, and make another under its name."""
         api, dialect = self.server.api, self.lab.dialect
+        self.blueprint = replace(self.blueprint, version=self.asked_version())
         kinds = {*dialect.core_kinds, dialect.kind("ClusterClass"), dialect.plane("kubeadm"), TEMPLATE}
         for kind in sorted(kinds, key=str):
             for name in map(name_of, api.list(kind)):
