@@ -387,7 +387,7 @@ def test_mending_the_cluster(bench, broken):
 
 def test_planning_in_gate_mode_for_a_cluster_that_git_declares(bench):
     b = bench(flux=True, control_plane=1)
-    assert advice(b, b.plan(mode=Mode.DRIVE), "declared-version") == ("warn", "Suspend it, or plan in gate mode.")
+    assert advice(b, b.plan(mode=Mode.DRIVE), "declared-version")[1].startswith("Plan in gate mode.")
     plan = b.plan(mode=Mode.GATE)
     b.run(plan, 0)
     b.cluster.merge(VIA)
@@ -400,7 +400,8 @@ def test_driving_a_cluster_whose_owner_is_suspended(bench):
     """A suspended owner writes nothing, and leaves its labels. So the warning stays, and blocks no step."""
     b = bench(flux=True, control_plane=1)
     plan = b.plan(VIA, [], mode=Mode.DRIVE)
-    assert advice(b, plan, "declared-version") == ("warn", "Suspend it, or plan in gate mode.")
+    result, remedy = advice(b, plan, "declared-version")
+    assert (result, "suspend it and approve: this warning stays" in remedy) == ("warn", True)
     finish(b, plan, 0, 1)
     assert b.cluster.kubelets(PLANE) + b.cluster.kubelets("md-0") == [VIA, VIA]
 

@@ -22,7 +22,8 @@ def declared_version(situation: Situation) -> Verdict | None:
         return passed(f"{version} is not declared for {group.label} yet. An approval waits until it is.")
     if owner:
         message = f"{owner} declares this cluster. If it reverts the version, that asks for a downgrade."
-        return warned(message, [stage.pool.object], remedy="Suspend it, or plan in gate mode.")
+        remedy = "Plan in gate mode. Or suspend it and approve: this warning stays, as a suspension cannot be seen."
+        return warned(message, [stage.pool.object], remedy=remedy)
     return None
 
 
