@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from tests.support.hypershift import CONFIGURED, SOURCE
 from upgate import engine, registry
 from upgate.cli import main
-from upgate.lab.hypershift import PoolSpec, kubelet_config, names
+from upgate.lab.hypershift import PoolSpec, SimulatedHyperShift, kubelet_config, names
 from upgate.lab.kinds import CONFIG_MAP, NODE
 from upgate.platforms.hypershift.chains import mirror_name
 from upgate.snapshot import encode
@@ -213,3 +213,15 @@ def test_a_snapshot_holds_nothing_of_a_source_but_its_kubelet_config(observer, s
     snapshot = observer.snapshot()
     assert "kubelet-mirror-stuck" in [each.id for each in snapshot.findings]
     assert b"hunter2" not in encode(snapshot)
+
+
+def test_saved_guest_objects_go_to_neither_cluster_where_two_share_a_pools_name(observer, standin, guest, tmp_path):
+    edited(observer, **CONFIGURED, guest_fix=False)
+    SimulatedHyperShift(standin.api, name="other", namespace="tenants", **CONFIGURED).install()
+    for server, kinds in ((standin, MANAGEMENT_KINDS), (guest, [CONFIG_MAP, NODE])):
+        for kind in kinds:
+            (tmp_path / f"{server.name}-{kind.plural}.yaml").write_text(yaml.safe_dump_all(server.api.list(kind)))
+    result = CliRunner().invoke(main, ["status", "--from", str(tmp_path), "-o", "json"], catch_exceptions=False)
+    clusters = [each for each in json.loads(result.stdout)["clusters"] if each["platform"] == "hypershift"]
+    assert ["Give one hosted cluster's files" in each["gaps"]["Node"] for each in clusters] == [True, True]
+    assert "kubelet-mirror-stuck" not in result.stdout

@@ -273,3 +273,15 @@ def test_a_pause_stays_confirmed_when_a_release_that_leads_the_control_plane_hal
     cluster.request_release("4.19.5", "workers")
     cluster.settle()
     assert ("pool-invalid" in observer.findings(), observer.activity()) == (True, [])
+
+
+def test_after_an_update_a_wide_hold_needs_the_guest_to_show_that_karpenter_is_still(observer):
+    observer.linked = False
+    cluster = observer.install(karpenter=True)
+    assert observer.activity() == []
+    cluster.request_release("4.18.11")
+    cluster.settle()
+    status = held(observer.situation(observer.plan("4.18.11")), wide=True)
+    assert (status.state, "link the guest" in status.waiting_for) == ("holding", True)
+    observer.linked = True
+    assert observer.activity() == []

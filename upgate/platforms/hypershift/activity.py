@@ -22,6 +22,12 @@ def of_cluster(snapshot: Snapshot) -> Iterator[Activity]:
             'To stop it, give each of its NodePools a disruption budget with `nodes: "0"`.'
         )
         yield Activity(object=drifted[0], message=message)
+    if facts.karpenter and facts.karpenter.gap and facts.cluster.has_changed_release:
+        message = (
+            "Karpenter may still be replacing nodes for the control plane's last release, which no pause stops. "
+            f"{facts.karpenter.gap} To see that, link the guest, with the rights of `upgate rbac`."
+        )
+        yield Activity(object=facts.cluster.object, message=message)
     for why in facts.odd_pools.values():
         raise Unreadable(why)
     snapshot.require(NODE_POOLS.title)

@@ -124,6 +124,10 @@ class ClusterFacts(Releasable, kw_only=True):
         return self.asked_version is None and (self.status("Progressing") == "True" or self.refusal is not None)
 
     @property
+    def has_changed_release(self) -> bool:
+        return sum(map(self.accepted, self.images)) > 1
+
+    @property
     def under_way(self) -> bool:
         """An update has begun and not finished. Nothing can stop it, and a pause would strand it."""
         return self.completed_version is not None and (bool(self.taken_up) or not self.finished)

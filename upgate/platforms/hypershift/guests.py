@@ -10,6 +10,7 @@ from upgate.kube.source import Source
 from upgate.look import Brief, Reader
 from upgate.platforms.hypershift.inventory import Hosted
 from upgate.platforms.ocp.objects import CLUSTER_VERSION, ClusterVersion
+from upgate.words import some
 
 UNLINKED = (
     "No guest connection is linked, so Nodes, guest kubelet mirrors, disruption budgets and NodeHealthChecks "
@@ -53,11 +54,17 @@ def reach(hosted: Hosted, brief: Brief, management: Source) -> Guest:
 
 def _saved(hosted: Hosted, files: Source) -> Guest:
     nodes = hosted.saved_nodes
+    if hosted.shared_pools:
+        gap = (
+            f"Two saved clusters have a NodePool named {some(hosted.shared_pools)}, so the guest's objects could be "
+            "either's. Give one hosted cluster's files."
+        )
+        return Guest(nodes=nodes, gap=gap)
     saved = Reader(files, {}).want(CLUSTER_VERSION)
     whole = bool(nodes) and len(nodes) == len(files.read(NODES)) and not (saved and _other_cluster(hosted, saved))
     return Guest(
         own=files if whole else None,
-        configs=files if hosted.saved_guest else None,
+        configs=files,
         nodes=nodes,
         gap="" if nodes else "The saved files hold no Node of this hosted cluster.",
     )

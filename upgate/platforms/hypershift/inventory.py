@@ -43,8 +43,8 @@ class Hosted:
     gaps: dict[str, str] = field(default_factory=dict)
     scope: str = ""
     saved_nodes: list[NodeObject] = field(default_factory=list)
-    saved_guest: bool = False
-    """The guest's objects among the saved files can only be this cluster's."""
+    shared_pools: list[str] = field(default_factory=list)
+    """Its pools whose names another saved cluster has too, so that their guest objects could be either's."""
 
     @property
     def key(self) -> str:
@@ -110,11 +110,12 @@ def _share_out_guests(clusters: list[Hosted], source: Source) -> None:
     nodes = Reader(source, {}).want(NODES)
     for hosted in clusters:
         names = {pool.metadata.name for pool in hosted.pools}
-        hosted.saved_guest = all(uses[name] == 1 for name in names)
+        hosted.shared_pools = sorted(name for name in names if uses[name] > 1)
         for node in nodes:
             pool = node.metadata.labels.get(POOL_LABEL)
             home = node.metadata.annotations.get(f"{CLUSTER_API}/cluster-namespace")
-            if pool in names and (uses[pool] == 1 or home == hosted.control_plane_namespace):
+            ours = home == hosted.control_plane_namespace if home else pool not in hosted.shared_pools
+            if pool in names and ours:
                 hosted.saved_nodes.append(node)
 
 
