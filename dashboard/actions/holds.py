@@ -107,14 +107,14 @@ def lift(actor: Actor, holds: Iterable[Hold]) -> int:
 
 def _store(actor: Actor, draft: Hold, reason: str, summary: str, seeing: Status | None = None) -> Hold:
     """Store a hold and then dispatch it. A second tap makes no second hold."""
-    subject = {name: getattr(draft, name) for name in ("scope", "cluster", "step", "rollout", "wave")}
+    fields = {name: getattr(draft, name) for name in ("scope", "cluster", "step", "rollout", "wave")}
+    fields["reason"] = stated(reason)
     with database.urgent():
         with transaction.atomic():
             lock_fleet()
-            hold, new = Hold.objects.get_or_create(
-                **subject, actor=actor.name, reason=stated(reason), released_at=None, defaults=actor.signature()
-            )
-            if new:
+            hold = Hold.objects.filter(**fields, actor=actor.name, released_at=None).first()
+            if hold is None:
+                hold = Hold.objects.create(**fields, **actor.signature())
                 about = hold.step or hold.cluster or hold.rollout
                 audit(actor, f"{hold.scope}.held", summary, about, reason=hold.reason, seeing=seeing, holds=[hold.pk])
         with suppress(*database.OUTAGES):  # The hold stands, and a sweep dispatches it.

@@ -79,6 +79,16 @@ def test_cancelling_ends_only_the_holds_of_whoever_cancels(product, rolling, col
     assert {"step.released", "cluster.held"} <= set(actions(product))
 
 
+def test_a_hold_is_accepted_beside_two_of_its_kind(product, rolling, colleague):
+    _, step = rolling
+    on_the_cluster = {"scope": "cluster", "cluster": product.cluster("prod")["id"], "reason": "Errors"}
+    colleague.post(f"steps/{step['id']}/hold/", {"reason": "Errors"})
+    colleague.post("holds/", on_the_cluster)
+    product.api.post(f"upgrades/{step['upgrade']}/cancel/", {"reason": "Another night"})
+    colleague.post("holds/", on_the_cluster)
+    assert active_holds(product) == [("cluster", "Errors")] * 2
+
+
 @pytest.mark.parametrize("scope", ["cluster", "fleet"])
 def test_a_wide_hold_pauses_a_pool_that_rolls_with_no_plan_and_no_idle_one(product, openshift, scope):
     cluster = openshift(pools={"worker": 3, "infra": 1})

@@ -195,6 +195,8 @@ def test_git_asking_for_more_than_the_step_blocks(bench):
     b.cluster.merge(TARGET)
     b.lab.tick()
     assert b.blockers(plan, 1) == {"declared-version": "fail"}
+    (lift,) = (write for write in b.script(plan, 1).start if write.key.startswith("lift:"))
+    assert f"rolls it to {TARGET}" in lift.summary, "A waiver must not hide where it goes"
 
 
 def test_the_template_must_still_exist_and_one_unseen_warns(bench):

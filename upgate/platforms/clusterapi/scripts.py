@@ -83,7 +83,7 @@ def _start(stage: Stage) -> Iterator[Write]:
 def _roll(stage: Stage) -> Iterator[Write]:
     """Yield the writes that set the step's own group rolling."""
     facts, group, step = stage.facts, stage.group, stage.step
-    rolls = f"which rolls it to {stage.version}" + ("" if step.to_version else " if it is outdated")
+    rolls = f"which rolls it to {stage.heading}" + ("" if step.to_version else " if it is outdated")
     left_to_owner = PauseKind.SPEC_PAUSED in step.expected_pauses and PauseKind.SPEC_PAUSED not in group.ours
     spec_too = group.shape is Shape.DEPLOYMENT and not left_to_owner
     if stage.gated:
