@@ -88,6 +88,27 @@ def test_an_earlier_refusal_does_not_confirm_a_withdrawal_during_a_download(lab)
     assert seen.activity(withdrawn) == {}
 
 
+@pytest.mark.parametrize(
+    ("changes", "confirmed"),
+    [
+        ([{"channel": "eus-4.20"}], True),
+        ([{"desiredUpdate": {"version": "4.18.11"}}, {"desiredUpdate": None}], False),
+    ],
+)
+def test_a_hold_waits_for_the_operator_only_if_a_request_can_have_come_and_gone(lab, changes, confirmed):
+    seen = lab(masters=1, pools={}, delays=REAL_DELAYS)
+    plan, before = seen.plan("4.18.11"), seen.snapshot()
+    for change in changes:
+        seen.cluster.edit_cluster_version(**change)
+        seen.cluster.tick()
+
+    later = seen.snapshot(seen.snapshot(before))
+
+    version = seen.cluster.cluster_version()
+    assert version["status"]["observedGeneration"] < version["metadata"]["generation"]
+    assert engine.write_script(situation_of(later, plan, started_at=datetime.now(UTC))).stop[0].confirmed is confirmed
+
+
 def test_a_request_binds_the_release_that_the_cluster_heads_for(lab):
     seen = lab(masters=1, pools={})
     plan = seen.plan("4.18.11")

@@ -45,7 +45,7 @@ def version_facts(cluster: ClusterVersion, earlier: Facts | None) -> Facts:
         updates=updates,
     )
     facts.release_accepted_generation = _release_accepted_generation(facts, earlier)
-    facts.request_dropped = _request_dropped(facts)
+    facts.request_dropped = _request_dropped(facts, earlier)
     facts.withdrawing = _withdrawing(facts, earlier)
     return facts
 
@@ -103,7 +103,7 @@ def _release_accepted_generation(facts: Facts, earlier: Facts | None) -> int:
     return (earlier.release_accepted_generation if unchanged else 0) or facts.generation
 
 
-def _request_dropped(facts: Facts) -> bool:
+def _request_dropped(facts: Facts, earlier: Facts | None) -> bool:
     """Whether the operator is known to have no request in hand.
 
     Its observedGeneration can follow minutes late. After a refusal there is an earlier sign: ReleaseAccepted turns
@@ -111,7 +111,7 @@ def _request_dropped(facts: Facts) -> bool:
     """
     if facts.requested_version:
         return False
-    if facts.acknowledged:
+    if facts.acknowledged or _nothing_requested_since(earlier, facts):
         return True
     accepted = facts.condition("ReleaseAccepted")
     if not (accepted and accepted.status == "True" and f'image="{facts.desired_image}"' in accepted.message):
@@ -119,6 +119,14 @@ def _request_dropped(facts: Facts) -> bool:
     if not (accepted.last_transition_time and facts.written_at):
         return False
     return accepted.last_transition_time >= facts.written_at and facts.release_accepted_generation == facts.generation
+
+
+def _nothing_requested_since(earlier: Facts | None, facts: Facts) -> bool:
+    """Whether the operator had no request in hand at the last look, and no request can have come and gone since.
+
+    A request and its withdrawal take two generations, so a single one was something else, such as a new channel.
+    """
+    return earlier is not None and earlier.request_dropped and facts.generation - earlier.generation in (0, 1)
 
 
 def _withdrawing(facts: Facts, earlier: Facts | None) -> str | None:

@@ -73,7 +73,7 @@ class Facts(Section):
     release_accepted_generation: int = 0
     """The generation at which ReleaseAccepted was first seen with its present status."""
     request_dropped: bool = False
-    """The operator has shown, since the last change of the spec, that it is back on the running release."""
+    """The operator has shown that it has no request in hand, and nothing has been requested since."""
     conditions: list[Condition] = []
     overrides: list[str] = []
     updates: dict[str, Update] = {}
