@@ -152,6 +152,8 @@ def end_in_mid_roll(world, rng, step):
     ending(world, rng, cluster if ending is supersede else step)
     if ending is cancel_midway and rng.random() < 0.3:
         remove_connection(world, rng, cluster.connection_id)
+    if ending is fail and rng.random() < 0.4:
+        retry(world, rng, step)
 
 
 # Steps.

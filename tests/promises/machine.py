@@ -38,7 +38,9 @@ class Promises(RuleBasedStateMachine):
     def connect_a_fleet(self, choice):
         assume(any(choice))  # Hypothesis tries the simplest run first, which makes one move over and over.
         rng = random.Random(choice)
-        self.world = world = World(rng.sample(PLATFORMS, rng.choice([2, 2, 3])), rng, self.counts)
+        first = PLATFORMS[self.seed % len(PLATFORMS)]  # So any four seeds in a row cover every platform.
+        others = rng.sample([each for each in PLATFORMS if each is not first], rng.choice([1, 1, 2]))
+        self.world = world = World([first, *others], rng, self.counts)
         world.habits = {each.play.__name__: rng.choice([0.3, 1, 1, 2.5]) for each in moves.MOVES if each.weight < 6}
         if rng.random() < 0.4:
             world.habits |= IN_WAVES
