@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.openshift import paused, requested
-from upgate.lab.openshift import REAL_DELAYS, Stage, faults
+from upgate.lab.openshift import REAL_DELAYS, Stage, faults, names
 from upgate.lab.openshift.releases import Release
 from upgate.lab.runner import tick_until
 
@@ -292,3 +292,21 @@ def test_a_rollout_behind_someone_elses_pause_reads_held_only_once_the_pause_is_
     cluster.pause("worker", False)
     product.run_to(pool, "held", cluster)
     assert paused(cluster)
+
+
+def test_skipping_the_step_of_a_pool_that_was_deleted_lets_the_plan_finish(product, openshift):
+    cluster = openshift(masters=1, pools={"worker": 1})
+    cluster.add_pool("spare")
+    cluster.settle()
+    product.work()
+    upgrade = update_the_control_plane(product, cluster, pool_order=["spare", "worker"])
+    _, spare, worker = upgrade["steps"]
+    cluster.api.delete(names.POOL, "spare")
+    product.run_to(spare, "blocked", cluster, **FAST)
+    assert "Skip this step" in product.step(spare)["waiting_for"]
+
+    product.api.post(f"steps/{spare['id']}/skip/", {"reason": "The pool has gone"})
+    product.run_to(worker, "ready", cluster, **FAST)
+    product.approve(worker)
+    product.run_to(worker, "done", cluster, **FAST)
+    assert product.upgrade(upgrade)["state"] == "done"

@@ -3,9 +3,11 @@
 from datetime import UTC, datetime
 
 import pytest
+from click.testing import CliRunner
 
 from tests.platforms.deciding import held
 from tests.platforms.openshift.looking import situation_of
+from upgate.cli import main
 from upgate.lab.crds import crds_for
 from upgate.lab.kinds import Kind
 from upgate.lab.objects import condition
@@ -84,9 +86,13 @@ def test_a_role_that_cannot_read_the_image_blocks_a_layered_pool(layered, plural
     layered.cluster.pause("worker")
     plan = layered.plan(None, release_pool="worker")
     assert layered.gates(plan)["config-rendered"].result == "pass"
-    layered.server.forbid(plural)
+    old_role = layered.server.forbid(plural)
     gate = layered.gates(plan)["config-rendered"]
     assert (gate.result, "403" in gate.message, "upgate rbac" in gate.remedy) == ("unknown", True, True)
+
+    assert plural in CliRunner().invoke(main, ["rbac", "--role", "upgrader", "--platform", "openshift"]).stdout
+    old_role.lift()
+    assert layered.gates(plan)["config-rendered"].result == "pass"
 
 
 def test_such_a_role_goes_by_the_pools_own_count_and_blocks_no_other_pool(lab, standin):

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from upgate.lab.kinds import CONFIG_MAP
+from upgate.lab.kinds import CONFIG_MAP, NODE
 from upgate.lab.openshift import faults, names
 from upgate.lab.runner import tick_until
 
@@ -118,6 +118,31 @@ def test_letting_the_controller_report(seen):
     assert cleared(seen, plan)
 
 
+def test_letting_the_controller_see_a_change_to_a_pool(seen):
+    plan = seen.plan("4.18.11")
+    seen.server.api.merge_patch(names.POOL, "worker", {"spec": {"maxUnavailable": 2}})
+    blocked(seen, plan, "pools", "check that the machine-config controller is running")
+    assert cleared(seen, plan)
+
+
+def test_letting_the_controller_render_a_config_again(seen):
+    seen.send(seen.script(seen.plan(None)).start[0])
+    seen.cluster.apply_machine_config()
+    seen.cluster.settle()
+    plan = seen.plan(None, release_pool="worker")
+    seen.server.api.delete(names.MACHINE_CONFIG, seen.cluster.pool("worker")["spec"]["configuration"]["name"])
+    blocked(seen, plan, "config-rendered", "Check that the machine-config controller is running")
+    assert cleared(seen, plan)
+
+
+def test_letting_the_operator_read_a_new_channel(seen):
+    plan = seen.plan("4.18.11")
+    seen.cluster.edit_cluster_version(channel="")
+    blocked(seen, plan, "target-offered", "check that the cluster-version operator is running")
+    seen.cluster.edit_cluster_version(channel="fast-4.18")
+    assert cleared(seen, plan)
+
+
 def test_giving_a_node_one_custom_role(lab):
     seen = lab(masters=1, pools={"gpu": 1, "infra": 1})
     seen.cluster.set_role("gpu-0", "infra")
@@ -150,3 +175,28 @@ def test_updating_a_trailing_pool_first(lab):
     blocked(seen, plan, "version-skew", "Update those pools first", len(plan.steps) - 2)
     seen.cluster.pause("worker", False)
     assert cleared(seen, plan, len(plan.steps) - 2)
+
+
+@pytest.mark.parametrize("remove", [False, True])
+def test_updating_or_removing_a_node_with_an_old_kubelet(seen, remove):
+    api, plan = seen.server.api, seen.plan("4.19.6")
+
+    def run_kubelet(version):
+        api.merge_patch(NODE, "worker-0", {"status": {"nodeInfo": {"kubeletVersion": version}}}, subresource="status")
+
+    run_kubelet("v1.29.4")
+    assert blocked(seen, plan, "version-skew", "Update or remove those nodes").objects == ["Node/worker-0"]
+    if remove:
+        api.delete(NODE, "worker-0")
+    else:
+        run_kubelet("v1.31.4")
+    assert cleared(seen, plan)
+
+
+def test_planning_a_hop_through_each_minor(seen):
+    plan = seen.plan("4.20.6", via=["4.19.6"])
+    last_hop = max(position for position, step in enumerate(plan.steps) if step.kind == "control_plane")
+    blocked(seen, plan, "version-skew", "Plan a hop through each minor", last_hop)
+    seen.cluster.edit_cluster_version(channel="eus-4.20")
+    seen.cluster.request_update("4.19.6")
+    assert cleared(seen, plan, last_hop)

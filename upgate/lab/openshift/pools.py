@@ -34,7 +34,7 @@ def render(scene: Scene) -> None:
         sources = [each for each in scene.configs.values() if selector and selectors.selects(selector, labels_of(each))]
         base = next((each for each in sources if RELEASE_VERSION in annotations_of(each)), None)
         rendered = f"rendered-{name}-{digest([each.get('spec') for each in sources])[:32]}"
-        if not base or config_of(pool) == rendered:
+        if not base or (config_of(pool) == rendered and rendered in scene.configs):
             continue
         if rendered not in scene.configs:
             annotations = {RELEASE_VERSION: annotations_of(base)[RELEASE_VERSION]}
