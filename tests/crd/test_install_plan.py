@@ -124,6 +124,14 @@ def test_a_new_crd_whose_kind_is_taken_is_never_served(group, blocking):
     other["metadata"]["name"] = f"widgeten.{group}"
     report = check([], [parse_crd(simple(SMALL), "new")], applied_by_olm=[NAME], neighbours=[parse_crd(other, "other")])
     assert report.blocking is blocking
+    both = [parse_crd(each, "new") for each in (simple(SMALL), other)]
+    assert check([], both, applied_by_olm=[NAME]).blocking is blocking
+
+
+def test_a_number_beyond_its_format_depends_on_the_olm():
+    crd = simple(fields(size=INTEGER | {"format": "int32"}))
+    (finding,) = by_olm(crd, crd, {"size": 2**40}).findings
+    assert (finding.unsettled, finding.harmed) == (True, 0)
 
 
 @pytest.mark.parametrize(

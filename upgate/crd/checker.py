@@ -42,7 +42,7 @@ def check(
             before, after = old.get(name), new.get(name)
             differences, trials = compare_crds(before, after), []
             if after and name in applied_by_olm:
-                differences += install_plan.obstacles(before, after, neighbours)
+                differences += install_plan.obstacles(before, after, [*neighbours, *new.values()])
             for difference in differences:
                 findings.append(finding := _finding(name, difference))
                 if difference.route and difference.change.probes:

@@ -155,7 +155,9 @@ def _breaches(manifest: Any, root: Schema) -> Iterator[_Problem]:
     """Yield what plain OpenAPI validation finds, which knows nothing of list types, embedded resources or CEL."""
     for location, value, schema in nodes(manifest, root):
         for keyword in broken_keywords(value, schema):
-            if keyword not in (LIST_TYPE, EMBEDDED):
+            if keyword == "format" and not isinstance(value, str):
+                yield location, "unchecked", f"is too large for {schema.format}, which only a newer OLM checks"
+            elif keyword not in (LIST_TYPE, EMBEDDED):
                 yield location, "invalid", wording.breach(keyword, value, schema)
 
 

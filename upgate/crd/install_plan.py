@@ -14,7 +14,7 @@ from upgate.crd.report import OLM_VALIDATION, Effect, Finding
 
 
 def obstacles(old: Crd | None, new: Crd, neighbours: Iterable[Crd]) -> Iterator[Difference]:
-    """Yield what stops OLM beyond what `compare_crds` finds. `neighbours` are the cluster's other CRDs."""
+    """Yield what stops OLM beyond what `compare_crds` finds. `neighbours` are the CRDs that it will stand beside."""
     if new.spec.conversion.lacks_endpoint:
         message = "The API server refuses the CRD: its webhook needs `clientConfig` and `conversionReviewVersions`."
         yield Difference(None, Change(None, "conversion", Effect.REJECTED, message))
@@ -44,8 +44,8 @@ def _name_clashes(new: Crd, neighbours: Iterable[Crd]) -> Iterator[Difference]:
             theirs.singular,
             *theirs.short_names,
         }
-        if clashes and other.spec.group == new.spec.group:
-            message = f"{other.name} already uses {wording.listed(clashes)}, so OLM would wait for this CRD for ever."
+        if clashes and other.spec.group == new.spec.group and other.name != new.name:
+            message = f"{other.name} already uses {wording.listed(clashes)}, so this CRD would never be served."
             yield Difference(None, Change(None, "names", Effect.REJECTED, message))
 
 

@@ -157,6 +157,9 @@ def test_a_failed_plan_and_the_csv_that_it_leaves_do_not_move(product, olm, stan
         olm.tick()
     assert standin.api.get(CSV, "shop.v1.1.0", NAMESPACE)["status"]["phase"] == "Pending"
     assert moving(product) == []
+    standin.api.delete(INSTALL_PLAN, olm.plans()[-1]["metadata"]["name"], NAMESPACE)
+    olm.tick()
+    assert (olm.plans(), moving(product)) == ([], [])
 
 
 def test_a_plan_that_olm_will_not_run_does_not_move(product, olm):

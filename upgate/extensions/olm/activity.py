@@ -58,7 +58,10 @@ def of_release(release: Release, facts: Facts) -> Activity | None:
     if not release.starting or release.object in facts.stalled:
         return None
     plans = [plan for plan in facts.plans if plan.namespace == release.namespace and release.name in plan.releases]
-    abandoned = plans and all(plan.phase == "Failed" for plan in plans)
+    subscribed = any(
+        (each.namespace, each.installed) == (release.namespace, release.name) for each in facts.subscriptions
+    )
+    abandoned = all(plan.phase == "Failed" for plan in plans) if plans else subscribed  # Its plan has been deleted.
     if abandoned and release.phase == "Pending":  # OLM made it before the step that failed.
         return None
     return Activity(object=release.object, message=f"{release.object} is starting, and OLM cannot be stopped.")
