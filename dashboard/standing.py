@@ -137,6 +137,7 @@ def view(upgrade: Upgrade) -> UpgradeView:
         snapshot=snapshots.current(cluster),
         observed_at=cluster.observed_at,
         now=now,
+        cluster_identity=cluster.identity,
         policy=policy,
         read_error=cluster.read_error,
         holds=[_hold(hold) for hold in holds.values() if not hold.step_id],

@@ -57,6 +57,8 @@ class Evidence(Struct, frozen=True):
     concerns: tuple[Concern, ...]
     step_id: str = ""
     """Ties it to one step of one cluster, however alike another is."""
+    cluster_identity: str = ""
+    """Sets it apart from the same step on a cluster that was rebuilt in this one's place."""
     binds: dict[str, dict[str, str]] = {}
     """The `binds` of each write, by the write's key."""
     holds: dict[str, str] = {}
@@ -71,6 +73,7 @@ class Evidence(Struct, frozen=True):
             writes=tuple(map(intent, writes)),
             concerns=tuple(Concern.of(gate) for gate in gates if gate.result is not Result.PASS),
             step_id=situation.step_id,
+            cluster_identity=situation.cluster_identity,
             binds={write.key: write.binds for write in writes if write.binds},
             holds={str(hold.id): f"Held by {hold.actor}: {hold.reason}" for hold in holds if hold.on_step},
         )

@@ -73,6 +73,7 @@ class Standing:
     snapshot: Snapshot
     observed_at: datetime
     now: datetime
+    cluster_identity: str = ""
     policy: Policy = field(default_factory=Policy)
     read_error: str = ""
     """Why the latest look failed, if it did."""
@@ -187,6 +188,7 @@ class _Step:
             position=position,
             now=standing.now,
             policy=standing.policy,
+            cluster_identity=standing.cluster_identity,
             step_id=record.id,
             started_at=record.started_at,
             upgrade_started_at=min(starts, default=None),

@@ -37,6 +37,8 @@ class Situation:
     policy: Policy = field(default_factory=Policy)
     step_id: str = ""
     """Unique to this step, for marks that it leaves on objects."""
+    cluster_identity: str = ""
+    """What the cluster is known by, whatever its name or address."""
     started_at: datetime | None = None
     """When its first write was sent, or it was first seen under way."""
     upgrade_started_at: datetime | None = None

@@ -14,7 +14,7 @@ from dashboard.standing import StepView
 from upgate.authority import Concern
 from upgate.errors import BadInput, NotPossible
 from upgate.gate import Firmness
-from upgate.lifecycle import State
+from upgate.lifecycle import Purpose, State
 
 WAIVER_LIFETIME = timedelta(days=1)
 LONGEST_WAIVER = timedelta(days=30)
@@ -131,6 +131,8 @@ def retry(actor: Actor, step: Step) -> None:
             raise NotPossible(
                 f"Only a failed step of an open plan can be retried, and this one is {view.status.state}."
             )
+        if view.in_doubt or any(purpose is Purpose.STOP for purpose, _ in view.status.owed):
+            raise NotPossible(f"Upgate has yet to stop this step. Retry it then. {_waits(view)}", code="stop_pending")
         update(view.row, outcome="", reason="", errand="", ended_at=None, settled=False)
         audit(actor, "step.retried", f"Retrying: {view.row}", view.row)
 

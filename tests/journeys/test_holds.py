@@ -137,6 +137,28 @@ def test_a_wide_hold_stops_a_pool_whose_step_has_failed(product, rolling):
     assert paused(cluster)
 
 
+def test_a_failed_step_is_stopped_before_it_can_be_retried(product, rolling, monkeypatch):
+    cluster, step = rolling
+    with monkeypatch.context() as workers_are_busy:
+        workers_are_busy.setattr(jobs, "detour", lambda job: None)
+        product.api.post(f"steps/{step['id']}/fail/", {"reason": "Errors"})
+        assert product.api.post(f"steps/{step['id']}/retry/", status=409)["code"] == "stop_pending"
+    product.work()
+    assert paused(cluster)
+    assert product.api.post(f"steps/{step['id']}/retry/")["state"] != "failed"
+
+
+def test_a_lift_names_the_later_release_that_its_pool_would_roll_to(product, openshift):
+    cluster = openshift(masters=1, pools={"worker": 1})
+    control_plane, pool = product.plan("prod", "4.18.11")["steps"]
+    product.approve(control_plane)
+    product.run_to(pool, "ready", cluster, ticks=40)
+    cluster.request_update("4.18.12")
+    cluster.settle()
+    product.work()
+    assert product.step(pool)["writes"][-1]["summary"].endswith("rolls its nodes to 4.18.12")
+
+
 def test_a_hold_is_stored_and_a_plan_cancelled_although_the_script_crashes(product, rolling, monkeypatch):
     cluster, step = rolling
     monkeypatch.setattr(registry.DRIVERS["openshift"], "script", lambda situation: 1 / 0)

@@ -37,7 +37,7 @@ def kill_between_delete_and_create(product, monkeypatch, controllers):
 
     def die_after_a_delete(client, method, *args, **options):
         reply = request(client, method, *args, **options)
-        if method == "DELETE":
+        if method == "DELETE" and "dryRun" not in str([args, options]):
             raise Killed
         return reply
 

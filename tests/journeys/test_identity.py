@@ -84,9 +84,10 @@ def test_a_rebuilt_cluster_gets_no_write_until_an_admin_confirms_it_and_someone_
     cluster = openshift()
     step = product.plan("prod", "4.18.11")["steps"][0]
     product.approve(step)
+    seen_before = {"evidence": product.step(step)["evidence"]}
     rebuild(standin)
     standin.requests.clear()
-    product.api.post(f"steps/{step['id']}/approve/", {"evidence": product.step(step)["evidence"]})
+    product.api.post(f"steps/{step['id']}/approve/", seen_before)
     product.work()
     assert standin.writes() == []
     assert "Another cluster" in product.cluster("prod")["error"]
@@ -94,6 +95,7 @@ def test_a_rebuilt_cluster_gets_no_write_until_an_admin_confirms_it_and_someone_
     product.api.post(f"{connection_of(product, 'prod')}confirm/")
     product.work()
     assert (product.state(step), requested(cluster)) == ("ready", None)
+    assert product.api.post(f"steps/{step['id']}/approve/", seen_before, status=409)["code"] == "stale_evidence"
 
 
 class TestGuests:

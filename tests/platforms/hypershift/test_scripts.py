@@ -1,6 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from tests.platforms.deciding import ended, held, status_of
 from tests.support.hypershift import CONFIGURED, paused_until
@@ -285,3 +286,14 @@ def test_after_an_update_a_wide_hold_needs_the_guest_to_show_that_karpenter_is_s
     assert (status.state, "link the guest" in status.waiting_for) == ("holding", True)
     observer.linked = True
     assert observer.activity() == []
+
+
+def test_a_lift_names_the_later_release_that_the_owner_has_set(observer):
+    cluster = observer.install(version="4.18.11", **BEHIND)
+    plan = observer.plan("4.18.11", mode=Mode.GATE)
+    plan = replace(plan, steps=[replace(plan.steps[-1], to_version="4.18.10")])
+    cluster.edit("workers", pausedUntil="true")
+    cluster.request_release("4.18.11", "workers")
+    cluster.settle()
+    lift = observer.script(plan).start[-1]
+    assert (lift.summary.endswith("rolls it to 4.18.11"), lift.binds["version"]) == (True, "4.18.11")

@@ -51,12 +51,13 @@ def start(situation: Situation, item: Releasable, cluster: ClusterFacts, caveat:
     if image and item is cluster:
         annotations[RELEASE_BEFORE] = f"{cluster.desired_version}={_running_image(cluster)}"
 
-    if drives:
+    other = "" if image else _other_release(situation, item)
+    if drives and not other:
         given = f", from {step.params['image']}" if step.params.get("image") else ""
         summary = f"Set the release of {name} to {step.to_version}{given}, and lift any pause on it"
     else:
-        summary = f"Lift any pause on {name}, which rolls it to {_destination(step, item)}{caveat}"
-    heading = (item.asked_version, item.image) if asked else (step.to_version, image)
+        summary = f"Lift any pause on {name}, which rolls it to {other or _destination(step, item)}{caveat}"
+    heading = (item.asked_version, item.image) if asked or other else (step.to_version, image)
     binds = {"cluster": cluster.uid, "version": heading[0], "image": heading[1]}
     if isinstance(item, PoolFacts) and not awaits_edit(step, item):
         binds["config"] = item.config
@@ -103,6 +104,13 @@ def _running_image(cluster: ClusterFacts) -> str:
     if not cluster.requested:
         return cluster.image
     return cluster.image_before or cluster.images.get(cluster.desired_version, "")
+
+
+def _other_release(situation: Situation, item: Releasable) -> str:
+    """Name the release that someone has set in place of the step's, which is where lifting the pause leads."""
+    version, asked = situation.step.to_version, item.asked_version
+    later = version and asked and not versions.at_least(version, asked)
+    return (asked or item.image) if later or diverted(situation, item) else ""
 
 
 def _destination(step: Step, item: Releasable) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from upgate import versions
 from upgate.kube.writes import Json, Target, Write
 from upgate.platforms import pauses
 from upgate.platforms.ocp.objects import CLUSTER_VERSION
@@ -33,7 +34,7 @@ def pause(name: str, facts: Facts) -> Write:
 
 def unpause(pool: Pool, version: str | None, facts: Facts, binds: dict[str, str]) -> Write:
     state = facts.pool(pool.name)
-    goal = version or pool.target_config
+    goal = versions.highest([version, state.target_version]) if version else pool.target_config
     if not version and state.layer and state.layer.image:
         goal = f"{goal} and the image {state.layer.image}"
     return Write(
