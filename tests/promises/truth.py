@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from upgate.lab.clusterapi.dialect import CONTROL_PLANE, DEFER, DEPLOYMENT_NAME, PAUSED, dig
 from upgate.lab.hypershift import names as hosted
 from upgate.lab.kinds import NODE
-from upgate.lab.objects import annotations_of, labels_of, name_of
+from upgate.lab.objects import annotations_of, is_true, labels_of, name_of
 from upgate.lab.openshift import names as ocp
 
 PLANE = "the control plane"
@@ -225,6 +225,10 @@ class HyperShift(Truth):
             and not pool["spec"].get("pausedUntil")
             and self._has_old_machines(pool)
         }
+
+    def intentions(self):
+        """Return whether the operator has turned an edited ConfigMap into a new config, as OpenShift renders one."""
+        return [is_true(pool, "UpdatingConfig") for pool in self.api.list(hosted.NODE_POOL)]
 
     def _has_old_machines(self, pool):
         version = self.site.version_of(pool["spec"]["release"]["image"])
