@@ -66,7 +66,8 @@ class Lab:
 @pytest.mark.slow
 def test_the_cap_holds_the_budget_stops_it_and_a_retry_finishes_it(fleet, product):
     lab, peaks = Lab(fleet), [0, 0, 0]
-    fleet.policy(automatic_hold={"after_minutes": 0}, drains={"error_after_minutes": 0}, max_evidence_age_seconds=3600)
+    impatient = {"automatic_hold": {"after_minutes": 0}, "drains": {"error_after_minutes": 0}}
+    fleet.policy(**impatient, approval={"accept_warnings": ["unlinked"]}, max_evidence_age_seconds=3600)
     targets = {"openshift": "4.18.11", "hypershift": "4.18.11", "clusterapi": NEW}
     waves = [{"size": 3, "canary": True}, {"size": 12}, {}]
     rollout = fleet.create(
