@@ -1,5 +1,7 @@
 """A change of `maxPods` from 300 to 500 that an immutable mirror holds up, and its repair."""
 
+from contextlib import contextmanager
+
 import pytest
 import yaml
 from django.apps import apps
@@ -32,19 +34,27 @@ def edit(product, cluster, max_pods=500):
     product.work()
 
 
-def kill_between_delete_and_create(product, monkeypatch, controllers):
+@contextmanager
+def after_the_delete(monkeypatch, happen):
     request = Client.request
 
-    def die_after_a_delete(client, method, *args, **options):
+    def request_and_then(client, method, *args, **options):
         reply = request(client, method, *args, **options)
-        if method == "DELETE" and "dryRun" not in str([args, options]):
-            raise Killed
+        if method == "DELETE" and "dryRun" not in options["query"]:
+            happen()
         return reply
 
     with monkeypatch.context() as patched:
-        patched.setattr(Client, "request", die_after_a_delete)
-        with pytest.raises(Killed):
-            product.run_until(lambda: False, *controllers, limit=10)
+        patched.setattr(Client, "request", request_and_then)
+        yield
+
+
+def kill_between_delete_and_create(product, monkeypatch, controllers):
+    def die():
+        raise Killed
+
+    with after_the_delete(monkeypatch, die), pytest.raises(Killed):
+        product.run_until(lambda: False, *controllers, limit=10)
     Operation.objects.filter(state=Operation.State.SENDING).update(lease_until=timezone.now())
 
 
@@ -241,19 +251,19 @@ def test_report_an_immutable_mirror_blocks_both_pools_that_share_its_source(prod
     assert upgrade["steps"][0]["state"] == "ready"
 
 
-def test_report_a_repair_is_never_left_at_deleted(product, hosted, standin):
+def test_report_a_repair_is_never_left_at_deleted(product, hosted, standin, monkeypatch):
     """https://github.com/openshift/hypershift/pull/8672: a missing mirror costs the guest its copy."""
     cluster = hosted(**CONFIGURED, control_plane_fix=False)
     edit(product, cluster)
     copy = cluster.mirror(SOURCE, guest=True)["metadata"]["uid"]
     repair = product.plan("hosted")["steps"][0]
     product.approve(repair)
-    outage = standin.inject(Fault(status=503, verbs=["create"]))
-    product.work()
+    with after_the_delete(monkeypatch, lambda: standin.inject(Fault(status=503, verbs=["create"]))):
+        product.work()
     assert cluster.mirror(SOURCE) is None
 
     product.api.post(f"upgrades/{repair['upgrade']}/cancel/", {"reason": "Too risky"})
-    outage.lift()
+    standin.clear_faults()
     product.work()
     assert cluster.mirror(SOURCE)["data"] == NEW
     cluster.settle()

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from tests.pages.browsing import check, follow, forgive, give_reason, open_section, press
+from tests.pages.browsing import check, follow, forgive, give_reason, open_section, press, sign_in
 from tests.support.installation import HttpApi
 from tests.support.olm import CAPPED, FIRST, add_node, add_widget
 from tests.support.openshift import requested
@@ -196,7 +196,7 @@ def test_a_user_is_added_promoted_and_given_a_token(page, served, name):
     api.get("users/me/", status=401)
 
     page.context.clear_cookies()
-    page.goto(link)
+    sign_in(page, link)
     page.goto("/users/")
     expect(page.get_by_role("main")).to_contain_text("you have the operator role. Ask an admin")
     check(page)
