@@ -27,19 +27,25 @@ def build(server: StandIn) -> list[Exhibit]:
     exhibits = []
     for name in ("shop-leeds", "shop-porto"):
         home = server.add_cluster(name)
-        exhibits.append(_exhibit(home, [SimulatedOpenShift(home.api, name=name, pools={"worker": 2}).install()], [""]))
+        cluster = SimulatedOpenShift(home.api, name=name, pools={"worker": 2}).install()
+        exhibits.append(_exhibit(home, [cluster], [Intent(labels=LABELS)]))
 
     hub = _hub(server, "shops-management")
     management = SimulatedClusterApi(hub.api).install()
-    managed = [management.add(Blueprint(name, control_plane=1)) for name in ("shop-bergen", "shop-ghent")]
-    exhibits.append(_exhibit(hub, [management], [each.key for each in managed]))
+    managed = []
+    for name in ("shop-bergen", "shop-ghent"):
+        guest = server.add_cluster(name)
+        key = management.add(Blueprint(name, control_plane=1, guest=guest)).key
+        managed.append(Intent(key=key, labels=LABELS, guest_kubeconfig=guest.kubeconfig()))
+    exhibits.append(_exhibit(hub, [management], managed))
 
     hub = _hub(server, "shops-hosting")
     hosted = [
         SimulatedHyperShift(hub.api, name=name, pools={name: PoolSpec()}).install()
         for name in ("shop-graz", "shop-lyon")
     ]
-    return [*exhibits, _exhibit(hub, [*hosted], [each.key for each in hosted], rollout=ROLLOUT)]
+    intents = [Intent(key=each.key, labels=LABELS) for each in hosted]
+    return [*exhibits, _exhibit(hub, [*hosted], intents, rollout=ROLLOUT)]
 
 
 def _hub(server: StandIn, name: str) -> StandInCluster:
@@ -48,8 +54,7 @@ def _hub(server: StandIn, name: str) -> StandInCluster:
     return hub
 
 
-def _exhibit(home: StandInCluster, controllers: list[Controller], keys: list[str], rollout: str = "") -> Exhibit:
-    intents = [Intent(key=key, labels=LABELS) for key in keys]
+def _exhibit(home: StandInCluster, controllers: list[Controller], intents: list[Intent], rollout: str = "") -> Exhibit:
     return Exhibit(
         name=home.name, kubeconfig=home.kubeconfig(), controllers=controllers, intents=intents, rollout=rollout
     )
