@@ -11,14 +11,12 @@ from cachetools import TTLCache
 from django.db.models import Q, QuerySet
 
 from dashboard import clients, clock, database, shelf, snapshots
-from dashboard.actions import looks
-from dashboard.actions.identity import record_identity
+from dashboard.actions import identity, looks
 from dashboard.briefs import brief_for
 from dashboard.models import Cluster, Connection
 from dashboard.prepared import prepared
 from upgate import engine
 from upgate.errors import UpgateError
-from upgate.kube.identity import read_uid
 from upgate.kube.live import LiveSource
 from upgate.look import Brief, Look
 from upgate.snapshot import Snapshot
@@ -148,7 +146,7 @@ def _identify(connection: Connection, *, now: bool) -> None:
     with _identified_lock:
         is_recent = key in _identified
     if now or connection.failures or not is_recent:
-        record_identity(connection, read_uid(clients.client(connection.credentials)))
+        identity.identify(connection)
         with _identified_lock:
             _identified[key] = True
     connection.check_identity()

@@ -4,9 +4,11 @@ from dashboard import clock
 from dashboard.actions.advance import advance, changing_step
 from dashboard.actions.base import Actor, audit, locked, stated, update
 from dashboard.actions.endings import end_step
+from dashboard.actions.identity import identify
 from dashboard.actions.operations import JUST_READ
-from dashboard.models import Step
+from dashboard.models import Connection, Step
 from upgate.errors import BadInput, NotPossible
+from upgate.kube.errors import ClusterError
 from upgate.lifecycle import State
 from upgate.plan import Errand, StepKind
 
@@ -14,6 +16,8 @@ from upgate.plan import Errand, StepKind
 def take(actor: Actor, step: Step) -> None:
     """Checked as a write is when it is claimed. Only one taker succeeds, so that two pipelines never both act."""
     _check_manual(step)
+    if not step.upgrade.outcome:
+        _check_cluster(step.upgrade.cluster.connection)
     with locked(step.upgrade.cluster_id, fleet=True) as cluster:
         views = (each for each in advance(cluster).steps if each.row.pk == step.pk)
         view, now = next(views, None), clock.now()
@@ -50,3 +54,12 @@ def report(actor: Actor, step: Step, *, succeeded: bool, message: str = "") -> N
 def _check_manual(step: Step) -> None:
     if step.spec.kind is not StepKind.MANUAL:
         raise BadInput(f"Upgate carries out “{step}” itself. Only a manual step is taken and reported on.")
+
+
+def _check_cluster(connection: Connection) -> None:
+    """Raise unless the cluster that answers just now is the one that was approved."""
+    try:
+        identify(connection)
+    except ClusterError as error:
+        raise NotPossible(f"This step waits for its cluster to answer. {error.message}", code="blocked") from None
+    connection.check_identity()

@@ -2,14 +2,20 @@
 
 from django.db import transaction
 
-from dashboard import clock, jobs
+from dashboard import clients, clock, jobs
 from dashboard.actions.base import UPGATE, Actor, audit, lock_fleet, update
 from dashboard.actions.policies import void_approvals
 from dashboard.models import Connection
 from upgate.errors import NotPossible
+from upgate.kube.identity import read_uid
 
 
-def record_identity(connection: Connection, uid: str) -> None:
+def identify(connection: Connection) -> None:
+    """Ask a connection's API server for its UID, and note it."""
+    _record_identity(connection, read_uid(clients.client(connection.credentials)))
+
+
+def _record_identity(connection: Connection, uid: str) -> None:
     """Note the UID that a connection's API server gave. One that differs from the known one waits for an admin."""
     if uid in ("", connection.other_identity or connection.identity):
         return

@@ -98,6 +98,14 @@ def test_a_rebuilt_cluster_gets_no_write_until_an_admin_confirms_it_and_someone_
     assert product.api.post(f"steps/{step['id']}/approve/", seen_before, status=409)["code"] == "stale_evidence"
 
 
+def test_a_manual_step_is_not_taken_on_a_cluster_that_was_rebuilt_a_moment_ago(product, openshift, standin):
+    openshift()
+    step = product.plan("prod", "4.18.11", options={"manual": {"before": ["Back up"]}})["steps"][0]
+    product.approve(step)
+    rebuild(standin)
+    assert "Another cluster" in product.api.post(f"steps/{step['id']}/take/", status=409)["detail"]
+
+
 class TestGuests:
     @pytest.fixture
     def guest(self, product, standin):

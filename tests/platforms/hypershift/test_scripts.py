@@ -297,3 +297,12 @@ def test_a_lift_names_the_later_release_that_the_owner_has_set(observer):
     cluster.settle()
     lift = observer.script(plan).start[-1]
     assert (lift.summary.endswith("rolls it to 4.18.11"), lift.binds["version"]) == (True, "4.18.11")
+
+
+def test_a_lift_names_an_image_that_the_cluster_can_put_no_version_to(observer):
+    cluster, image = observer.install(), f"registry.example/release@sha256:{'7' * 64}"
+    plan = observer.plan("4.18.11", mode=Mode.GATE)
+    cluster.edit(pausedUntil="true", release={"image": image})
+    cluster.settle()
+    lift = observer.script(plan, [step.kind for step in plan.steps].index("control_plane")).start[-1]
+    assert (f"rolls it to {image}" in lift.summary, lift.binds["image"]) == (True, image)

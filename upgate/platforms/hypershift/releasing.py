@@ -51,7 +51,7 @@ def start(situation: Situation, item: Releasable, cluster: ClusterFacts, caveat:
     if image and item is cluster:
         annotations[RELEASE_BEFORE] = f"{cluster.desired_version}={_running_image(cluster)}"
 
-    other = "" if image else _other_release(situation, item)
+    other = "" if image else _other_release(situation, item, cluster)
     if drives and not other:
         given = f", from {step.params['image']}" if step.params.get("image") else ""
         summary = f"Set the release of {name} to {step.to_version}{given}, and lift any pause on it"
@@ -106,11 +106,14 @@ def _running_image(cluster: ClusterFacts) -> str:
     return cluster.image_before or cluster.images.get(cluster.desired_version, "")
 
 
-def _other_release(situation: Situation, item: Releasable) -> str:
+def _other_release(situation: Situation, item: Releasable, cluster: ClusterFacts) -> str:
     """Name the release that someone has set in place of the step's, which is where lifting the pause leads."""
     version, asked = situation.step.to_version, item.asked_version
-    later = version and asked and not versions.at_least(version, asked)
-    return (asked or item.image) if later or diverted(situation, item) else ""
+    if asked:
+        differs = not versions.at_least(version, asked)
+    else:  # An image that nothing has put a version to.
+        differs = item.image != image_for(situation.step, cluster) and (item is not cluster or cluster.requested)
+    return (asked or item.image) if (version and differs) or diverted(situation, item) else ""
 
 
 def _destination(step: Step, item: Releasable) -> str:
