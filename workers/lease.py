@@ -8,14 +8,21 @@ from typing import Any, Self
 from django.db.models import Case, Exists, OuterRef, Q, QuerySet, When
 
 from dashboard import clock
-from dashboard.models import Cluster, Connection, Upgrade
+from dashboard.models import Cluster, Connection, Hold, Upgrade
 from dashboard.prepared import Update, prepared_update
-from upgate.lifecycle import AWAITS_TAKER
+from upgate.lifecycle import AWAITS_TAKER, State
 
 FIRST = timedelta(seconds=30)
 
+_BEGUN = Upgrade.objects.filter(outcome="", steps__started_at__isnull=False)
+# A watch sees a new config before a node is picked. A wide hold can cover too many idle clusters to watch them all.
+_HELD = Q(state=State.HELD) & (
+    Exists(Hold.objects.filter(cluster=OuterRef("pk"), released_at=None))
+    | Exists(_BEGUN.filter(cluster=OuterRef("pk")))
+)
 _BUSY_CLUSTERS = Cluster.objects.filter(
     Q(moving=True)
+    | _HELD
     | Q(owes_work=True)
     | Q(step__started_at__isnull=False, step__settled=False)
     | Q(step__waiting_for=AWAITS_TAKER),  # Whoever takes a manual step needs a look that is only seconds old.
@@ -58,8 +65,7 @@ class Lease:
 
     def is_between_steps(self) -> bool:
         """Say whether one of its clusters has an open plan that has begun."""
-        begun = Upgrade.objects.filter(outcome="", steps__started_at__isnull=False)
-        return begun.filter(cluster__connection=self.connection).exists()
+        return _BEGUN.filter(cluster__connection=self.connection).exists()
 
     def renew(self, seconds: float) -> bool:
         """False once it is lost, or the connection has gone idle or has other credentials."""

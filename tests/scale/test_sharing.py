@@ -135,3 +135,29 @@ def test_a_viewer_brings_the_next_poll_forward(connect, product):
     Connection.objects.update(next_poll_at=clock.now() + timedelta(hours=1))
     product.pages_as().get(Cluster.objects.get().get_absolute_url())
     assert [lease.busy for lease in Lease.take_due(1)] == [True]
+
+
+@pytest.mark.parametrize(("scope", "watched"), [("cluster", True), ("fleet", False)])
+def test_an_idle_cluster_is_watched_under_a_hold_of_its_own(connect, product, scope, watched):
+    _, connection_id = connect("prod")
+    subject = {"cluster": Cluster.objects.get().pk} if scope == "cluster" else {}
+    product.api.post("holds/", {"scope": scope, "reason": "Errors"} | subject)
+    product.work()
+    assert Lease.take(connection_id).busy is watched
+
+
+def test_a_cluster_between_steps_is_watched_under_any_hold(product, openshift):
+    cluster = openshift(masters=1, pools={"worker": 1})
+    control_plane, pool = product.plan("prod", "4.18.11")["steps"]
+    product.approve(control_plane)
+    product.run_to(pool, "ready", cluster, ticks=40)
+
+    def is_watched():
+        product.work()
+        Connection.objects.update(viewed_until=None, polling_until=None)
+        return Lease.take(Connection.objects.get().pk).busy
+
+    assert not is_watched()
+    product.api.post("holds/", {"scope": "fleet", "reason": "Errors"})
+    product.run_to(pool, "held")
+    assert is_watched()
