@@ -5,7 +5,7 @@ from django.db import transaction
 from dashboard import clients, clock, jobs
 from dashboard.actions.base import UPGATE, Actor, audit, lock_fleet, update
 from dashboard.actions.policies import void_approvals
-from dashboard.models import Connection
+from dashboard.models import Cluster, Connection
 from upgate.errors import NotPossible
 from upgate.kube.identity import read_uid
 
@@ -59,7 +59,7 @@ def adopt_identity(connection: Connection, uid: str) -> None:
     """Give a connection and its clusters a UID. The caller holds the fleet's lock."""
     replaced = connection.identity not in ("", uid)
     update(connection, identity=uid, other_identity="")
-    clusters = list(connection.clusters.select_for_update(no_key=True).order_by("id"))
+    clusters = list(Cluster.objects.filter(connection=connection).select_for_update(no_key=True).order_by("id"))
     for cluster in clusters:
         update(cluster, identity=connection.identity_of(cluster))
         if replaced:

@@ -73,7 +73,11 @@ def record_failure(clusters: Q, error: str, read_at: datetime) -> None:
 def record_merge(connection: Connection, kept: str) -> None:
     """Archive the second row of a cluster that manages itself, and give its labels to the one that is kept."""
     with transaction.atomic():
-        rows = connection.clusters.select_for_update(no_key=True).filter(archived_at=None).order_by("id")
+        rows = (
+            Cluster.objects.select_for_update(no_key=True)
+            .filter(connection=connection, archived_at=None)
+            .order_by("id")
+        )
         same = {each.key: each for each in rows if each.hosts_itself}
         for other in (each for key, each in same.items() if key != kept):
             if not other.upgrades.filter(outcome="").exists():

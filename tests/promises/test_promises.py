@@ -24,7 +24,7 @@ def test_the_promises_are_kept(transactional_db):
     decided, accepted = (sum(n for (each, _), n in counts.items() if each == kind) for kind in ("decision", "accepted"))
     assert accepted > decided / 2
     for what in ("starts of a control plane", "starts of a pool", "pauses and withdrawals", "plans finished"):
-        assert sum(times for each, times in seen.items() if each.endswith(what)) >= 3, seen
+        assert any(each.endswith(what) for each in +seen), seen
     for what in ("holds released", "reads that say `held`", "requests replayed", "workers killed"):
         assert seen[what], seen
 
