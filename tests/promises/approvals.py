@@ -43,8 +43,10 @@ class Shown:
         if not writes:
             return "it showed no write to this object"
         text = json.dumps([[each["summary"], each.get("patch"), each.get("binds")] for each in writes])
-        versions = VERSION.findall(" ".join([self.to_version or "", *(each["summary"] for each in writes)]))
-        if start.version and versions and number(start.version) > max(map(number, versions)):
+        summary = " ".join(each["summary"] for each in writes)
+        versions = VERSION.findall(f"{self.to_version} {summary}")
+        names_release = any("@sha256:" in value and value in summary for value in start.values)
+        if start.version and versions and not names_release and number(start.version) > max(map(number, versions)):
             return f"it showed {versions}"
         for value in () if self.ahead else start.values:
             named = next(each for each in FAMILIES if each.fullmatch(value)).findall(text)
