@@ -109,10 +109,7 @@ def _running_image(cluster: ClusterFacts) -> str:
 def _other_release(situation: Situation, item: Releasable, cluster: ClusterFacts) -> str:
     """Name the release that someone has set in place of the step's, which is where lifting the pause leads."""
     version, asked = situation.step.to_version, item.asked_version
-    if asked:
-        differs = not versions.at_least(version, asked)
-    else:  # An image that nothing has put a version to.
-        differs = item.image != image_for(situation.step, cluster) and (item is not cluster or cluster.requested)
+    differs = not versions.at_least(version, asked) if asked else item.image != image_for(situation.step, cluster)
     return (asked or item.image) if (version and differs) or diverted(situation, item) else ""
 
 
