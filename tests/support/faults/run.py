@@ -209,7 +209,12 @@ class Sre:
         self.hold = None
 
     def await_held(self):
-        if self.wait(lambda: (state := self.state()) in ("held", "done") and state, "`held`") == "held":
+        def at_rest():
+            step = self.read()
+            halted = "cannot confirm its pause" in step["waiting_for"]  # HyperShift gives up at a stuck mirror.
+            return (halted or step["state"] in ("held", "done")) and step["state"]
+
+        if self.wait(at_rest, "`held`") == "held":
             revision = int(self.server.api.revision())
             for witness in self.witnesses:
                 witness.marks.append(Mark(revision, "held"))
