@@ -22,6 +22,7 @@ The live suite upgrades a cluster for good, so it needs a throwaway one, and nev
   3. make test-live KUBECONFIG=FILE ARGS='--to VERSION'
 docs/live-suite.md has the steps for kind."""
 
+MODES = ["drive", "gate", "git"]
 SECONDS = {"type": click.FloatRange(min=0), "metavar": "SECONDS"}
 
 
@@ -41,7 +42,7 @@ def _json_object(context, parameter, text):
 @click.option("--to", default="", metavar="VERSION", help="The target, if the cluster offers none.")
 @click.option("--via", multiple=True, metavar="VERSION", help="A version on the way. It repeats.")
 @click.option("--plan", default="{}", callback=_json_object, metavar="JSON", help="More fields for each plan.")
-@click.option("--mode", type=click.Choice(["drive", "gate"]), default="drive", help="In gate mode the suite plays Git.")
+@click.option("--mode", type=click.Choice(MODES), default="drive", help="The suite plays Git, or Flux beside a Gitea.")
 @click.option("--eager-owner", is_flag=True, help="Git declares each hop as soon as the last is reported.")
 @click.option("--adopt", is_flag=True, help="Start the upgrade behind Upgate's back, and have it adopted.")
 @click.option("--workload-kubeconfig", default="", metavar="FILE", help="In place of the Cluster's kubeconfig Secret.")

@@ -95,7 +95,9 @@ class ClusterApi(Platform):
     def unfinished(self, step, moment):
         groups = self._groups(moment)
         if step["kind"] == "prepare":
-            yield from (f"{pool} is not paused." for pool, each in groups.items() if PAUSED not in annotations_of(each))
+            old = (each for each in moment["Machine"] if release(each["spec"]["version"]) < release(self.hops[-1]))
+            promised = {*map(pool_of, old), *([CONTROL_PLANE] if "control plane" in step["title"] else ())}
+            yield from (f"{pool} is not paused." for pool in promised if PAUSED not in annotations_of(groups[pool]))
             return
         pool = self.pool_of(step)
         machines, replicas = machines_of(pool, moment), groups[pool]["spec"]["replicas"]
@@ -134,7 +136,7 @@ class ClusterApi(Platform):
     def start_behind_upgate(self):
         if self.by_class:
             raise Refusal("The suite tries adoption only on a Cluster with no ClusterClass. Leave out --adopt.")
-        self._declare(CONTROL_PLANE, self.hops[0])
+        self.declare(CONTROL_PLANE, self.hops[0])
         return [CONTROL_PLANE]
 
     def act_as_owner(self, upgrade):
@@ -147,10 +149,19 @@ class ClusterApi(Platform):
             due = waiting[:2] if plane["status"].get("version") == waiting[0]["to_version"] else due
         for step in due:
             if step["to_version"] and step["kind"] != "prepare" and step["id"] not in self._declared:
-                self._declare(self.pool_of(step), step["to_version"])
+                self.declare(self.pool_of(step), step["to_version"])
                 self._declared.add(step["id"])
 
-    def _declare(self, pool, version):
+    def declared_versions(self, moment):
+        if self.by_class:
+            return {CONTROL_PLANE: named(self.cluster, moment["Cluster"])["spec"]["topology"]["version"]}
+        specs = {pool: each["spec"] for pool, each in self._groups(moment).items()}
+        return {pool: spec.get("version") or spec["template"]["spec"]["version"] for pool, spec in specs.items()}
+
+    def edit_of(self, pool):
+        return {} if pool == CONTROL_PLANE else {"pool": pool}
+
+    def declare(self, pool, version):
         if self.by_class:
             kind, name, spec = self.cluster_kind, self.cluster, {"topology": {"version": version}}
         elif pool == CONTROL_PLANE:

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
+from tests.live.access import Refusal
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -115,3 +117,7 @@ class Platform(ABC):
     def act_as_owner(self, upgrade):
         """In gate mode: declare whatever Git would declare by now. It is called at every look at the upgrade."""
         raise NotImplementedError(f"The suite cannot yet try gate mode on {self.name}.")
+
+    def declared_versions(self, moment):
+        """In Git mode: return the version that each pool declares. It then needs `edit_of` and `declare` too."""
+        raise Refusal(f"The suite cannot yet try Git mode on {self.name}. Choose another --mode.")

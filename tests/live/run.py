@@ -40,7 +40,9 @@ class Figures:
 
 
 class Run:
-    def __init__(self, upgate, cluster, platform, watch, say):
+    def __init__(self, upgate, cluster, platform, watch, say, owner=None):
+        """`owner` sets the versions where Upgate does not. It is given the upgrade at every look."""
+        self.owner = owner
         self.upgate, self.cluster, self.platform, self.watch, self.say = upgate, cluster, platform, watch, say
         self.settings = platform.settings
         self.judge, self.figures = Judge(platform), Figures()
@@ -250,8 +252,8 @@ class Run:
                 self.judge.done(step, now)
                 self._end_permits([step["id"], self.platform.pool_of(step)], now)
                 self.figures.steps_done += 1
-        if self.settings.mode == "gate":
-            self.platform.act_as_owner(self.upgrade)
+        if self.owner:
+            self.owner(self.upgrade)
 
     def _end_permits(self, keys, now):
         for key in self._permits.keys() & keys:

@@ -7,11 +7,13 @@ from urllib3.exceptions import HTTPError
 
 from tests.live.access import Refusal
 from tests.live.clusterapi import ClusterApi
+from tests.live.git import GitOps
 from tests.live.judge import Rule
 from tests.live.openshift import OpenShift
 from tests.live.run import Run, Stuck
 from tests.live.summary import Summary
 from tests.live.watch import Watch
+from tests.support.programs.gitea import Gitea
 from tests.support.served import Served
 from upgate.lab.api import ApiError
 from upgate.lab.waiting import wait_until
@@ -43,13 +45,19 @@ def run_suite(platform, folder, say):
             raise Refusal(f"There is nothing to upgrade: {platform.describe(start)}. Give a newer version with --to.")
         say(f"{platform.describe(start)}. Seed {platform.settings.seed}.")
 
+        git = GitOps(stack.enter_context(Gitea()), platform, start) if platform.settings.mode == "git" else None
         upgate = Served(folder)
         accounts = [platform.access.account(upgate, "--role", "upgrader", "--platform", platform.name)]
         if platform.workload is not platform.access:
             accounts.append(platform.workload.account(upgate, "--role", "observer"))
         relays = [stack.enter_context(account) for account in accounts]
         stack.enter_context(upgate).add_admin()
-        run = Run(upgate, _register(upgate, platform, *relays), platform, watch, say)
+        cluster = _register(upgate, platform, *relays)
+        owner = platform.act_as_owner if platform.settings.mode == "gate" else None
+        if git:
+            git.register(upgate, cluster)
+            owner = git.sync
+        run = Run(upgate, cluster, platform, watch, say, owner)
 
         stopped_by = ""
         try:

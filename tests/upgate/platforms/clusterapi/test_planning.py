@@ -171,6 +171,16 @@ def test_rke2_needs_its_release_and_rolls_for_a_new_one(bench):
     assert not any("cannot scale" in note for note in plan.notes)
 
 
+def test_the_first_step_in_gate_mode_names_only_what_it_pauses(bench):
+    b = bench()
+    assert b.plan(VIA, [], mode=Mode.GATE).steps[0].title.startswith("Pause the control plane and the workers,")
+    b.cluster.set_version(PLANE, VIA)
+    b.tick_until(lambda: set(b.cluster.kubelets(PLANE)) == {VIA})
+    plan = b.plan(VIA, [], mode=Mode.GATE)
+    assert plan.steps[0].title.startswith("Pause the workers,")
+    assert [write.target.kind for write in b.actions(plan).start] == ["MachineDeployment"]
+
+
 def test_a_hop_under_way_is_adopted_or_replaced_by_a_later_patch(bench):
     b = bench()
     b.cluster.set_version(PLANE, VIA)

@@ -1,5 +1,6 @@
 """Plans the steps that take a Cluster API cluster to a version, or through a change of configuration."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,13 +14,6 @@ from upgate.platforms.clusterapi.version_order import behind, reached, same
 from upgate.platforms.common.skew import allowed_lag, too_new, too_old
 from upgate.plugins.plan import Mode, Plan, PlanRequest, StepKind, StepSpec
 from upgate.snapshots.model import PauseKind, Snapshot
-
-_PREPARE = StepSpec(
-    kind=StepKind.PREPARE,
-    driver=DRIVER,
-    title="Pause the control plane and the workers, before the change is merged",
-    params={"gated": True},
-)
 
 
 def plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
@@ -43,8 +37,15 @@ def plan(snapshot: Snapshot, request: PlanRequest) -> Plan:
     steps = [_step(move, params, facts, mode) for move, params in zip(moves, chosen, strict=True)]
     plan_notes = notes.for_upgrade(snapshot, facts, moves, mode)
     if mode is Mode.GATE:
-        steps.insert(0, _PREPARE)
+        steps.insert(0, _prepare(facts.group(move.group) for move in moves))
     return Plan(target_version=target, mode=mode, steps=steps, notes=plan_notes)
+
+
+def _prepare(groups: Iterable[Group]) -> StepSpec:
+    """Return the step that pauses the groups that the plan moves. Its title names no other."""
+    parts = sorted({"the control plane" if group.is_control_plane else "the workers" for group in groups})
+    title = f"Pause {' and '.join(parts)}, before the change is merged"
+    return StepSpec(kind=StepKind.PREPARE, driver=DRIVER, title=title, params={"gated": True})
 
 
 def _in_topology_order(facts: Facts, request: PlanRequest) -> list[Group]:
@@ -132,7 +133,8 @@ def _configuration_change(snapshot: Snapshot, groups: list[Group]) -> Plan:
     if snapshot.target_version:
         raise BadInput(f"The cluster is moving to {snapshot.target_version}. Plan for that version to adopt it.")
     steps = [_lift(group, f"Roll the new configuration to {group.label}", gated=True) for group in groups]
-    return Plan(target_version=None, mode=Mode.GATE, steps=[_PREPARE, *steps], notes=[notes.for_gate_mode(snapshot)])
+    steps.insert(0, _prepare(groups))
+    return Plan(target_version=None, mode=Mode.GATE, steps=steps, notes=[notes.for_gate_mode(snapshot)])
 
 
 def _release(snapshot: Snapshot, facts: Facts, name: str) -> Plan:
