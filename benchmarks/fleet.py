@@ -1,9 +1,12 @@
 """A whole fleet on PostgreSQL and Redis: pages, the age of evidence, decisions, memory and CPU.
 
-python -m benchmarks.fleet [--clusters 1000] [--rounds 5] [--seconds 60] [--readers 2]
+python -m benchmarks.fleet [--clusters 1000] [--rounds 5] [--seconds 60] [--readers 2] [--baseline PYTHON]
+
+`--baseline` names the interpreter of another installed Upgate, which first gets the same work.
 """
 
 import argparse
+import sys
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -22,8 +25,12 @@ from upgate.lab.waiting import wait_until
 NODES = 30
 STEP_SECONDS = 10
 """Of an upgrading cluster, which then rolls a node in under two minutes."""
+CPU = "CPU of Upgate and PostgreSQL"
+TIMED = ("Fleet page", "API list", "Approve to the first patch", "Hold to the first patch")
+AGAINST_BASELINE = {CPU: 0.33} | {f"{what}, p95": 1 for what in TIMED}
 OTHERS = ("Redis", "lab", "this benchmark", "withheld by the host")
 AGES = "SELECT name, extract(epoch FROM clock_timestamp() - observed_at)::float, read_error FROM dashboard_cluster"
+UNCHECKED = "SELECT 1 FROM dashboard_readiness WHERE checked_at IS NULL LIMIT 1"
 
 
 def main():
@@ -32,7 +39,21 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--readers", type=int, default=2)
+    parser.add_argument("--baseline", metavar="PYTHON")
     options = parser.parse_args()
+    if options.baseline:
+        with measure.without_targets():
+            baseline = _run(options.baseline, options)
+    figures = _run(sys.executable, options)
+    if options.baseline:
+        heading("Against the baseline")
+        for what, limit in AGAINST_BASELINE.items():
+            report(what, figures[what] / baseline[what], "x", at_most=limit)
+    measure.finish()
+
+
+def _run(python, options):
+    """Return the median of each figure, by its name."""
     shares = {"upgrading": 0.05, "hanging": 0.1, "decided": 0.02, "idle": 0.83}
     groups = {
         group: [f"{group}-{index}" for index in range(max(1, round(share * options.clusters)))]
@@ -43,7 +64,7 @@ def main():
         separate_lab() as lab,
         Postgres() as postgres,
         Redis() as redis,
-        Installation(postgres.url, redis.url) as upgate,
+        Installation(postgres.url, redis.url, python=python) as upgate,
         psycopg.connect(postgres.url, autocommit=True) as sql,
     ):
         upgate.start("writer", "worker", "--queue", "writes", "--queue", "notifications")
@@ -53,10 +74,10 @@ def main():
         _set_up(upgate, lab, sql, groups)
         pids = {name: child.pid for name, child in upgate.processes.items()}
         others = {"PostgreSQL": _postmaster(postgres), "Redis": redis.child.pid, "lab": lab.pid}
-        _measure(upgate, lab, sql, groups, options, pids, others)
+        figures = _measure(upgate, lab, sql, groups, options, pids, others)
         for name in pids:
             assert "Traceback" not in upgate.log(name), upgate.log(name)
-    measure.finish()
+    return figures
 
 
 def _set_up(upgate, lab, sql, groups):
@@ -67,6 +88,9 @@ def _set_up(upgate, lab, sql, groups):
         upgate.api.post("connections/", {"name": name, "kubeconfig": kubeconfigs[name]})
     wait_until(lambda: len(sql.execute(AGES).fetchall()) == len(kubeconfigs), 600, interval=1, what="first polls")
     heading("All are connected")
+    if sql.execute("SELECT to_regclass('dashboard_readiness')").fetchone()[0]:  # A baseline may have no such checks.
+        wait_until(lambda: not sql.execute(UNCHECKED).fetchall(), 1800, interval=1, what="the first readiness checks")
+        heading("All have had their first readiness check, which from now on is daily")
     lab.hang(groups["hanging"])
     for name, step in _plan(upgate, sql, groups["upgrading"]).items():
         upgate.wait_for(step, "ready")
@@ -107,6 +131,7 @@ def _measure(upgate, lab, sql, groups, options, pids, others):
     peaks = {name: measure.peak_mb(pid) for name, pid in pids.items()}
     note = ", ".join(f"{name} {peak:.0f}" for name, peak in peaks.items())
     report("Peak memory of Upgate's processes", sum(peaks.values()), " MB", at_most=2000, note=note)
+    return {what: median(values) for (what, *_), values in rounds.items()}
 
 
 def _round(upgate, cookie, lab, sql, groups, steps, seconds, meters):
@@ -136,7 +161,7 @@ def _round(upgate, cookie, lab, sql, groups, steps, seconds, meters):
         yield (f"Requests to one {group} cluster", "/s", None), rate
     yield ("Clusters that answer, and were called unreachable", "", 0), len(failed - set(groups["hanging"]))
     ours = sum(used for name, used in cores.items() if name not in OTHERS)
-    yield ("CPU of Upgate and PostgreSQL", " cores", None), ours
+    yield (CPU, " cores", None), ours
     for name, used in cores.items():
         yield (f"CPU: {name}", " cores", None), used
 

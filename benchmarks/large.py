@@ -59,12 +59,12 @@ def main():
                 _live(upgate, server, "A small cluster")
         scenes.add_workers(server.api, options.nodes)
         if "status" in options.only:
-            _status(server, f"`upgate status`, {options.nodes:,} nodes", options.nodes)
+            _status(server, f"`upgate status`, {options.nodes:,} nodes", options.nodes, 0.7)
         if "encodings" in options.only:
             _encodings(server)
         scenes.add_workers(server.api, options.nodes, CONFIG_NODE)
         if "status" in options.only:
-            _status(server, "With a MachineConfigNode for each node, which `oc` does not read", options.nodes)
+            _status(server, "With a MachineConfigNode for each node, which `oc` does not read", options.nodes, 1)
         cluster.pause("worker", False)
         with Relay(server) as relay, _watching(relay.kubeconfig) as upgate:
             if "bytes" in options.only:
@@ -84,7 +84,7 @@ def _watching(config):
         assert "Traceback" not in upgate.log("worker-0") + upgate.log("web")
 
 
-def _status(server, title, nodes):
+def _status(server, title, nodes, at_most):
     heading(title)
     (config := server.folder / "benchmark.kubeconfig").write_text(server.kubeconfig())
     oc = [program("oc"), f"--kubeconfig={config}", f"--cache-dir={server.folder}", "adm", "upgrade", "status"]
@@ -101,7 +101,7 @@ def _status(server, title, nodes):
     medians = {name: list(map(statistics.median, zip(*each[1:], strict=True))) for name, each in runs.items()}
     for name, (wall, cpu, peak) in medians.items():
         report(name, wall, " s", note=f"{cpu:.2f} s of CPU, {peak:.0f} MB, median of {RUNS}")
-    report("Wall time against oc", medians["upgate"][0] / medians["oc"][0], "x", at_most=1)
+    report("Wall time against oc", medians["upgate"][0] / medians["oc"][0], "x", at_most=at_most)
     report("Peak memory against oc", medians["upgate"][2] / medians["oc"][2], "x", at_most=0.5)
 
 

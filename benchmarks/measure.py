@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 # An installed Upgate has its bytecode, so the processes that are measured may keep theirs.
@@ -40,6 +40,14 @@ def report(what, value, unit="", *, at_most=None, note=""):
 def report_latency(what, seconds, *, at_most_ms=None):
     note = f"median {1000 * percentile(seconds, 50):.0f}, worst {1000 * max(seconds):.0f}, n={len(seconds)}"
     report(f"{what}, p95", 1000 * percentile(seconds, 95), " ms", at_most=at_most_ms, note=note)
+
+
+@contextmanager
+def without_targets():
+    """Report a baseline's figures, whose misses do not fail the run."""
+    before = len(_missed)
+    yield
+    del _missed[before:]
 
 
 def finish():

@@ -14,18 +14,18 @@ from upgate.plugins.plan import PlanRequest
 
 
 def check(cluster: Cluster, wanted: PlanRequest) -> preflight.Report:
-    return preflight.run(_request(cluster), snapshots.current(cluster), wanted, catalog_for(cluster))
+    return preflight.run(_request(cluster, parallel=True), snapshots.current(cluster), wanted, catalog_for(cluster))
 
 
 def check_readiness(cluster: Cluster) -> readiness.Check:
     snapshot, catalog = snapshots.current(cluster), catalog_for(cluster)
-    return readiness.check(_request(cluster), snapshot, catalog)
+    return readiness.check(_request(cluster, parallel=False), snapshot, catalog)  # One TLS handshake is cheaper.
 
 
-def _request(cluster: Cluster) -> ObserveRequest:
+def _request(cluster: Cluster, *, parallel: bool) -> ObserveRequest:
     cluster_context = replace(load_context(cluster), silenced=None)
     return ObserveRequest(
-        source=clients.source(cluster.connection),
+        source=clients.source(cluster.connection, parallel=parallel),
         now=clock.now(),
         name=cluster.connection.name,
         context_for=lambda key: cluster_context if key == cluster.key else ClusterContext(),

@@ -54,9 +54,10 @@ class HttpApi(Calls):
 
 
 class Installation(Journey):
-    """`settings` are environment variables. `processes` has each running child by name."""
+    """`python` has the Upgate to run, and `settings` are its environment. `processes` has each child by name."""
 
-    def __init__(self, database_url="", redis_url="", **settings):
+    def __init__(self, database_url="", redis_url="", *, python=sys.executable, **settings):
+        self.command = (python, "-m", "upgate")
         (self.port,) = free_ports(1)
         self.url = f"http://127.0.0.1:{self.port}"
         self.folder = Path(tempfile.mkdtemp(prefix="upgate-installation-"))
@@ -82,7 +83,7 @@ class Installation(Journey):
         shutil.rmtree(self.folder)
 
     def run(self, *arguments, status=0, **settings):
-        command = [*UPGATE, *map(str, arguments)]
+        command = [*self.command, *map(str, arguments)]
         done = subprocess.run(command, env=self.env | settings, input="", capture_output=True, text=True, timeout=120)
         assert done.returncode == status, done.stderr
         return done
@@ -92,7 +93,7 @@ class Installation(Journey):
         self._log_starts[name] = len(self.log(name)) if name in self._log_starts else 0
         stack = self._stacks[name] = ExitStack()
         self.processes[name] = stack.enter_context(
-            running([*UPGATE, *map(str, arguments)], self.folder / f"{name}.log", env=self.env)
+            running([*self.command, *map(str, arguments)], self.folder / f"{name}.log", env=self.env)
         )
 
     def start_all(self, workers=2, schedulers=1):

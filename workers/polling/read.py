@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
@@ -49,12 +49,13 @@ class Observation:
     known: dict[str, Cluster]
     """The connection's clusters before this read, by key."""
 
-    def record(self, read_at: datetime, *, skip_running: bool = False) -> dict[str, ClusterView]:
+    def record(self, read_at: datetime) -> dict[str, ClusterView]:
         """Record a direct read, and return the state of each cluster that had to be reconciled, by key."""
-        views = {
-            snapshot.key: observations.record_snapshot(self.connection, snapshot, read_at)
-            for snapshot in self._record_unchanged(read_at, skip_running=skip_running)
-        }
+        return self.record_changed(self.record_unchanged(read_at), read_at)
+
+    def record_changed(self, changed: list[Snapshot], read_at: datetime) -> dict[str, ClusterView]:
+        """Record the rest of a direct read, after `record_unchanged`."""
+        views = {each.key: observations.record_snapshot(self.connection, each, read_at) for each in changed}
         if missing := self.known.keys() - {snapshot.key for snapshot in self.snapshots}:
             for merged in (each for each in self.snapshots if each.self_managed):
                 observations.record_merge(self.connection, merged.key)
@@ -63,23 +64,24 @@ class Observation:
         observations.record_health(self.connection, read_at)
         return {key: view for key, view in views.items() if view}
 
-    def record_from_watches(self, read_at: datetime, expected: dict[str, Fingerprint], *, skip_running: bool) -> bool:
-        """Record a read that drew on watches. Returns False at the first cluster that needs a direct read."""
+    def record_progress(self, changed: list[Snapshot], read_at: datetime, expected: dict[str, Fingerprint]) -> bool:
+        """Record the rest of a read that drew on watches. Returns False at the first cluster to need a direct read."""
         if self.known.keys() != {snapshot.key for snapshot in self.snapshots}:
             return False
-        for snapshot in self._record_unchanged(read_at, skip_running=skip_running):
+        for snapshot in changed:
             cluster_id, fingerprint = self.known[snapshot.key].pk, expected.get(snapshot.key, ())
             if not observations.record_progress(cluster_id, snapshot, read_at, fingerprint):
                 return False
         return True
 
-    def _record_unchanged(self, read_at: datetime, *, skip_running: bool) -> list[Snapshot]:
+    def record_unchanged(self, read_at: datetime, *, even_if_running: Collection[str] = ()) -> list[Snapshot]:
+        """Record the clusters that need no reconciling, and return the snapshots of the others."""
 
         def is_recorded(snapshot: Snapshot) -> bool:
             cluster = self.known.get(snapshot.key)
             if cluster is None or not snapshots.is_current(cluster, snapshot):
                 return False
-            return observations.record_no_change(cluster, read_at, even_if_running=skip_running)
+            return observations.record_no_change(cluster, read_at, even_if_running=snapshot.key in even_if_running)
 
         return [snapshot for snapshot in self.snapshots if not is_recorded(snapshot)]
 

@@ -3,6 +3,7 @@
 Watch events update what pages show. Before anything is decided, the API server is read directly.
 """
 
+import random
 import resource
 import threading
 import time
@@ -26,7 +27,8 @@ RESYNC_SECONDS = 3.5
 RECONCILE_SECONDS = 10
 """How long a running step goes without being reconciled while its cluster does not change."""
 LEASE_SECONDS = 10
-DEBOUNCE_SECONDS = 0.02
+DEBOUNCE_SECONDS = 0.04
+"""A burst of changes is read once it has paused for this long, or has lasted for `REST_SECONDS`."""
 REST_SECONDS = 0.25
 """The least time between two reads. After a costly read, the rest is as long as its CPU time."""
 
@@ -78,7 +80,7 @@ class Watcher:
         self._stopping = threading.Event()
         self._fingerprints: dict[str, Fingerprint] = {}
         self._read_at: datetime | None = None
-        self._next_reconcile = 0.0
+        self._reconciled_at: dict[str, float] = {}
 
     def stop(self) -> None:
         self._stopping.set()
@@ -86,11 +88,12 @@ class Watcher:
 
     def run(self, lease: Lease) -> None:
         mode, next_resync = ReadMode.DIRECT, 0.0
+        interval = RESYNC_SECONDS * random.random()  # Or the watchers of a wave would all read at once, for good.
         while not self._stopping.is_set():
             began, began_cpu = time.monotonic(), time.thread_time()
             lease.clusters = list(self.read(mode).known.values())
             if mode is not ReadMode.CACHED:
-                next_resync, lease.read_at = began + RESYNC_SECONDS, self._read_at
+                next_resync, interval, lease.read_at = began + interval, RESYNC_SECONDS, self._read_at
                 if not lease.renew(LEASE_SECONDS + 4 * (time.monotonic() - began)):
                     return
             db.release()
@@ -98,7 +101,7 @@ class Watcher:
             if self._stopping.wait(min(rest, next_resync - time.monotonic()) if mode is ReadMode.CACHED else rest):
                 return
             if self.watches.changed.wait(next_resync - time.monotonic()):
-                self._stopping.wait(DEBOUNCE_SECONDS)
+                self._debounce(until=min(next_resync, time.monotonic() + REST_SECONDS))
             mode = ReadMode.CACHED if time.monotonic() + rest < next_resync else ReadMode.RESYNC
 
     def read(self, mode: ReadMode) -> Observation:
@@ -107,16 +110,23 @@ class Watcher:
         observation = observe(self.connection, source)
         self.watches.prune(source)
         read_at = self._read_at = self._known_current_at(observation, source.verified_at)
-        skip_running = mode is not ReadMode.DIRECT and time.monotonic() < self._next_reconcile
-        if not skip_running:
-            self._next_reconcile = time.monotonic() + RECONCILE_SECONDS
+        now = time.monotonic()
+        recent = {key for key, at in self._reconciled_at.items() if now - at < RECONCILE_SECONDS}
+        changed = observation.record_unchanged(read_at, even_if_running=() if mode is ReadMode.DIRECT else recent)
         if source.verified_at is None:  # Every kind was listed just now.
-            views = observation.record(read_at, skip_running=skip_running)
+            views = observation.record_changed(changed, read_at)
             self._fingerprints |= {key: fingerprint(view) for key, view in views.items()}
-        elif not observation.record_from_watches(read_at, self._fingerprints, skip_running=skip_running):
+        elif not observation.record_progress(changed, read_at, self._fingerprints):
             self._fingerprints = {}
             return self.read(ReadMode.DIRECT)
+        self._reconciled_at |= {snapshot.key: now for snapshot in changed}
         return observation
+
+    def _debounce(self, until: float) -> None:
+        changed = self.watches.changed
+        while changed.is_set() and not self._stopping.is_set() and time.monotonic() < until:
+            changed.clear()
+            self._stopping.wait(DEBOUNCE_SECONDS)
 
     def _known_current_at(self, observation: Observation, verified_at: float | None) -> datetime:
         """Return the latest time at which all of a read's objects are known to have been current."""
