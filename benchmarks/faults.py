@@ -1,6 +1,6 @@
 """Approve, hold and release against a real kube-apiserver, while workers, Redis, PostgreSQL and requests fail.
 
-    python -m benchmarks.faults [--operations 500] [--clusters 3] [--seed 1] [--minutes N]
+    python -m benchmarks.faults [--operations 500] [--clusters 4] [--seed 1] [--minutes N]
 
 Exits 1 if an independent watch of the cluster shows any breach. docs/reliability.md has the method.
 """
@@ -15,13 +15,14 @@ from tests.support.faults.witness import RULES
 from tests.support.hooks import SECRET, SECRET_ENV
 from tests.support.installation import Installation
 from tests.support.programs.alertmanager import real_alertmanager
+from tests.support.programs.gitea import Gitea
 from tests.support.programs.services import Postgres, Redis
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--operations", type=int, default=500)
-    parser.add_argument("--clusters", type=int, default=3)
+    parser.add_argument("--clusters", type=int, default=4)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--minutes", type=float, default=math.inf, help="Then judge what has been done, and exit 1.")
     options = vars(parser.parse_args())
@@ -35,10 +36,12 @@ def main() -> int:
         Postgres() as postgres,
         Redis() as redis,
         real_alertmanager() as alertmanager,
+        Gitea() as gitea,
         Installation(postgres.url, redis.url, **{SECRET_ENV: SECRET}) as upgate,
     ):
         upgate.start_all(workers=2, schedulers=2)
-        result = run(upgate, postgres, redis, alertmanager, **options, with_hooks=True, with_pager=True, go_on=go_on)
+        every_write = {"with_hooks": True, "with_pager": True, "gitea": gitea}
+        result = run(upgate, postgres, redis, alertmanager, **options, **every_write, go_on=go_on)
         crashes = [name for name in upgate.processes if "crashed" in upgate.log(name) or "raised" in upgate.log(name)]
         for name in crashes:
             print(f"--- {name}\n{upgate.log(name)}", file=sys.stderr)
@@ -48,6 +51,7 @@ def main() -> int:
     print(f"{result.silences} silences were made")
     print(f"{result.hooks.total()} hooks started: {dict(result.hooks)}, with these retries: {dict(result.retries)}")
     print(f"{result.incidents.total()} incidents were opened: {dict(result.incidents)}")
+    print(f"{result.requests['opened']} pull requests were opened, and {result.requests['merged']} merged")
     print(f"A step was seen `held` {result.held} times\n\nFaults")
     for fault, times in sorted(result.faults.items()):
         print(f"  {fault:<34}{times:>5}")

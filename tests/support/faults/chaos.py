@@ -14,8 +14,8 @@ SENDER_FAULTS = ("sender killed", "sender stalled")
 READ_FAULTS = ("410", "429", "500", "lost reply")
 OUTAGES = ("worker killed", "worker stalled", "Redis restarted", "PostgreSQL restarted")
 LATEST_SECONDS = 8
-SPOILED = {"": 2, "hook ": 2, "silence ": 4, "pager ": 4}
-"""One write in so many meets a fault, by its target. Each fault of the last two backs off every cluster's writes."""
+SPOILED = {"": 2, "hook ": 2, "silence ": 4, "pager ": 4, "forge ": 4}
+"""One write in so many meets a fault, by its target. Each fault of the last three backs off all writes there."""
 
 
 class Deck:

@@ -22,7 +22,7 @@ class Exchange(BaseHTTPRequestHandler):
         self.close_connection = True
         self.server.meddle(self)
 
-    do_PATCH = do_POST = do_DELETE = do_GET
+    do_PATCH = do_POST = do_PUT = do_DELETE = do_GET
 
     def forward(self):
         headers = {
@@ -32,7 +32,8 @@ class Exchange(BaseHTTPRequestHandler):
 
     def reply(self, response):
         try:
-            self._send(response.status, response.headers.get("Content-Type", ""), response.stream(2**16))
+            headers = {name: response.headers.get(name, "") for name in ("Content-Type", "Link")}
+            self._send(response.status, headers, response.stream(2**16))
         finally:
             if not response.closed:
                 response.close()
@@ -40,11 +41,12 @@ class Exchange(BaseHTTPRequestHandler):
 
     def refuse(self, status):
         body = {"kind": "Status", "code": status, "message": "injected by the fault proxy"}
-        self._send(status, "application/json", [json.dumps(body).encode()])
+        self._send(status, {"Content-Type": "application/json"}, [json.dumps(body).encode()])
 
-    def _send(self, status, content_type, chunks):
+    def _send(self, status, headers, chunks):
         self.send_response(status)
-        self.send_header("Content-Type", content_type)
+        for name, value in headers.items():
+            self.send_header(name, value)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         for chunk in filter(None, chunks):

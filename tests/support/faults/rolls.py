@@ -14,32 +14,46 @@ def machines_in_flight(machines):
     return [each for each in machines if "deletionTimestamp" in each["metadata"] or not each["status"].get("nodeRef")]
 
 
-class OpenShiftRoll:
+class Roll:
+    changes_before_the_plan = False
+    requests = None
+    """The judge of its pull requests, if it has any."""
+
+    def register(self, upgate, cluster_id):
+        """Tell Upgate what it must know besides the connection."""
+
+    def plan(self):
+        return {}
+
+    def shows_the_change(self, snapshot):
+        """Say whether Upgate has seen the new config. An approval before that would rightly lapse."""
+        workers = snapshot["pools"][-1]
+        return workers["updated"] < workers["total"]
+
+
+class OpenShiftRoll(Roll):
     """A new MachineConfig. Upgate pauses and unpauses the pool."""
 
-    changes_before_the_plan = False
-
     def __init__(self, api, name):
-        self.controllers = SimulatedOpenShift(api, pools={"worker": 8}, config_nodes=None).install()
+        self.cluster = SimulatedOpenShift(api, pools={"worker": 8}, config_nodes=None).install()
+        self.controllers = (self.cluster,)
         self.subjects = [Subject(POOL, "worker", paused=lambda pool: pool["spec"].get("paused", False))]
 
     def change(self, number):
-        self.controllers.apply_machine_config(f"99-roll-{number}")
+        self.cluster.apply_machine_config(f"99-roll-{number}")
 
     def is_moving(self):
-        return bool(self.controllers.in_flight()) or not self.controllers.pool("worker")["spec"]["paused"]
+        return bool(self.cluster.in_flight()) or not self.cluster.pool("worker")["spec"]["paused"]
 
 
-class ClusterApiRoll:
+class ClusterApiRoll(Roll):
     """A new machine template. Upgate annotates the control plane and the MachineDeployment."""
 
-    changes_before_the_plan = False
-
     def __init__(self, api, name):
-        self.controllers = SimulatedClusterApi(api, [Blueprint(name, control_plane=1, workers=[Workers(replicas=4)])])
-        self.cluster = self.controllers.install()[name]
-        kinds = {"control-plane": self.controllers.dialect.plane("kubeadm")}
-        kinds["md-0"] = self.controllers.dialect.kind("MachineDeployment")
+        lab = SimulatedClusterApi(api, [Blueprint(name, control_plane=1, workers=[Workers(replicas=4)])])
+        self.cluster, self.controllers = lab.install()[name], (lab,)
+        kinds = {"control-plane": lab.dialect.plane("kubeadm")}
+        kinds["md-0"] = lab.dialect.kind("MachineDeployment")
         self.subjects = [
             Subject(kind, name_of(self.cluster.get(part)), "default", paused=lambda obj: PAUSED in annotations_of(obj))
             for part, kind in kinds.items()
@@ -52,7 +66,7 @@ class ClusterApiRoll:
         return bool(machines_in_flight(self.cluster.machines("md-0")))
 
 
-class HyperShiftRoll:
+class HyperShiftRoll(Roll):
     """An edit that an immutable mirror holds up. Upgate pauses the NodePool, and deletes and creates the mirror."""
 
     changes_before_the_plan = True
@@ -60,15 +74,16 @@ class HyperShiftRoll:
     def __init__(self, api, name):
         pools, sources = {"workers": PoolSpec(4, config=("density",))}, {"density": kubelet_config(250)}
         self.api = api
-        self.controllers = SimulatedHyperShift(api, name=name, pools=pools, sources=sources, control_plane_fix=False)
-        mirror = self.controllers.install().mirror("density")["metadata"]
+        self.cluster = SimulatedHyperShift(api, name=name, pools=pools, sources=sources, control_plane_fix=False)
+        self.controllers = (self.cluster,)
+        mirror = self.cluster.install().mirror("density")["metadata"]
         self.subjects = [
             Subject(names.NODE_POOL, "workers", "clusters", paused=lambda pool: "pausedUntil" in pool["spec"]),
             Subject(CONFIG_MAP, mirror["name"], mirror["namespace"], paused=lambda _: False),
         ]
 
     def change(self, number):
-        self.controllers.edit_source("density", kubelet_config(250 + number))
+        self.cluster.edit_source("density", kubelet_config(250 + number))
 
     def is_moving(self):
         return bool(machines_in_flight(self.api.list(names.MACHINE)))

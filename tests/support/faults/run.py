@@ -18,6 +18,7 @@ from tests.support.alertmanager import AlertmanagerApi
 from tests.support.faults import hooks, incidents, silences
 from tests.support.faults.chaos import SENDER_FAULTS, WRITE_FAULTS, Chaos
 from tests.support.faults.proxy import PlainProxy, Proxy
+from tests.support.faults.pull_requests import GitRoll
 from tests.support.faults.rolls import ROLLS
 from tests.support.faults.witness import AFTER_HELD, LOST, OUTLIVED, Mark, Witness, judge
 from tests.support.programs.apiserver import RealApiServer
@@ -27,6 +28,7 @@ from upgate.lab.waiting import wait_until
 
 PATIENCE = 180
 """Seconds after which a decision that has had no effect counts as lost."""
+RESTING = ("ready", "blocked", "failed", "done")
 
 
 @dataclass
@@ -40,6 +42,8 @@ class Result:
     hooks: Counter
     """Runs that started, by the name of their hook."""
     retries: Counter
+    requests: Counter
+    """Pull requests, opened and merged."""
     incidents: Counter
     """Alerts that a pager opened, by their first event."""
     breaches: list
@@ -59,12 +63,13 @@ def run(
     senders=True,
     with_hooks=False,
     with_pager=False,
+    gitea=None,
     go_on=bool,
 ):
     """`upgate` is a started installation, and `alertmanager` a URL.
 
     `senders` also kills and freezes workers in the middle of a write. `with_hooks` needs their secret in
-    the installation's environment.
+    the installation's environment. With a started `gitea`, the first cluster of every four is upgraded through Git.
 
     `go_on` is told the number of operations at each outage, and can cut the run short.
     """
@@ -72,7 +77,7 @@ def run(
     chaos = Chaos(seed, upgate, postgres, redis, stall=stall, write_faults=write_faults)
     with ExitStack() as stack:
         proxy = stack.enter_context(PlainProxy(alertmanager, partial(chaos.meddle, target="silence ")))
-        policy = {"alertmanager": {"url": proxy.url}, "silences": silences.ENTRIES}
+        policy = {"alertmanager": {"url": proxy.url}, "silences": silences.ENTRIES, "git": {"merge": True}}
         webhooks = hooks.Webhooks(chaos) if with_hooks else None
         if webhooks:
             receiver = stack.enter_context(receiving())
@@ -83,7 +88,11 @@ def run(
         if with_pager:
             upgate.api.post("destinations/", incidents.destination(f"pager-{seed}", relay.url))
         alerts = AlertmanagerApi(alertmanager)
-        rolls = zip(range(clusters), cycle(ROLLS))
+        kinds = list(ROLLS)
+        if gitea:
+            forge = stack.enter_context(PlainProxy(gitea.url, partial(chaos.meddle, target="forge ")))
+            kinds.insert(0, partial(GitRoll, gitea=gitea, forge_url=forge.url))
+        rolls = zip(range(clusters), cycle(kinds))
         sres = [Sre(upgate, chaos, alerts, webhooks, f"faulty-{seed}-{number}", roll, stack) for number, roll in rolls]
         outages, lock, enough = list(range(1, operations, outage_every)), threading.Lock(), threading.Event()
 
@@ -120,6 +129,7 @@ def run(
         started = sum((each.started() for each in runs), Counter())
         of_hooks = [breach for each in runs for breach in each.verdict()]
         breaches = [breach for sre, seen in zip(sres, changes, strict=True) for breach in sre.verdict(seen)]
+        requests = [each for sre in sres if sre.roll.requests for each in sre.roll.requests.opened()]
         paged = final_events(pager, sres)
         turns = sum((sre.decisions_by_step for sre in sres), Counter())
     return Result(
@@ -130,6 +140,7 @@ def run(
         silences=len(alerts.silences()),
         hooks=started,
         retries=sum((each.retries for each in runs), Counter()),
+        requests=Counter(opened=len(requests), merged=sum(each["merged"] for each in requests)),
         incidents=Counter(each["class"] for each in incidents.opened(paged).values()),
         breaches=breaches + of_hooks + incidents.paged_twice(paged, turns) + incidents.left_open(paged),
     )
@@ -158,8 +169,10 @@ class Sre:
         self.runs = webhooks and hooks.Runs(server.api, name, webhooks)
         if self.runs:
             server.start_controllers("job")
-        stack.enter_context(Runner(*filter(None, [self.roll.controllers, self.runs]), pace=0.25))
+        stack.enter_context(Runner(*filter(None, [*self.roll.controllers, self.runs]), pace=0.25))
         self.cluster_id = upgate.cluster(name)["id"]
+        self.roll.register(upgate, self.cluster_id)
+        self.hold_judges = list(filter(None, [self.runs, self.roll.requests]))
         self.decisions, self.decisions_by_step, self.breaches = Counter(), Counter(), []
         self.expected, self.reasons, self.approved = Counter(), [], set()
         self.steps, self.step, self.hold, self.rolls = [], None, None, 0
@@ -174,6 +187,8 @@ class Sre:
             self.go_to_the_next_step()
         elif state == "blocked" and self.runs and self.retry_hooks():
             self.decisions["retry"] += 1
+        elif state == "failed" and self.roll.requests:  # The forge has refused its commit.
+            self.retry()
         elif state == "ready" and self.random.random() < 0.7:
             self.approve(self.step)
         else:
@@ -205,7 +220,12 @@ class Sre:
             entries = (entry for entry in landed if witness.subject.is_target_of(entry["detail"]["write"]))
             recorded = ["" if "controller recreated" in each["summary"] else each["detail"]["id"] for each in entries]
             breaches += judge(seen, witness.marks, recorded)
-        return breaches
+        return breaches + (self.roll.requests.verdict(trail) if self.roll.requests else [])
+
+    def retry(self):
+        self.decisions_by_step[self.step["id"]] += 1
+        if self.decide(f"steps/{self.step['id']}/retry/", None, []):
+            self.decisions["retry"] += 1
 
     def retry_hooks(self):
         """Retry the step's failed hooks, and say whether it has any."""
@@ -226,7 +246,7 @@ class Sre:
 
     def begin_a_roll(self):
         def plan():
-            status, reply = self.call("post", "upgrades/", {"cluster": self.cluster_id})
+            status, reply = self.call("post", "upgrades/", {"cluster": self.cluster_id} | self.roll.plan())
             if status == 409:  # The last plan has yet to end, or this one was made and its reply was lost.
                 reply = self.get(f"upgrades/?cluster={self.cluster_id}")["results"][0]
                 reply = self.get(f"upgrades/{reply['id']}/")
@@ -237,9 +257,11 @@ class Sre:
                 self.approve(self.steps[0])
             return state == "done"
 
+        def snapshot():
+            return self.get(f"clusters/{self.cluster_id}/")["snapshot"]
+
         def edit_is_stuck():
-            findings = self.get(f"clusters/{self.cluster_id}/")["snapshot"]["findings"]
-            return any(each["id"] == "kubelet-mirror-stuck" for each in findings)
+            return any(each["id"] == "kubelet-mirror-stuck" for each in snapshot()["findings"])
 
         self.rolls += 1
         if self.roll.changes_before_the_plan:
@@ -250,12 +272,7 @@ class Sre:
             self.wait(prepared, "the first pause")
             self.steps.pop(0)
             self.roll.change(self.rolls)
-            self.wait(self.shows_the_change, "the change to be seen")
-
-    def shows_the_change(self):
-        """Say whether Upgate has seen the new config. An approval before that would rightly lapse."""
-        workers = self.get(f"clusters/{self.cluster_id}/")["snapshot"]["pools"][-1]
-        return workers["updated"] < workers["total"]
+            self.wait(lambda: self.roll.shows_the_change(snapshot()), "the change to be seen")
 
     def approve(self, step):
         seen = self.read(step)
@@ -263,6 +280,8 @@ class Sre:
         self.approved.add(step["id"])
         if self.runs and seen["hooks"]:
             self.runs.approving()
+        if self.roll.requests:
+            self.roll.requests.approving(seen)
         if self.decide(f"steps/{step['id']}/approve/", {"evidence": seen["evidence"]}, self.allowed_by(seen)):
             self.accepted("approve", "step.approved")
 
@@ -294,8 +313,8 @@ class Sre:
                 self.accepted("release", f"{reply['scope']}.released")
             return reply
 
-        if self.runs:
-            self.runs.releasing()
+        for each in self.hold_judges:
+            each.releasing()
         self.decisions_by_step.update(each["id"] for each in [self.step, *self.steps[:1]])
         self.wait(released, "a release")
         self.hold = None
@@ -304,13 +323,13 @@ class Sre:
         def at_rest():
             step = self.read()
             halted = "cannot confirm its pause" in step["waiting_for"]  # HyperShift gives up at a stuck mirror.
-            return (halted or step["state"] in ("held", "done")) and step["state"]
+            return (halted or step["state"] in ("held", "failed", "done")) and step["state"]
 
         state = self.wait(at_rest, "`held`")
         self.at_rest_by = datetime.now(UTC)
         self.breaches += silences.outliving(self.silences(), self.at_rest_by)
-        if state == "held" and self.runs:
-            self.runs.held()
+        for each in self.hold_judges if state == "held" else ():
+            each.held()
         if state == "held" and not self.read()["converged_at"]:  # One that has converged is left unpaused.
             revision = int(self.server.api.revision())
             for witness in self.witnesses:
@@ -332,7 +351,7 @@ class Sre:
     def await_start(self):
         def started():
             step = self.read()
-            return all(write["applied"] for write in step["writes"]) or step["state"] in ("ready", "blocked", "done")
+            return all(write["applied"] for write in step["writes"]) or step["state"] in RESTING
 
         self.wait(started, "the approved write")
 
