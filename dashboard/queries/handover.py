@@ -10,13 +10,14 @@ from msgspec import Struct
 
 from dashboard.db import clock
 from dashboard.models import Attention, Emergency, Hold, PolicyLayer, Step, User, Waiver
-from dashboard.queries.approvers import Bar, barred, barred_from_wave, first_signatures
+from dashboard.queries.approvers import Bar, barred, barred_from_step, barred_from_wave, first_signatures
 from dashboard.queries.fleet import list_fleet
 from dashboard.queries.holds import Progress, covered, tally
 from dashboard.queries.policies import policy_for
 from dashboard.queries.rollouts import progress
 from dashboard.queries.rollouts.next_move import next_move
 from dashboard.queries.rollouts.progress import RolloutView
+from dashboard.queries.upgrades import load_step
 from dashboard.security import access
 from upgate.engine.step_status import State
 
@@ -144,13 +145,16 @@ def _awaiting(user: User, rollouts: list[RolloutView], now: datetime) -> Iterato
     layers = list(PolicyLayer.objects.all())
     ready = access.steps(user).filter(state=State.READY, upgrade__outcome="").select_related("upgrade__cluster")
 
-    signed = set(first_signatures().filter(user=user).values_list("step", flat=True))
+    signed = set(first_signatures().values_list("step", flat=True))
     emergencies = set(Emergency.objects.filter(expires_at__gt=now).values_list("cluster", flat=True))
 
     def bar_on(step: Step) -> Bar | None:
-        upgrade, signers = step.upgrade, [user.username] if step.pk in signed else []
+        if step.pk in signed:  # A signature counts only while the evidence is the same, so derive that.
+            view = load_step(step)
+            return barred_from_step(user, view, view.status.evidence)
+        upgrade = step.upgrade
         rules = policy_for(upgrade.cluster, layers).approval
-        return barred(user, upgrade, rules, signers=signers, emergency=upgrade.cluster_id in emergencies)
+        return barred(user, upgrade, rules, signers=[], emergency=upgrade.cluster_id in emergencies)
 
     for wave in (wave for each in rollouts for wave in each.waves if wave.row.opened_at):
         if steps := list(ready.filter(upgrade__member__wave=wave.row)[:MOST]):

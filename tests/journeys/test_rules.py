@@ -47,6 +47,7 @@ def test_both_people_must_have_seen_the_same(planned, fleet, product):
     product.work()
     product.waive(step, "nodes", status=409)
     product.api_as("ann", "operator").post(f"steps/{step['id']}/waive/", {"gate": "nodes", "reason": "Agreed"})
+    assert len(product.api_as("ann").get("handover/")["awaiting_me"]) == 1  # Her signature no longer counts.
     assert approve(product, step, "bob")["waiting_for"] == "Approval by a second person, after bob."
 
 

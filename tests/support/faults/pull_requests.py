@@ -1,6 +1,6 @@
 """A roll whose versions Upgate sets in a real Gitea, judged by the requests, branches and merges that Gitea lists."""
 
-from itertools import count
+from itertools import chain, count, takewhile
 
 import yaml
 
@@ -88,8 +88,5 @@ class PullRequests:
         return [(UNAPPROVED, f"branch {branch}") for branch in branches - self._allowed - {"main"}]
 
     def _list(self, path):
-        found = []
-        for page in count(1):
-            if not (items := self.repository.call("GET", f"{path}&limit=50&page={page}").json()):
-                return found
-            found += items
+        pages = (self.repository.call("GET", f"{path}&limit=50&page={page}").json() for page in count(1))
+        return list(chain.from_iterable(takewhile(bool, pages)))
