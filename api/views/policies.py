@@ -18,7 +18,8 @@ from dashboard.models import PolicyLayer, User
 from dashboard.queries.voiding import PolicyPreview
 from dashboard.security import access
 from upgate.errors import BadInput
-from upgate.policy.rules import Policy, read_layer
+from upgate.policy.layers import read_layer
+from upgate.policy.rules import Policy
 
 
 class PolicyLayerSerializer(serializers.ModelSerializer[PolicyLayer]):

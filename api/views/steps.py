@@ -19,7 +19,8 @@ from dashboard.models import Approval, Operation, Role, Step, User, Waiver
 from dashboard.queries import estimates, windows
 from dashboard.queries.silences import StepSilences, step_silences
 from dashboard.queries.step_writes import StepWrite, changes_of
-from dashboard.queries.upgrades import StepView, load_step
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import load_step
 from dashboard.queries.waivers import waiver_caveats
 from dashboard.security import access
 from upgate.engine.hooks import HookStatus

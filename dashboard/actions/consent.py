@@ -11,7 +11,7 @@ from dashboard.audit import Actor, audit
 from dashboard.db import clock
 from dashboard.models import Proposal, Rollout, Step
 from dashboard.queries.requirements import check_groups
-from dashboard.queries.upgrades import StepView
+from dashboard.queries.steps import StepView
 from dashboard.reconcile.approvals import agreed_change_number, check_rules
 from dashboard.security import access
 from upgate.errors import NotPossible

@@ -22,7 +22,8 @@ from dashboard.db.rows import update
 from dashboard.locks import lock_fleet
 from dashboard.models import Cluster, Hold, Rollout, Step, Upgrade, Wave
 from dashboard.queries.holds import covered, describe
-from dashboard.queries.upgrades import StepView, load_step
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import load_step
 from dashboard.reconcile.approvals import grant
 from dashboard.reconcile.cluster import changing, step_decision
 from dashboard.reconcile.dispatch import active_clusters, dispatch, wake

@@ -3,7 +3,8 @@
 from dashboard.audit import Actor, audit
 from dashboard.db.rows import update
 from dashboard.models import Upgrade
-from dashboard.queries.upgrades import StepView, load_upgrade
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import load_upgrade
 from dashboard.reconcile.cluster import step_decision
 from upgate.engine.decisions import Concern
 from upgate.engine.hooks import HookState, HookStatus

@@ -10,7 +10,7 @@ from dashboard.db.rows import update
 from dashboard.locks import locked
 from dashboard.models import Connection, Step
 from dashboard.queries import write_records
-from dashboard.queries.upgrades import StepView
+from dashboard.queries.steps import StepView
 from dashboard.reconcile.cluster import reconcile, step_decision
 from dashboard.reconcile.endings import end_step
 from dashboard.reconcile.operations import MAX_READ_AGE

@@ -13,7 +13,8 @@ from dashboard.models import Approval, Step, Upgrade, Wave
 from dashboard.models.decisions import ReviewApproval
 from dashboard.queries import estimates
 from dashboard.queries.review import CoveredCluster, approvable, review_upgrade
-from dashboard.queries.upgrades import StepView, UpgradeView, load_upgrade
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView, load_upgrade
 from dashboard.reconcile import approvals
 from dashboard.reconcile.cluster import changing, reconcile
 from upgate.engine.estimates import PastDurations

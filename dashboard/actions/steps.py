@@ -13,7 +13,7 @@ from dashboard.db import clock
 from dashboard.db.rows import update
 from dashboard.models import Approval
 from dashboard.queries.requirements import check_skippable, check_waivable
-from dashboard.queries.upgrades import StepView
+from dashboard.queries.steps import StepView
 from dashboard.reconcile.approvals import check_same_terms, confirm, sign
 from dashboard.reconcile.cluster import step_decision
 from dashboard.reconcile.endings import end_step, lapse

@@ -20,7 +20,8 @@ from dashboard.pages.fields import code_area, covered_labels_field
 from dashboard.pages.voiding import unconfirmed
 from dashboard.queries.policies import layers_for, overruled_for, policy_for
 from dashboard.security import access
-from upgate.policy.rules import Policy, merge, read_layer
+from upgate.policy.layers import merge, read_layer
+from upgate.policy.rules import Policy
 from upgate.policy.windows import Calendar
 
 

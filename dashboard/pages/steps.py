@@ -17,7 +17,8 @@ from dashboard.queries import estimates, record, requirements, silences, windows
 from dashboard.queries.approvers import Bar, barred_from_step
 from dashboard.queries.fleet import open_proposals
 from dashboard.queries.step_writes import changes_of
-from dashboard.queries.upgrades import StepView, load_step, load_upgrade
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import load_step, load_upgrade
 from dashboard.queries.waivers import waiver_caveats
 from dashboard.security import access
 from upgate.engine.hooks import WAIVER_PREFIX

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from dashboard.db import clock
 from dashboard.models import Approval, Upgrade, User, Wave
 from dashboard.queries.requirements import groups_lacking
-from dashboard.queries.upgrades import StepView
+from dashboard.queries.steps import StepView
 from upgate.engine.decisions import Evidence
 from upgate.policy.rules import ApprovalRules
 

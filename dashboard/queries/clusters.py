@@ -8,7 +8,8 @@ from dashboard.db import clock
 from dashboard.models import Cluster, Hold, Operation
 from dashboard.queries import decisions, git
 from dashboard.queries.policies import policy_for
-from dashboard.queries.upgrades import StepView, UpgradeView
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView
 from dashboard.storage import snapshots
 from upgate.engine.drivers import list_activity
 from upgate.engine.step_status import Purpose

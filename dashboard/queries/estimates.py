@@ -10,7 +10,7 @@ from django.db.models import F
 from django.db.models.functions import Coalesce
 
 from dashboard.models import Step
-from dashboard.queries.upgrades import StepView
+from dashboard.queries.steps import StepView
 from upgate.engine.estimates import PastDurations, Timing
 from upgate.engine.step_status import State
 from upgate.engine.timing import runs_to_end

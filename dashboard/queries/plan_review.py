@@ -5,7 +5,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from dashboard.queries import estimates
-from dashboard.queries.upgrades import StepView, UpgradeView
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView
 from upgate.engine import preflight
 from upgate.engine.decisions import apply_waivers, describe_write
 from upgate.engine.estimates import Estimate, PastDurations

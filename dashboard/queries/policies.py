@@ -6,7 +6,8 @@ from functools import lru_cache
 from django.db.models import Q
 
 from dashboard.models import Cluster, PolicyLayer
-from upgate.policy.rules import Policy, merge, overruled, read_layer
+from upgate.policy.layers import merge, overruled, read_layer
+from upgate.policy.rules import Policy
 
 
 def layers_for(cluster: Cluster, among: Iterable[PolicyLayer] | None = None) -> list[PolicyLayer]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from dashboard.models import Approval, Step, User
-from dashboard.queries.upgrades import StepView, UpgradeView
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView
 from upgate.engine.step_status import State
 from upgate.errors import NotAllowed, NotPossible
 from upgate.extensions.manual import is_own_step, is_required

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from dashboard.models import Upgrade, User
 from dashboard.queries import estimates, plan_review, windows
 from dashboard.queries.approvers import Bar, barred_from_step, barred_from_wave
-from dashboard.queries.upgrades import StepView, UpgradeView, load_upgrade
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView, load_upgrade
 from upgate.engine.decisions import Concern, Evidence
 from upgate.engine.drivers import run_gates
 from upgate.engine.estimates import PastDurations

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from dashboard.db import clock
 from dashboard.models import Cluster, Effect
-from dashboard.queries.upgrades import StepView
+from dashboard.queries.steps import StepView
 from upgate.plugins.observation import SilencedAlert
 from upgate.plugins.plan import StepKind
 from upgate.policy.rules import Endpoint, Policy

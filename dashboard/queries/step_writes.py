@@ -6,7 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from dashboard.models import Operation
-from dashboard.queries.upgrades import StepView
+from dashboard.queries.steps import StepView
 from upgate.engine.step_status import Purpose
 from upgate.kube.preview import as_diff, as_json
 from upgate.kube.writes import Write

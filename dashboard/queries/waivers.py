@@ -1,7 +1,7 @@
 """What to tell someone who expects a waiver to get a step moving."""
 
 from dashboard.queries import estimates
-from dashboard.queries.upgrades import StepView
+from dashboard.queries.steps import StepView
 from upgate.extensions.drains.gate import drains
 from upgate.extensions.drains.pod_gates import room_for_pods
 from upgate.plugins.gate import GateResult, Result

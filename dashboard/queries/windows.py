@@ -8,7 +8,7 @@ from dashboard.db import clock
 from dashboard.models import PolicyLayer
 from dashboard.queries.policies import policy_for
 from dashboard.queries.rollouts.progress import RolloutView
-from dashboard.queries.upgrades import StepView
+from dashboard.queries.steps import StepView
 from upgate.policy.windows import Calendar, Closure, Period
 from upgate.rollouts.scheduling import Stage
 

@@ -12,7 +12,7 @@ from dashboard.db.rows import each_row
 from dashboard.models import AuditEntry, Operation, Upgrade
 from dashboard.queries import decisions
 from dashboard.queries.clusters import ClusterView
-from dashboard.queries.upgrades import StepView
+from dashboard.queries.steps import StepView
 from upgate.engine.write_record import WriteRecord
 from upgate.kube.writes import Json, Write
 

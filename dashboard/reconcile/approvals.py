@@ -17,13 +17,14 @@ from dashboard.queries.approvers import is_own_plan
 from dashboard.queries.estimates import past_durations
 from dashboard.queries.policies import layers_for
 from dashboard.queries.requirements import check_groups
-from dashboard.queries.upgrades import StepView, UpgradeView
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView
 from upgate.engine.decisions import Evidence, needing_a_person
 from upgate.engine.estimates import PastDurations
 from upgate.engine.step_status import State
 from upgate.engine.timing import Terms, time_needed
 from upgate.errors import BadInput, NotAllowed, NotPossible
-from upgate.policy.rules import read_layer
+from upgate.policy.layers import read_layer
 
 MAX_CHANGE_NUMBER = 100
 

@@ -22,7 +22,8 @@ from dashboard.queries import decisions
 from dashboard.queries.clusters import ClusterView, view_cluster
 from dashboard.queries.status.columns import cluster_columns, cluster_status, upgrade_result
 from dashboard.queries.status.problems import is_due_to_start
-from dashboard.queries.upgrades import StepView, UpgradeView, load_step, load_upgrade
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView, load_step, load_upgrade
 from dashboard.reconcile.members import update_members
 from dashboard.reconcile.notify import notify_cluster
 from dashboard.reconcile.pull_requests import follow_plan

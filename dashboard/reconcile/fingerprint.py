@@ -7,7 +7,7 @@ be stored only while its fingerprint equals that of the last direct read.
 from dataclasses import fields
 
 from dashboard.queries.clusters import ClusterView
-from dashboard.queries.upgrades import StepView
+from dashboard.queries.steps import StepView
 from upgate.kube.writes import Write
 from upgate.plugins.step import StepActions
 

@@ -9,7 +9,8 @@ from django.db.models import Q, QuerySet
 from dashboard.db import clock
 from dashboard.events import FLEET, announce
 from dashboard.models import Cluster, Member, Rollout, Upgrade
-from dashboard.queries.upgrades import StepView, UpgradeView, load_upgrade
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView, load_upgrade
 from upgate.engine import monitor
 from upgate.engine.step_status import State, WaitReason
 from upgate.rollouts.scheduling import Stage

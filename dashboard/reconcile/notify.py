@@ -9,7 +9,8 @@ from dashboard.models.notifications import REQUESTS
 from dashboard.queries import requirements
 from dashboard.queries.clusters import ClusterView
 from dashboard.queries.status.problems import UPGRADE
-from dashboard.queries.upgrades import StepView, UpgradeView
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView
 from dashboard.reconcile.outbox import Message, close, open_incident, post
 from upgate.engine.cluster_status import Problem
 from upgate.engine.step_status import State, WaitReason

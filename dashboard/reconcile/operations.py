@@ -9,7 +9,7 @@ from dashboard.locks import locked
 from dashboard.models import Cluster, Operation, Step
 from dashboard.queries import write_records
 from dashboard.queries.clusters import ClusterView, PendingWrite
-from dashboard.queries.upgrades import StepView
+from dashboard.queries.steps import StepView
 from dashboard.reconcile.cluster import reconcile
 from dashboard.reconcile.endings import end_step
 from upgate.engine.step_status import Purpose, State

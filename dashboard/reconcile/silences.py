@@ -10,7 +10,7 @@ from dashboard.models import Cluster, Effect, Step
 from dashboard.queries import silences
 from dashboard.queries.clusters import ClusterView
 from dashboard.queries.status.problems import stuck
-from dashboard.queries.upgrades import StepView
+from dashboard.queries.steps import StepView
 from upgate.engine.step_status import State
 from upgate.extensions.alerts.evidence import Alerts
 from upgate.extensions.alerts.silenced import own_labels, worth_asking

@@ -11,7 +11,8 @@ from dashboard.audit import UPGATE, Actor, audit
 from dashboard.db.rows import Change, update
 from dashboard.models import Rollout, Upgrade
 from dashboard.queries import requirements
-from dashboard.queries.upgrades import StepView, UpgradeView, load_upgrade
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView, load_upgrade
 from dashboard.reconcile.approvals import automatic_approval, estimate_again
 from dashboard.reconcile.endings import end_step, end_upgrade, lapse
 from dashboard.reconcile.monitor import follow_health, hold_automatically, store_health

@@ -8,7 +8,8 @@ from dashboard.audit import UPGATE, audit
 from dashboard.celery import Task, enqueue
 from dashboard.db.rows import Change
 from dashboard.models import Hold
-from dashboard.queries.upgrades import StepView, UpgradeView
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView
 from upgate.engine.step_status import State
 from upgate.text import moment
 

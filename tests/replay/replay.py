@@ -21,7 +21,7 @@ from upgate.engine.upgrade_inputs import StoredStep, UpgradeInputs
 from upgate.kube.writes import OPERATION_ANNOTATION
 from upgate.plugins.observation import ClusterContext, ObserveRequest
 from upgate.plugins.plan import PlanRequest, StepKind
-from upgate.policy.rules import parse
+from upgate.policy.layers import parse
 
 POLICY = parse(
     {"approval": {"accept_warnings": ["unlinked", "no-certificate-dates"]}, "gates": {"removed-apis": "warn"}}

@@ -27,7 +27,7 @@ from upgate.lab.kinds import CONFIG_MAP, Kind
 from upgate.plugins.observation import ClusterContext, ObserveRequest
 from upgate.plugins.plan import PlanRequest
 from upgate.plugins.step import StepContext
-from upgate.policy.rules import parse
+from upgate.policy.layers import parse
 
 ROUTE = Kind("route.openshift.io/v1", "Route", "routes", namespaced=True)
 REQUEST_COUNT = Kind("apiserver.openshift.io/v1", "APIRequestCount", "apirequestcounts")

@@ -11,7 +11,7 @@ from upgate.documents.files import File
 from upgate.documents.parse import to_utf8
 from upgate.engine.policies import read_policy
 from upgate.errors import BadInput
-from upgate.policy.rules import Layer
+from upgate.policy.layers import Layer
 from upgate.rollouts import spec
 from upgate.text import join_first
 

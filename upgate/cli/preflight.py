@@ -24,7 +24,7 @@ from upgate.paths.model import Catalog
 from upgate.plugins.gate import Result
 from upgate.plugins.observation import ClusterContext
 from upgate.plugins.plan import Mode, PlanRequest
-from upgate.policy.rules import merge
+from upgate.policy.layers import merge
 from upgate.snapshots.model import Snapshot
 from upgate.text import count, join_first
 

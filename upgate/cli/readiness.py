@@ -21,7 +21,7 @@ from upgate.engine.support_dates import download_dates
 from upgate.paths.graph import UpdateGraph
 from upgate.paths.model import Catalog
 from upgate.plugins.observation import ClusterContext, ObserveRequest
-from upgate.policy.rules import merge
+from upgate.policy.layers import merge
 from upgate.snapshots.model import Snapshot
 from upgate.support.distributions import distribution_of
 from upgate.support.endoflife import read_products

@@ -3,8 +3,8 @@
 from upgate.documents.settings import nearest
 from upgate.errors import BadInput
 from upgate.plugins.gate import DECLARED, Firmness
+from upgate.policy.layers import Layer, parse, read_layer
 from upgate.policy.requirements import CHECK_GATE_PREFIX
-from upgate.policy.rules import Layer, parse, read_layer
 
 
 def read_policy(text: bytes | str, source: str = "The policy") -> Layer:

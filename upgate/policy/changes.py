@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from upgate.policy.rules import Policy, differences
+from upgate.policy.layers import differences
+from upgate.policy.rules import Policy
 from upgate.policy.windows import Calendar, Span, Window
 
 _DEADLINES = {"step_deadline_minutes", "automatic_hold.after_minutes"}

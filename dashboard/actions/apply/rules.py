@@ -22,7 +22,7 @@ from dashboard.models import Applied, Cluster, Hold, PolicyLayer, Role
 from dashboard.queries import voiding
 from dashboard.queries.policies import policy_for
 from upgate.declared import PolicySpec
-from upgate.policy.rules import read_layer
+from upgate.policy.layers import read_layer
 
 
 class _PolicyChange(NamedTuple):

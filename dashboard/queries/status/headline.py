@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from dashboard.models import Attention
 from dashboard.queries.clusters import ClusterView
-from dashboard.queries.upgrades import StepView
+from dashboard.queries.steps import StepView
 from upgate.engine.cluster_status import ClusterStatus
 from upgate.engine.step_status import State, WaitReason
 from upgate.snapshots.model import Level, Snapshot

@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from dashboard.queries.upgrades import StepView, UpgradeView
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView
 from upgate.engine.cluster_status import NextStart
 from upgate.engine.step_status import State, WaitReason
 

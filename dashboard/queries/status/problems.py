@@ -9,7 +9,8 @@ from datetime import timedelta
 from dashboard.models import Event
 from dashboard.queries.clusters import ClusterView
 from dashboard.queries.estimates import stuck_nodes, why_stuck
-from dashboard.queries.upgrades import StepView, UpgradeView
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView
 from upgate.engine.cluster_status import Problem
 from upgate.engine.step_status import State, WaitReason
 from upgate.extensions.drains.findings import BLOCKED

@@ -4,7 +4,8 @@ from statistics import fmean
 
 from dashboard.models import Upgrade
 from dashboard.queries.status.left_behind import nodes_behind
-from dashboard.queries.upgrades import StepView, UpgradeView
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView
 from upgate.engine.step_status import State
 from upgate.plugins.plan import StepKind
 from upgate.plugins.step import moves_control_plane

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from dashboard.queries.clusters import ClusterView
-from dashboard.queries.upgrades import StepView, UpgradeView
+from dashboard.queries.steps import StepView
+from dashboard.queries.upgrades import UpgradeView
 from upgate.engine.cluster_status import OnRelease, PausedPool, ReleaseEffect
 from upgate.engine.decisions import needing_a_person
 from upgate.engine.step_state import evaluate

@@ -12,7 +12,8 @@ from upgate.engine.policies import read_policy
 from upgate.errors import BadInput
 from upgate.plugins.plan import Plan, StepKind, StepSpec
 from upgate.plugins.step import StepContext
-from upgate.policy.rules import StepKinds, merge, overruled
+from upgate.policy.layers import merge, overruled
+from upgate.policy.rules import StepKinds
 from upgate.snapshots.model import Snapshot
 
 BACKUP = job("backup", "before", "control_plane")

@@ -6,7 +6,8 @@ import msgspec
 import pytest
 
 from upgate.policy.changes import PolicyChange
-from upgate.policy.rules import Policy, parse
+from upgate.policy.layers import parse
+from upgate.policy.rules import Policy
 from upgate.policy.windows import Span, Window
 
 ONE_DAY = Span(datetime(2027, 1, 5, 12, tzinfo=UTC), datetime(2027, 1, 6, 12, tzinfo=UTC))

@@ -5,7 +5,7 @@ import pytest
 from upgate.engine.policies import read_policy
 from upgate.errors import BadInput
 from upgate.policy.changes import PolicyChange
-from upgate.policy.rules import merge, overruled, read_layer
+from upgate.policy.layers import merge, overruled, read_layer
 
 WIDE = """
 gates: {etcd: required, alerts: required, soak: required, check-shop: required}

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from upgate.errors import BadInput
-from upgate.policy.rules import HttpCheck, Policy, merge, parse, read_layer
+from upgate.policy.layers import merge, parse, read_layer
+from upgate.policy.rules import HttpCheck, Policy
 
 
 def test_an_empty_policy_is_the_defaults():

@@ -1,7 +1,7 @@
 import pytest
 
 from upgate.errors import BadInput
-from upgate.policy.rules import merge, read_layer
+from upgate.policy.layers import merge, read_layer
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from upgate.engine.policies import read_policy
 from upgate.engine.timing import Terms
 from upgate.errors import BadInput
-from upgate.policy.rules import parse, read_layer
+from upgate.policy.layers import parse, read_layer
 from upgate.policy.windows import Calendar, Freeze, Window
 
 

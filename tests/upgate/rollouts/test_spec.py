@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from upgate.errors import BadInput
-from upgate.policy.rules import read_layer
+from upgate.policy.layers import read_layer
 from upgate.rollouts import spec
 
 YAML = """\

@@ -10,7 +10,8 @@ from upgate.extensions.addons.fit import fit
 from upgate.extensions.addons.table import known_addons
 from upgate.lab.kinds import DEPLOYMENT, POD, Kind
 from upgate.policy.addons import minors_in
-from upgate.policy.rules import Policy, merge, read_layer
+from upgate.policy.layers import merge, read_layer
+from upgate.policy.rules import Policy
 
 HELM_RELEASE = Kind("helm.toolkit.fluxcd.io/v2", "HelmRelease", "helmreleases", namespaced=True)
 APPLICATION = Kind("argoproj.io/v1alpha1", "Application", "applications", namespaced=True)

@@ -9,7 +9,7 @@ from upgate.lab.nodes import build_node
 from upgate.lab.objects import condition
 from upgate.lab.standin import Fault
 from upgate.plugins.step import StepContext
-from upgate.policy.rules import parse
+from upgate.policy.layers import parse
 from upgate.snapshots import diff
 
 
