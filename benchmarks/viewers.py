@@ -7,6 +7,7 @@ import time
 from contextlib import contextmanager
 from urllib.parse import quote
 
+import requests
 from playwright.sync_api import sync_playwright
 from websockets.asyncio.client import connect
 
@@ -21,7 +22,9 @@ def sign_in(upgate):
     """The admin's Cookie header."""
     assert upgate.api
     link = next(word for word in upgate.run("user", "link", "admin").stdout.split() if word.startswith("http"))
-    return "; ".join(f"{name}={value}" for name, value in follow_link(link).cookies.items())
+    (browser := requests.Session()).get(link)  # For a baseline from before 0.2.0, that signs in.
+    cookies = browser.cookies if "sessionid" in browser.cookies else follow_link(link).cookies
+    return "; ".join(f"{name}={value}" for name, value in cookies.items())
 
 
 @contextmanager

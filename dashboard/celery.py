@@ -14,6 +14,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from celery import Celery
+from celery.loaders.base import BaseLoader
 from django.conf import settings
 from django.db import transaction
 
@@ -83,14 +84,23 @@ left_to_others: set[str] = set()
 _unpublished: queue.Queue[TaskCall] = queue.Queue(10_000)
 
 
+class _Loader(BaseLoader):  # type: ignore[misc]
+    """Imports only what is installed. Celery's own loader would prefer a `workers/` in the working directory."""
+
+    def import_from_cwd(self, module: str, imp: object = None, package: str | None = None) -> Any:
+        return self.import_module(module, package)
+
+
 def make_app() -> Celery:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
-    made = Celery("upgate", set_as_current=False)
+    # Celery's fix-up for Django would put the working directory first on the path, for good.
+    made = Celery("upgate", loader=_Loader, fixups=(), set_as_current=False)
     made.config_from_object("django.conf:settings", namespace="CELERY")
     return made
 
 
 app = make_app()
+app.set_default()
 
 
 def enqueue(task: Task, *arguments: object) -> None:

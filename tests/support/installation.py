@@ -84,7 +84,8 @@ class Installation(Journey):
 
     def run(self, *arguments, status=0, **settings):
         command = [*self.command, *map(str, arguments)]
-        done = subprocess.run(command, env=self.env | settings, input="", capture_output=True, text=True, timeout=120)
+        env = self.env | settings
+        done = subprocess.run(command, cwd=self.folder, env=env, input="", capture_output=True, text=True, timeout=120)
         assert done.returncode == status, done.stderr
         return done
 
