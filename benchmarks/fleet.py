@@ -10,6 +10,7 @@ import sys
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from statistics import median
 
@@ -30,7 +31,8 @@ TIMED = ("Fleet page", "API list", "Approve to the first patch", "Hold to the fi
 AGAINST_BASELINE = {CPU: 0.33} | {f"{what}, p95": 1 for what in TIMED}
 OTHERS = ("Redis", "lab", "this benchmark", "withheld by the host")
 AGES = "SELECT name, extract(epoch FROM clock_timestamp() - observed_at)::float, read_error FROM dashboard_cluster"
-UNCHECKED = "SELECT 1 FROM dashboard_readiness WHERE checked_at IS NULL LIMIT 1"
+UNCHECKED = "SELECT 1 FROM dashboard_readiness WHERE checked_at IS NULL"
+WARM_UP_SECONDS = 180
 
 
 def main():
@@ -89,8 +91,9 @@ def _set_up(upgate, lab, sql, groups):
     wait_until(lambda: len(sql.execute(AGES).fetchall()) == len(kubeconfigs), 600, interval=1, what="first polls")
     heading("All are connected")
     if sql.execute("SELECT to_regclass('dashboard_readiness')").fetchone()[0]:  # A baseline may have no such checks.
-        wait_until(lambda: not sql.execute(UNCHECKED).fetchall(), 1800, interval=1, what="the first readiness checks")
-        heading("All have had their first readiness check, which from now on is daily")
+        with suppress(TimeoutError):  # Each cluster's first check comes at once, and later ones daily.
+            wait_until(lambda: not sql.execute(UNCHECKED).fetchall(), WARM_UP_SECONDS, interval=1)
+        heading(f"{len(sql.execute(UNCHECKED).fetchall())} have yet to have their first readiness check")
     lab.hang(groups["hanging"])
     for name, step in _plan(upgate, sql, groups["upgrading"]).items():
         upgate.wait_for(step, "ready")
