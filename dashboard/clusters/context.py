@@ -1,7 +1,5 @@
 """Loads what a read of a cluster needs from the database: its last snapshot, its policy and its remaining steps."""
 
-from dataclasses import replace
-
 from django.db.models import QuerySet
 
 from dashboard import db
@@ -15,7 +13,7 @@ from upgate.extensions.alerts.evidence import Alerts
 from upgate.git.forges.base import RequestState
 from upgate.kube.live import LiveSource
 from upgate.plugins.observation import ClusterContext
-from upgate.snapshots.model import Finding, Level, Snapshot
+from upgate.snapshots.model import Finding, Level
 
 _IDENTITY_UNKNOWN = Finding(
     id="identity-unknown",
@@ -25,42 +23,31 @@ _IDENTITY_UNKNOWN = Finding(
 )
 
 
-def load_context(
-    cluster: Cluster, source: LiveSource | None = None, earlier: ClusterContext | None = None
-) -> ClusterContext:
-    """Return a cluster's context. `source` is its management cluster's, through whose watches its guest is read.
-
-    A read that decides nothing can take the policy and the steps from an `earlier` context, which saves their queries.
-    """
+def load_context(cluster: Cluster, source: LiveSource | None = None) -> ClusterContext:
+    """Return a cluster's context. `source` is its management cluster's, through whose watches its guest is read."""
     guest, guest_error = None, ""
     try:
         guest = clients.guest_source(cluster)
     except UpgateError as error:
         guest_error = error.message
-    previous = snapshots.current(cluster)
-    cluster_context = replace(
-        earlier or _policy_and_steps(cluster, previous),
+    steps = list(_steps_to_come(cluster.pk)) if cluster.step_id else []  # It has one whenever a plan is open.
+    overdue = [step for step in steps if not step.outcome and step.history.overdue]
+    findings = [step.history.finding(str(step), step.waiting_for) for step in overdue]
+    policy, previous = policy_for(cluster), snapshots.current(cluster)
+    alerts = previous.find(Alerts)
+    cluster_context = ClusterContext(
         previous=previous,
+        policy=policy,
+        steps=[step.spec for step in steps],
+        findings=findings if cluster.connection.identity else [*findings, _IDENTITY_UNKNOWN],
+        started=bool(steps and steps[0].started_at and not _awaits_merge(steps[0])),
         starting=cluster.has_pending_writes or cluster.next_call_at is not None,
+        silenced=silenced_alerts(cluster, policy) if steps and alerts and alerts.firing else [],
         guest=source.with_guest(guest) if source and guest else guest,
         guest_error=guest_error,
     )
     db.release()  # The read goes on to wait for the cluster.
     return cluster_context
-
-
-def _policy_and_steps(cluster: Cluster, previous: Snapshot) -> ClusterContext:
-    steps = list(_steps_to_come(cluster.pk)) if cluster.step_id else []  # It has one whenever a plan is open.
-    overdue = [step for step in steps if not step.outcome and step.history.overdue]
-    findings = [step.history.finding(str(step), step.waiting_for) for step in overdue]
-    policy, alerts = policy_for(cluster), previous.find(Alerts)
-    return ClusterContext(
-        policy=policy,
-        steps=[step.spec for step in steps],
-        findings=findings if cluster.connection.identity else [*findings, _IDENTITY_UNKNOWN],
-        started=bool(steps and steps[0].started_at and not _awaits_merge(steps[0])),
-        silenced=silenced_alerts(cluster, policy) if steps and alerts and alerts.firing else [],
-    )
 
 
 def _awaits_merge(step: Step) -> bool:

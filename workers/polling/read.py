@@ -3,9 +3,10 @@
 import logging
 import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 
 from cachetools import TTLCache
 from django.db.models import Q
@@ -47,7 +48,6 @@ class Observation:
     snapshots: list[Snapshot]
     known: dict[str, Cluster]
     """The connection's clusters before this read, by key."""
-    contexts: dict[str, ClusterContext]
 
     def record(self, read_at: datetime) -> dict[str, ClusterView]:
         """Record a direct read, and return the state of each cluster that had to be reconciled, by key."""
@@ -105,7 +105,6 @@ def observe(
     *,
     only: str | None = None,
     known: Sequence[Cluster] = (),
-    earlier: Mapping[str, ClusterContext] | None = None,
     parallel: bool = True,
     core_only: bool = False,
     identify: bool = False,
@@ -113,23 +112,21 @@ def observe(
     """Read a connection. A failure is recorded, and then raised.
 
     With `identify`, it checks which cluster answers even if that was done a moment ago, as a start needs.
-    `earlier` has contexts for `load_context`, by key.
     """
     began, began_monotonic = clock.now(), time.monotonic()
     rows = {
         each.key: each for each in known or connection.clusters.filter(archived_at=None) if only in (None, each.key)
     }
 
-    contexts: dict[str, ClusterContext] = {}
-
+    @cache
     def context_for(key: str) -> ClusterContext:
-        if key in rows and key not in contexts:
-            rows[key].connection = connection
-            try:
-                contexts[key] = load_context(rows[key], source, earlier.get(key) if earlier else None)
-            finally:
-                db.release()
-        return contexts.get(key) or ClusterContext()
+        if key not in rows:
+            return ClusterContext()
+        rows[key].connection = connection
+        try:
+            return load_context(rows[key], source)
+        finally:
+            db.release()
 
     try:
         if not core_only:  # Another cluster would not have the same core.
@@ -159,7 +156,7 @@ def observe(
             error = UpgateError("Reading this cluster crashed, which is a fault in Upgate. See the server's log.")
         record_error(connection, error, began, only)
         raise error from None
-    return Observation(connection, began, began_monotonic, found, rows, contexts)
+    return Observation(connection, began, began_monotonic, found, rows)
 
 
 def record_error(connection: Connection, error: UpgateError, began: datetime, only: str | None = None) -> None:

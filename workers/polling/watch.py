@@ -19,15 +19,13 @@ from dashboard.models import Connection
 from dashboard.reconcile.fingerprint import Fingerprint, fingerprint
 from upgate.errors import UpgateError
 from upgate.kube.watched import MAX_WATCHES, ReadMode, Watches
-from upgate.plugins.observation import ClusterContext
 from workers.polling.lease import Lease
 from workers.polling.read import Observation, observe, record_error
 
 RESYNC_SECONDS = 3.5
 """How often every kind is verified to be current, whether or not the watches report anything."""
 RECONCILE_SECONDS = 10
-"""How long a running step goes without being reconciled while its cluster does not change. A read from watches may
-use a policy and steps that are as old."""
+"""How long a running step goes without being reconciled while its cluster does not change."""
 LEASE_SECONDS = 10
 DEBOUNCE_SECONDS = 0.04
 """A burst of changes is read once it has paused for this long, or has lasted for `REST_SECONDS`."""
@@ -83,8 +81,6 @@ class Watcher:
         self._fingerprints: dict[str, Fingerprint] = {}
         self._read_at: datetime | None = None
         self._reconciled_at: dict[str, float] = {}
-        self._contexts: dict[str, ClusterContext] = {}
-        self._loaded_at = 0.0
 
     def stop(self) -> None:
         self._stopping.set()
@@ -110,23 +106,19 @@ class Watcher:
 
     def read(self, mode: ReadMode) -> Observation:
         """Read the connection once and record it. If watches would decide something, read it again directly."""
-        source, now = self.watches.source(mode), time.monotonic()
-        may_reuse = mode is not ReadMode.DIRECT and now - self._loaded_at < RECONCILE_SECONDS
-        earlier = self._contexts if may_reuse else {}
-        observation = observe(self.connection, source, earlier=earlier)
+        source = self.watches.source(mode)
+        observation = observe(self.connection, source)
         self.watches.prune(source)
         read_at = self._read_at = self._known_current_at(observation, source.verified_at)
+        now = time.monotonic()
         recent = {key for key, at in self._reconciled_at.items() if now - at < RECONCILE_SECONDS}
         changed = observation.record_unchanged(read_at, even_if_running=() if mode is ReadMode.DIRECT else recent)
-        if source.verified_at is None and not earlier:  # Every kind and every row was read just now.
+        if source.verified_at is None:  # Every kind was listed just now.
             views = observation.record_changed(changed, read_at)
             self._fingerprints |= {key: fingerprint(view) for key, view in views.items()}
-            self._contexts = {}  # Reconciling may have changed the steps.
         elif not observation.record_progress(changed, read_at, self._fingerprints):
             self._fingerprints = {}
             return self.read(ReadMode.DIRECT)
-        elif not earlier:
-            self._contexts, self._loaded_at = observation.contexts, now
         self._reconciled_at |= {snapshot.key: now for snapshot in changed}
         return observation
 

@@ -79,14 +79,6 @@ def test_progress_comes_from_watches_and_makes_the_evidence_no_younger(product, 
     assert Cluster.objects.get().observed_at < listed_by
 
 
-def test_a_direct_read_and_those_after_it_follow_a_new_policy(product, approved, watch):
-    watcher = watch()
-    watcher.read(ReadMode.CACHED)
-    product.api.post("policies/", {"name": "fleet", "rules": {"max_evidence_age_seconds": 77}})
-    assert watcher.read(ReadMode.DIRECT).contexts[""].policy.max_evidence_age_seconds == 77
-    assert watcher.read(ReadMode.CACHED).contexts[""].policy.max_evidence_age_seconds == 77
-
-
 def test_a_guest_is_watched_with_its_host_until_it_is_unlinked(product, hosted, guest, watch):
     hosted()
     watcher = watch()
