@@ -104,7 +104,8 @@ def _set_up(upgate, lab, sql, groups):
     def all_hang():
         return sum(bool(error) for *_, error in sql.execute(AGES)) >= len(groups["hanging"])
 
-    wait_until(all_hang, 600, interval=1, what="the hanging clusters to time out")
+    with suppress(TimeoutError):  # With full cores they may never be polled, which the rounds then show.
+        wait_until(all_hang, WARM_UP_SECONDS, interval=1)
 
 
 def _plan(upgate, sql, names):

@@ -19,7 +19,8 @@ QUEUES = ("writes", "polls", "notifications")
 _ALONE = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
 
 ALIVE_SECONDS = 5
-READER_NICENESS = 15
+READER_NICENESS = 5
+"""It gets a third of a page's share of a busy core. With much less, evidence ages whenever plans are being made."""
 DATABASE_PATIENCE_SECONDS = 30
 """How long a starting process waits for the database. A supervisor would restart it ever more slowly."""
 
