@@ -101,11 +101,12 @@ def _set_up(upgate, lab, sql, groups):
         wait_until(lambda name=name: lab.first_write(name, 0), 60, interval=0.1)
     lab.roll(groups["upgrading"], STEP_SECONDS)
 
-    def all_hang():
-        return sum(bool(error) for *_, error in sql.execute(AGES)) >= len(groups["hanging"])
+    def unnoticed():
+        return max(0, len(groups["hanging"]) - sum(bool(error) for *_, error in sql.execute(AGES)))
 
-    with suppress(TimeoutError):  # With full cores they may never be polled, which the rounds then show.
-        wait_until(all_hang, WARM_UP_SECONDS, interval=1)
+    with suppress(TimeoutError):  # With full cores they may never be polled. The rounds are still reported.
+        wait_until(lambda: not unnoticed(), WARM_UP_SECONDS, interval=1)
+    report("Hanging clusters that have yet to time out", unnoticed(), at_most=0)
 
 
 def _plan(upgate, sql, names):

@@ -15,6 +15,8 @@ PLANE, POOL = "control-plane", "md-0"
 class GitRoll(ClusterApiRoll):
     """A patch upgrade in Git mode. Upgate opens and merges each step's request, and this plays Flux."""
 
+    retried_from = ("failed",)  # The forge has refused its commit.
+
     def __init__(self, api, name, gitea, forge_url):
         super().__init__(api, name)
         self.name, self.forge_url = name, forge_url

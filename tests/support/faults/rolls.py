@@ -16,6 +16,8 @@ def machines_in_flight(machines):
 
 class Roll:
     changes_before_the_plan = False
+    retried_from = ()
+    """The states that a fault may rightly leave a step in, and from which a person retries it."""
     requests = None
     """The judge of its pull requests, if it has any."""
 

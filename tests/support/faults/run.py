@@ -28,7 +28,6 @@ from upgate.lab.waiting import wait_until
 
 PATIENCE = 180
 """Seconds after which a decision that has had no effect counts as lost."""
-RESTING = ("ready", "blocked", "failed", "done")
 
 
 @dataclass
@@ -187,7 +186,7 @@ class Sre:
             self.go_to_the_next_step()
         elif state == "blocked" and self.runs and self.retry_hooks():
             self.decisions["retry"] += 1
-        elif state == "failed" and self.roll.requests:  # The forge has refused its commit.
+        elif state in self.roll.retried_from:
             self.retry()
         elif state == "ready" and self.random.random() < 0.7:
             self.approve(self.step)
@@ -323,7 +322,7 @@ class Sre:
         def at_rest():
             step = self.read()
             halted = "cannot confirm its pause" in step["waiting_for"]  # HyperShift gives up at a stuck mirror.
-            return (halted or step["state"] in ("held", "failed", "done")) and step["state"]
+            return (halted or step["state"] in ("held", "done", *self.roll.retried_from)) and step["state"]
 
         state = self.wait(at_rest, "`held`")
         self.at_rest_by = datetime.now(UTC)
@@ -351,7 +350,8 @@ class Sre:
     def await_start(self):
         def started():
             step = self.read()
-            return all(write["applied"] for write in step["writes"]) or step["state"] in RESTING
+            rests = step["state"] in ("ready", "blocked", "done", *self.roll.retried_from)
+            return rests or all(write["applied"] for write in step["writes"])
 
         self.wait(started, "the approved write")
 
