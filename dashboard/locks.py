@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.db import transaction
+from django.db.models import QuerySet
 
+from dashboard.db import prepared
 from dashboard.models import Cluster, Fleet
 
 
@@ -23,4 +25,11 @@ def locked(cluster_id: int, *, fleet: bool = False) -> Iterator[Cluster]:
     with transaction.atomic():
         if fleet:
             lock_fleet()
-        yield Cluster.objects.select_for_update(no_key=True).get(pk=cluster_id)
+        if not (found := _lock(cluster_id)):
+            raise Cluster.DoesNotExist
+        yield found[0]
+
+
+@prepared.select
+def _lock(cluster: int) -> QuerySet[Cluster]:
+    return Cluster.objects.select_for_update(no_key=True).filter(pk=cluster)

@@ -4,6 +4,7 @@ from django.db.models import QuerySet
 
 from dashboard import db
 from dashboard.clusters import clients
+from dashboard.db import prepared
 from dashboard.models import Cluster, Step
 from dashboard.queries.policies import policy_for
 from dashboard.queries.silences import silenced_alerts
@@ -30,7 +31,7 @@ def load_context(cluster: Cluster, source: LiveSource | None = None) -> ClusterC
         guest = clients.guest_source(cluster)
     except UpgateError as error:
         guest_error = error.message
-    steps = list(_steps_to_come(cluster.pk)) if cluster.step_id else []  # It has one whenever a plan is open.
+    steps = _steps_to_come(cluster.pk) if cluster.step_id else []  # It has one whenever a plan is open.
     overdue = [step for step in steps if not step.outcome and step.history.overdue]
     findings = [step.history.finding(str(step), step.waiting_for) for step in overdue]
     policy, previous = policy_for(cluster), snapshots.current(cluster)
@@ -56,6 +57,7 @@ def _awaits_merge(step: Step) -> bool:
     return step.pull_requests.filter(state=RequestState.OPEN, repository__isnull=False).exists()
 
 
+@prepared.select
 def _steps_to_come(cluster_id: int) -> QuerySet[Step]:
     steps = Step.objects.filter(upgrade__cluster=cluster_id, upgrade__outcome="", converged_at=None)
     return steps.filter(outcome__in=["", "failed"])

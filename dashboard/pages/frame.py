@@ -4,12 +4,13 @@ from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest
+from django.utils.functional import SimpleLazyObject
 
 from dashboard.db import clock, disk
-from dashboard.models import Emergency, Hold, Role, User
+from dashboard.models import Role, User
 from dashboard.pages.refusals import last_refusal
+from dashboard.queries import fleet
 from dashboard.queries.policies import policy_for
-from dashboard.security import access
 
 # Label, route and the least role that sees it.
 NAVIGATION = [
@@ -57,9 +58,7 @@ def context(request: HttpRequest) -> dict[str, Any]:
 
     view = request.resolver_match.func if request.resolver_match else None
     now = clock.now()
-    emergencies = Emergency.objects.filter(cluster__in=access.clusters(user), expires_at__gt=now).select_related(
-        "cluster"
-    )
+    emergencies = SimpleLazyObject(lambda: fleet.emergencies(user, now))
     return common | {
         "upgate_version": settings.VERSION,
         "navigation": allowed(NAVIGATION),
@@ -70,7 +69,7 @@ def context(request: HttpRequest) -> dict[str, Any]:
         "now": now,
         "refusal": last_refusal(request),
         "storage_problem": disk.recent_problem(),
-        "fleet_holds": Hold.objects.filter(scope=Hold.Scope.FLEET, released_at=None),
+        "fleet_holds": lambda: fleet.fleet_holds(),
         "emergencies": emergencies,
         "overridden": lambda: [(each, policy_for(each.cluster).requirements) for each in emergencies],
     }

@@ -40,6 +40,7 @@ GOALS = [
     (Goal.NEXT, "To the next minor"),
     (Goal.PATCH, "To the latest patch"),
 ]
+_COLUMNS = ("name", "platform", "labels", "distribution", "version", "step", "readiness")
 _NARROWING = ("support", "ends_within", "release", "blocker")
 
 
@@ -60,7 +61,10 @@ def index(request: Request) -> HttpResponse:
         searched = ClusterFilter({name: request.GET.get(name) for name in ("q", "platform")}, fleet).qs
         releases = readiness.releases_of(searched, table, today)
     shown = MOST_BLOCKERS_SHOWN if request.GET.get("groups") else BLOCKERS_SHOWN
-    clusters, blockers = paged(request, found.qs), list(readiness.common_blockers(searched)[: shown + 1])
+    clusters, blockers = (
+        paged(request, found.qs.only(*_COLUMNS)),
+        list(readiness.common_blockers(searched)[: shown + 1]),
+    )
     as_of = min(
         (product.as_of for each in found.releases if (product := table.product(each.distribution))), default=None
     )

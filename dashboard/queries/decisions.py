@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from django.db.models import Q, QuerySet
 
+from dashboard.db import prepared
 from dashboard.models import Approval, Cluster, Emergency, Hold, Operation, Step, Upgrade, Waiver
 from upgate.engine import reverted_stops
 from upgate.engine.step_status import Purpose
@@ -15,30 +16,28 @@ R = TypeVar("R", Approval, Waiver, Operation)
 
 
 def steps_of(upgrade: Upgrade) -> list[Step]:
-    return list(upgrade.steps.filter(dropped=False))
+    return prepared.related(_steps(upgrade.pk), upgrade=upgrade)
 
 
 def by_step(
-    steps: list[Step],
+    upgrade: Upgrade, steps: list[Step]
 ) -> tuple[dict[int, list[Approval]], dict[int, list[Waiver]], dict[int, list[Operation]]]:
     return (
-        _group(Approval.objects.all(), steps),
-        _group(Waiver.objects.all(), steps),
-        _group(Operation.objects.all(), steps),
+        _group(_approvals(upgrade.pk), steps),
+        _group(_waivers(upgrade.pk), steps),
+        _group(_operations(upgrade.pk), steps),
     )
 
 
 def holds_on(upgrade: Upgrade) -> list[Hold]:
-    covers = _covering(upgrade.cluster) | Q(step__upgrade=upgrade)
-    if upgrade.member:
-        wave = upgrade.member.wave
-        soaked_before_it = Q(wave__position__lt=wave.position, wave__soaked_at__isnull=False)
-        covers |= Q(rollout=wave.rollout_id) & (Q(scope=Hold.Scope.ROLLOUT) | Q(wave=wave) | soaked_before_it)
-    return _unreleased(covers)
+    if upgrade.member is None:
+        return _holds(upgrade.cluster.identity, upgrade.pk, None, None, None)
+    wave = upgrade.member.wave
+    return _holds(upgrade.cluster.identity, upgrade.pk, wave.rollout_id, wave.pk, wave.position)
 
 
 def holds_on_cluster(cluster: Cluster) -> list[Hold]:
-    return _unreleased(_covering(cluster))
+    return _holds(cluster.identity, None, None, None, None)
 
 
 def unconfirmed_operations(cluster: Cluster, now: datetime) -> list[Operation]:
@@ -55,27 +54,53 @@ def reverted(cluster: Cluster, snapshot: Snapshot, now: datetime) -> list[Activi
 
 
 def emergency_ends(cluster: Cluster, now: datetime) -> datetime | None:
-    in_force = Emergency.objects.filter(cluster=cluster, expires_at__gt=now)
-    return max(in_force.values_list("expires_at", flat=True), default=None)
+    return max((each.expires_at for each in _emergencies(cluster.pk, now)), default=None)
 
 
 def unsettled_upgrades(cluster: Cluster) -> list[Upgrade]:
     """Return the cluster's open upgrade, and those that have ended but still have something to send."""
-    return list(cluster.upgrades.filter(settled=False).order_by("id"))
+    return prepared.related(_unsettled(cluster.pk), cluster=cluster)
 
 
-def _covering(cluster: Cluster) -> Q:
-    return Q(scope=Hold.Scope.FLEET) | Q(scope=Hold.Scope.CLUSTER, cluster__identity=cluster.identity)
+def _group(rows: list[R], steps: list[Step]) -> dict[int, list[R]]:
+    return {step.pk: prepared.related([row for row in rows if row.step_id == step.pk], step=step) for step in steps}
 
 
-def _unreleased(covers: Q) -> list[Hold]:
-    return list(Hold.objects.filter(covers, released_at=None).order_by("id"))
+@prepared.select
+def _unsettled(cluster: int) -> QuerySet[Upgrade]:
+    return Upgrade.objects.filter(cluster=cluster, settled=False).order_by("id")
 
 
-def _group(rows: QuerySet[R], steps: list[Step]) -> dict[int, list[R]]:
-    found = list(rows.filter(step__in=steps).order_by("id"))
-    grouped = {step.pk: [row for row in found if row.step_id == step.pk] for step in steps}
-    for step in steps:
-        for row in grouped[step.pk]:
-            row.step = step
-    return grouped
+@prepared.select
+def _steps(upgrade: int) -> QuerySet[Step]:
+    return Step.objects.filter(upgrade=upgrade, dropped=False)
+
+
+@prepared.select
+def _approvals(upgrade: int) -> QuerySet[Approval]:
+    return Approval.objects.filter(step__upgrade=upgrade).order_by("id")
+
+
+@prepared.select
+def _waivers(upgrade: int) -> QuerySet[Waiver]:
+    return Waiver.objects.filter(step__upgrade=upgrade).order_by("id")
+
+
+@prepared.select
+def _operations(upgrade: int) -> QuerySet[Operation]:
+    return Operation.objects.filter(step__upgrade=upgrade).order_by("id")
+
+
+@prepared.select
+def _emergencies(cluster: int, now: datetime) -> QuerySet[Emergency]:
+    return Emergency.objects.filter(cluster=cluster, expires_at__gt=now).only("expires_at")
+
+
+@prepared.select
+def _holds(
+    identity: str, upgrade: int | None, rollout: int | None, wave: int | None, position: int | None
+) -> QuerySet[Hold]:
+    on_cluster = Q(scope=Hold.Scope.FLEET) | Q(scope=Hold.Scope.CLUSTER, cluster__identity=identity)
+    soaked_before_it = Q(wave__position__lt=position, wave__soaked_at__isnull=False)
+    in_rollout = Q(rollout=rollout) & (Q(scope=Hold.Scope.ROLLOUT) | Q(wave=wave) | soaked_before_it)
+    return Hold.objects.filter(on_cluster | Q(step__upgrade=upgrade) | in_rollout, released_at=None).order_by("id")

@@ -1,7 +1,7 @@
 """The list of clusters, and other reads about the whole fleet."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import django_filters
@@ -10,9 +10,9 @@ from django.db.models.expressions import Combinable
 from django.db.models.functions import Concat, Least
 from django.db.models.lookups import LessThanOrEqual
 
-from dashboard.db import clock
+from dashboard.db import clock, prepared
 from dashboard.labels import Scope, split_words
-from dashboard.models import Attention, Cluster, Connection, Hold, Proposal, Rollout, Step, User
+from dashboard.models import Attention, Cluster, Connection, Emergency, Hold, Proposal, Rollout, Step, User
 from dashboard.models.clusters import EXPIRY_NOTICE, READ_MEANWHILE
 from dashboard.security import access
 from upgate import versions
@@ -77,13 +77,23 @@ def needing(attention: Attention) -> Q:
 
 
 def _holds_with_no_plan() -> Iterator[_Override]:
-    active = Hold.objects.filter(released_at=None).order_by("id")
-    on_clusters = active.filter(scope=Hold.Scope.CLUSTER)
-    if identities := list(on_clusters.values_list("cluster__identity", flat=True)):
+    if _any_cluster_hold():
+        on_clusters = Hold.objects.filter(released_at=None, scope=Hold.Scope.CLUSTER).order_by("id")
+        identities = list(on_clusters.values_list("cluster__identity", flat=True))
         own = on_clusters.filter(cluster__identity=OuterRef("identity"))[:1]
         yield from _held(Q(identity__in=identities), Subquery(own.values("created_at")), Subquery(own.values("reason")))
-    if on_fleet := active.filter(scope=Hold.Scope.FLEET).first():
+    for on_fleet in fleet_holds()[:1]:
         yield from _held(Q(), Value(on_fleet.created_at), Value(on_fleet.reason))
+
+
+@prepared.select
+def fleet_holds() -> QuerySet[Hold]:
+    return Hold.objects.filter(released_at=None, scope=Hold.Scope.FLEET).order_by("id")
+
+
+@prepared.select
+def _any_cluster_hold() -> QuerySet[Hold]:
+    return Hold.objects.filter(released_at=None, scope=Hold.Scope.CLUSTER).only("id")[:1]
 
 
 def _held(covered: Q, since: Value | Subquery, reason: Value | Subquery) -> Iterator[_Override]:
@@ -101,6 +111,19 @@ def _held(covered: Q, since: Value | Subquery, reason: Value | Subquery) -> Iter
 
 def _first_of(cases: list[When], default: F) -> Case:
     return Case(*cases, default=default, output_field=TextField())
+
+
+def emergencies(user: User, now: datetime) -> list[Emergency]:
+    """Return the emergencies in force on the clusters that a user may see. Mostly there is none."""
+    if not (in_force := _emergencies(now)):
+        return []
+    visible = Emergency.objects.filter(pk__in=[each.pk for each in in_force], cluster__in=access.clusters(user))
+    return list(visible.select_related("cluster"))
+
+
+@prepared.select
+def _emergencies(now: datetime) -> QuerySet[Emergency]:
+    return Emergency.objects.filter(expires_at__gt=now).only("id")
 
 
 def expiring(user: User) -> QuerySet[Connection]:

@@ -1,7 +1,8 @@
 """What keeps an upgrade's steps from starting even once they are approved: other upgrades, windows and slots."""
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
+from dashboard.db import prepared
 from dashboard.models import Upgrade
 from upgate.engine.step_status import Waiting, WaitReason
 from upgate.engine.upgrade_inputs import StoredStep
@@ -13,13 +14,12 @@ def start_delay(upgrade: Upgrade, steps: list[StoredStep], closed: str, *, emerg
     No reason names another cluster: it is stored, and shown to users whose scope covers only this one.
     """
     cluster = upgrade.cluster
-    same_cluster = Upgrade.objects.filter(cluster__identity=cluster.identity, cluster__archived_at=None)
-    unsettled = list(same_cluster.filter(settled=False).values_list("id", "cluster"))
-    if any(cluster_id == cluster.pk and upgrade_id < upgrade.pk for upgrade_id, cluster_id in unsettled):
+    others = _other_unsettled(cluster.identity, upgrade.pk)
+    if any(other.cluster_id == cluster.pk and other.pk < upgrade.pk for other in others):
         return Waiting(WaitReason.OTHER_UPGRADE, "The plan before this one to finish stopping.")
 
     approved = any(step.approval and not step.outcome for step in steps)
-    if approved and any(cluster_id != cluster.pk for _, cluster_id in unsettled):
+    if approved and any(other.cluster_id != cluster.pk for other in others):
         why = "this cluster is connected more than once"
         return Waiting(WaitReason.OTHER_UPGRADE, f"The plan on its other connection to be cancelled: {why}.")
 
@@ -35,6 +35,12 @@ def start_delay(upgrade: Upgrade, steps: list[StoredStep], closed: str, *, emerg
     if upgrade.member and not upgrade.member.placed:
         return Waiting(WaitReason.SLOT, "Its turn in the rollout.")
     return None
+
+
+@prepared.select
+def _other_unsettled(identity: str, upgrade: int) -> QuerySet[Upgrade]:
+    same_cluster = Upgrade.objects.filter(cluster__identity=identity, cluster__archived_at=None)
+    return same_cluster.filter(settled=False).exclude(pk=upgrade).only("cluster")
 
 
 def _host_or_guest_is_upgrading(upgrade: Upgrade) -> bool:

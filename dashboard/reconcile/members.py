@@ -6,7 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from dashboard.db import clock
+from dashboard.db import clock, prepared
 from dashboard.events import FLEET, announce
 from dashboard.models import Cluster, Member, Rollout, Upgrade
 from dashboard.queries.steps import StepView
@@ -48,6 +48,7 @@ def _reconcile_soon(rollout_id: int) -> None:
     Rollout.objects.filter(pk=rollout_id, next_reconcile_at__gt=now).update(next_reconcile_at=now)
 
 
+@prepared.select
 def _memberships(cluster_id: int, oldest_unsettled: int) -> QuerySet[Member]:
     """Return a cluster's rows in open rollouts, and in a cancelled one while its plan there is still ending."""
     return Member.objects.filter(Q(wave__rollout__outcome="") | Q(upgrade=oldest_unsettled), cluster=cluster_id)

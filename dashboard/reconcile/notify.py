@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+from django.db.models import QuerySet
+
 from dashboard.audit import UPGATE, audit
+from dashboard.db import prepared
 from dashboard.db.rows import update
 from dashboard.models import Cluster, Event, Hold, Incident, Rollout, Upgrade, Wave
 from dashboard.models.notifications import REQUESTS
@@ -29,7 +32,7 @@ def notify_cluster(view: ClusterView, problems: list[Problem]) -> None:
     lasting = {problem.key for problem in problems}
     lasting |= {_request_key(event, step.row.pk) for step in view.steps for event in _open_requests(step)}
     lasting |= {UPGRADE for step in view.steps if _is_retrying_a_hook(step)}
-    incidents = {each.key: each for each in cluster.incidents.filter(closed_at=None)}
+    incidents = {each.key: each for each in prepared.related(_open_incidents(cluster.pk), cluster=cluster)}
     for incident in (each for key, each in incidents.items() if key not in lasting):
         close(incident, f"The cluster now reads “{cluster.state}”. {cluster.headline}")
     for problem in problems:
@@ -64,6 +67,11 @@ def close_rollout_incidents(rollout: Rollout, holds: list[Hold], unapproved: lis
 def with_remedy(cause: str, remedy: str) -> str:
     """Return a message's body. A long cause is cut, so that the remedy fits every service."""
     return f"{one_line(cause, 600).rstrip('.')}. Next: {remedy}"
+
+
+@prepared.select
+def _open_incidents(cluster: int) -> QuerySet[Incident]:
+    return Incident.objects.filter(cluster=cluster, closed_at=None)
 
 
 def _wave_key(wave: Wave) -> str:

@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 
 from dashboard.audit import UPGATE, audit
-from dashboard.db import clock
+from dashboard.db import clock, prepared
 from dashboard.db.rows import update
 from dashboard.events import FLEET, announce, cluster_topic
 from dashboard.locks import locked
@@ -21,9 +21,6 @@ from dashboard.reconcile.upgrade import if_nothing_is_due
 from dashboard.storage import snapshots
 from upgate.engine.step_status import State
 from upgate.snapshots.model import Snapshot
-
-_SOUND = Cluster.objects.filter(read_error="", has_pending_writes=False)
-_SOUND_AND_UNPLANNED = _SOUND.exclude(Exists(Upgrade.objects.filter(cluster=OuterRef("pk"), settled=False)))
 
 
 def record_snapshot(connection: Connection, snapshot: Snapshot, read_at: datetime) -> ClusterView | None:
@@ -69,10 +66,7 @@ def record_no_change(cluster: Cluster, read_at: datetime, *, even_if_running: bo
     idle = not (cluster.step_id or cluster.activity)
     if not (running or idle) or not cluster.status_json:
         return False
-    unchanged = (_SOUND.filter(step=cluster.step_id) if cluster.step_id else _SOUND_AND_UNPLANNED).filter(
-        pk=cluster.pk, snapshot_digest=cluster.snapshot_digest, state=cluster.state, observed_at__lte=read_at
-    )
-    return bool(unchanged.update(observed_at=read_at))
+    return bool(_advance(cluster.pk, cluster.snapshot_digest, cluster.state, cluster.step_id, read_at))
 
 
 def record_failure(clusters: Q, error: str, read_at: datetime) -> None:
@@ -109,6 +103,14 @@ def record_health(connection: Connection, read_at: datetime, error: str = "", co
         )
     else:
         Connection.objects.filter(pk=connection.pk).update(error="", error_code="", failures=0, observed_at=read_at)
+
+
+@prepared.update
+def _advance(cluster: int, digest: str, state: str, step: int | None, read_at: datetime) -> int:
+    """Set `observed_at`, if the cluster is sound and still as it was when the read began."""
+    unplanned = ~Exists(Upgrade.objects.filter(cluster=OuterRef("pk"), settled=False))
+    sound = Cluster.objects.filter(Q(step=step) | unplanned, pk=cluster, read_error="", has_pending_writes=False)
+    return sound.filter(snapshot_digest=digest, state=state, observed_at__lte=read_at).update(observed_at=read_at)
 
 
 def _store(cluster: Cluster, snapshot: Snapshot, read_at: datetime) -> None:

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 from hashlib import blake2b
 
 from django.db import transaction
-from django.db.models import F, Q
+from django.db.models import F, Q, QuerySet
 
-from dashboard.db import clock
+from dashboard.db import clock, prepared
 from dashboard.events import FLEET, announce
 from dashboard.models import BlockerPattern, Cluster, Readiness
 from upgate.engine.blocker_patterns import patterns
@@ -36,15 +36,20 @@ def check_all_soon(distributions: Collection[Distribution]) -> None:
 def claim_next() -> Readiness | None:
     """Lease the check that is most due. The newest request is first, so one cluster does not wait for a whole fleet."""
     now = clock.now()
-    after_a_clock_reset = Q(due_at__gt=now + DAY)
-    due = Readiness.objects.filter(Q(due_at__lte=now) | after_a_clock_reset, cluster__archived_at=None)
-    waiting = due.filter(cluster__has_pending_stop=False).order_by(F("requested_at").desc(nulls_last=True), "due_at")
-    for cluster_id, due_at in waiting.values_list("pk", "due_at")[:5]:
-        if Readiness.objects.filter(pk=cluster_id, due_at=due_at).update(due_at=now + LEASE):
-            claimed = Readiness.objects.select_related("cluster__connection").get(pk=cluster_id)
+    for due in _most_due(now, now + DAY):
+        if Readiness.objects.filter(pk=due.pk, due_at=due.due_at).update(due_at=now + LEASE):
+            claimed = Readiness.objects.select_related("cluster__connection").get(pk=due.pk)
             claimed.due_at = now + LEASE
             return claimed
     return None
+
+
+@prepared.select
+def _most_due(now: datetime, latest: datetime) -> QuerySet[Readiness]:
+    after_a_clock_reset = Q(due_at__gt=latest)
+    due = Readiness.objects.filter(Q(due_at__lte=now) | after_a_clock_reset, cluster__archived_at=None)
+    waiting = due.filter(cluster__has_pending_stop=False).order_by(F("requested_at").desc(nulls_last=True), "due_at")
+    return waiting.only("due_at")[:5]
 
 
 @transaction.atomic

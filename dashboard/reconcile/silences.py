@@ -2,9 +2,11 @@
 
 import msgspec
 from django.conf import settings
+from django.db.models import QuerySet
 from msgspec.structs import replace
 
 from dashboard.audit import UPGATE, audit
+from dashboard.db import prepared
 from dashboard.effects.silences import AlertsToCheck, SilencedAlerts, Silences, WantedSilences
 from dashboard.models import Cluster, Effect, Step
 from dashboard.queries import silences
@@ -24,7 +26,7 @@ def reconcile_silences(view: ClusterView) -> None:
     if not view.upgrades:
         return
     cluster = view.row
-    live = list(cluster.effects.filter(kind__in=[Silences.kind, SilencedAlerts.kind], due_at__isnull=False))
+    live = _live_effects(cluster.pk)
     running = {_key(step): step for step in view.steps if _is_silenced(step)}
     for effect in live:
         if effect.kind == Silences.kind and effect.key not in running:
@@ -36,6 +38,11 @@ def reconcile_silences(view: ClusterView) -> None:
         SilencedAlerts.desire(
             str(cluster.pk), to_check, endpoint=_endpoint(to_check.alertmanager, cluster), cluster=cluster
         )
+
+
+@prepared.select
+def _live_effects(cluster: int) -> QuerySet[Effect]:
+    return Effect.objects.filter(cluster=cluster, kind__in=[Silences.kind, SilencedAlerts.kind], due_at__isnull=False)
 
 
 def _is_silenced(step: StepView) -> bool:

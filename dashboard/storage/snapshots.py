@@ -8,7 +8,9 @@ from datetime import datetime, timedelta
 
 import msgspec
 from cachetools import LRUCache
+from django.db.models import QuerySet
 
+from dashboard.db import prepared
 from dashboard.models import Cluster, CurrentSnapshot, Revision, Transition
 from dashboard.storage import crd_history
 from upgate.snapshots import diff
@@ -81,8 +83,7 @@ def _add_revision(cluster: Cluster, before: Snapshot | None, after: Snapshot, wh
     changed = diff.difference(diff.split(before), parts) if before else parts
     if not changed:
         return
-    last_depth = cluster.revisions.order_by("-id").values_list("depth", flat=True).first()
-    depth = 0 if last_depth is None else (last_depth + 1) % WHOLE_EVERY
+    depth = next(((last.depth + 1) % WHOLE_EVERY for last in _last_revision(cluster.pk)), 0)
     lines = [one_line(str(change), 120) for change in diff.compare(before, after)] if before else ["First snapshot"]
     cluster.revisions.create(
         at=at,
@@ -90,6 +91,11 @@ def _add_revision(cluster: Cluster, before: Snapshot | None, after: Snapshot, wh
         summary=join_first(lines, 2, "; ") or "Only details changed, not versions, pools, nodes or findings",
         data=zlib.compress(msgspec.json.encode(changed if depth else diff.split(whole))),
     )
+
+
+@prepared.select
+def _last_revision(cluster: int) -> QuerySet[Revision]:
+    return Revision.objects.filter(cluster=cluster).order_by("-id").only("depth")[:1]
 
 
 def _transitions(cluster: Cluster, before: Snapshot | None, after: Snapshot, at: datetime) -> Iterator[Transition]:

@@ -115,7 +115,7 @@ class Client:
         with self.stream(
             method, path, query=query, body=body, content_type=content_type, accept=accept, compressed=True
         ) as response:
-            while chunk := response.read1(2**20, decode_content=True):
+            while chunk := response.read(2**20, decode_content=True):
                 chunks.append(chunk)
                 size += len(chunk)
                 if size > MAX_REPLY_BYTES:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Self
 
-from django.db.models import Case, Exists, OuterRef, Q, QuerySet, When
+from django.db.models import Case, DateTimeField, Exists, OuterRef, Q, QuerySet, When
+from django.db.models.functions import Coalesce
 
-from dashboard.db import clock
+from dashboard.db import clock, prepared
 from dashboard.models import Cluster, Connection, Upgrade
 
 FIRST_TERM = timedelta(seconds=30)
@@ -55,7 +56,7 @@ class Lease:
 
     def is_busy(self) -> bool:
         """Ask the database whether the connection is busy now."""
-        return self._held().filter(_busy(self._after(0))).exists()
+        return _held(self.connection.pk, self._until).filter(_busy(self._after(0))).exists()
 
     def is_between_steps(self) -> bool:
         begun = Upgrade.objects.filter(outcome="", steps__started_at__isnull=False)
@@ -64,30 +65,19 @@ class Lease:
     def renew(self, seconds: float) -> bool:
         """Extend the lease. Returns False if it is lost, the connection has gone idle, or its row is out of date."""
         until, row = self._after(seconds), self.connection
-        wanted = self._held().filter(
-            sealed_credentials=row.sealed_credentials, identity=row.identity, other_identity=row.other_identity
-        )
-        if not any(each.busy for each in self.clusters):
-            wanted = wanted.filter(_busy(self._after(0)))
-        if renewed := bool(wanted.update(polling_until=until, **self._noted())):
+        reads_with = row.sealed_credentials, row.identity, row.other_identity
+        if renewed := bool(_renew(row.pk, self._until, self._after(0), until, *reads_with, *self._noted())):
             self._until = until
         return renewed
 
     def release(self, next_poll_in: float) -> None:
         """Release the lease. The next poll is due as given, unless one was asked for meanwhile."""
-        released = {"polling_until": None} | self._noted()
-        not_asked_for = self._held().filter(next_poll_at=self.connection.next_poll_at)
-        if not not_asked_for.update(next_poll_at=self._after(next_poll_in), **released):
-            self._held().update(**released)
-
-    def _noted(self) -> dict[str, Any]:
-        """Return what reads have noted on the connection. Storing it with the lease saves each of them a query."""
         row = self.connection
-        noted = {"idle_polls": row.idle_polls, "core_digest": row.core_digest}
-        return noted | {"observed_at": self.read_at} if self.read_at else noted
+        _release(row.pk, self._until, row.next_poll_at, self._after(next_poll_in), *self._noted())
 
-    def _held(self) -> QuerySet[Connection]:
-        return Connection.objects.filter(pk=self.connection.pk, polling_until=self._until)
+    def _noted(self) -> tuple[int, str, datetime | None]:
+        """Return what reads have noted on the connection. Storing it with the lease saves each of them a query."""
+        return self.connection.idle_polls, self.connection.core_digest, self.read_at
 
     def _after(self, seconds: float) -> datetime:
         return self._taken_at + timedelta(seconds=time.monotonic() - self._taken + seconds)
@@ -96,6 +86,38 @@ class Lease:
 def due(now: datetime) -> QuerySet[Connection]:
     """Return the connections that are due a poll. A guest is read with its management cluster."""
     return Connection.objects.filter(_free(now), next_poll_at__lte=now, guest_of=None, removed_at=None)
+
+
+@prepared.select
+def first_due(now: datetime) -> QuerySet[Connection]:
+    return due(now).only("id")[:1]
+
+
+@prepared.update
+def _renew(
+    connection: int, token: datetime, now: datetime, until: datetime, sealed: str, uid: str, other_uid: str, *noted: Any
+) -> int:
+    wanted = _held(connection, token).filter(
+        _busy(now), sealed_credentials=sealed, identity=uid, other_identity=other_uid
+    )
+    return _store(wanted, *noted, polling_until=until)
+
+
+@prepared.update
+def _release(connection: int, token: datetime, was_due: datetime, due_at: datetime, *noted: Any) -> int:
+    unless_asked_for = Case(
+        When(next_poll_at=was_due, then=due_at), default="next_poll_at", output_field=DateTimeField()
+    )
+    return _store(_held(connection, token), *noted, polling_until=None, next_poll_at=unless_asked_for)
+
+
+def _store(rows: QuerySet[Connection], idle_polls: int, digest: str, read_at: datetime | None, **lease: Any) -> int:
+    observed_at = Coalesce(read_at, "observed_at", output_field=DateTimeField())
+    return rows.update(idle_polls=idle_polls, core_digest=digest, observed_at=observed_at, **lease)
+
+
+def _held(connection: int, token: datetime) -> QuerySet[Connection]:
+    return Connection.objects.filter(pk=connection, polling_until=token)
 
 
 def _free(now: datetime) -> Q:

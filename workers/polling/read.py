@@ -9,13 +9,13 @@ from datetime import datetime, timedelta
 from functools import cache
 
 from cachetools import TTLCache
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from dashboard import db
 from dashboard.actions import identity
 from dashboard.clusters import clients
 from dashboard.clusters.context import load_context
-from dashboard.db import clock
+from dashboard.db import clock, prepared
 from dashboard.models import Cluster, Connection
 from dashboard.queries.clusters import ClusterView
 from dashboard.queries.support_dates import recent_table
@@ -114,9 +114,7 @@ def observe(
     With `identify`, it checks which cluster answers even if that was done a moment ago, as a start needs.
     """
     began, began_monotonic = clock.now(), time.monotonic()
-    rows = {
-        each.key: each for each in known or connection.clusters.filter(archived_at=None) if only in (None, each.key)
-    }
+    rows = {each.key: each for each in known or _clusters_of(connection.pk) if only in (None, each.key)}
 
     @cache
     def context_for(key: str) -> ClusterContext:
@@ -164,6 +162,11 @@ def record_error(connection: Connection, error: UpgateError, began: datetime, on
         logger.warning("%s cannot be read. %s", connection, error.message)
     observations.record_health(connection, began, error.message, error.code)
     observations.record_failure(Q(connection=connection) & (Q() if only is None else Q(key=only)), error.message, began)
+
+
+@prepared.select
+def _clusters_of(connection: int) -> QuerySet[Cluster]:
+    return Cluster.objects.filter(connection=connection, archived_at=None)
 
 
 def _identify(connection: Connection, *, now: bool) -> None:
