@@ -41,10 +41,14 @@ class Poller:
         self.policy = parse(policy)
         self.snapshot = self.plan = None
         self.now = None
+        self.starting = False
 
     def poll(self):
         cluster_context = ClusterContext(
-            previous=self.snapshot, policy=self.policy, steps=self.plan.steps if self.plan else []
+            previous=self.snapshot,
+            policy=self.policy,
+            steps=self.plan.steps if self.plan else [],
+            starting=self.starting,
         )
         request = ObserveRequest(
             source=LiveSource(self.client), now=self.now or datetime.now(UTC), context_for=lambda key: cluster_context

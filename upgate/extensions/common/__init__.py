@@ -1,1 +1,1 @@
-"""What several extensions share: HTTP requests and Prometheus queries."""
+"""What several extensions share: HTTP requests, Prometheus queries, and the reuse of costly evidence."""

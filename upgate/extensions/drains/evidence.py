@@ -10,6 +10,7 @@ from typing import ClassVar
 import msgspec
 from msgspec.structs import replace
 
+from upgate.extensions.common.reuse import reuses
 from upgate.extensions.drains import karpenter, operators
 from upgate.extensions.drains.eviction import Cause, Obstacle, covering, obstacle, pod_queries
 from upgate.extensions.drains.holdouts import Holdout, holdout
@@ -76,7 +77,7 @@ def read(source: Source, snapshot: Snapshot, request: ObserveRequest) -> Drains:
     cluster_context, now = request.context_for(snapshot.key), request.now
     earlier = (cluster_context.previous.find(Drains) if cluster_context.previous else None) or Drains()
     if request.bypass_cache:
-        earlier.read_at, earlier.cleared = None, []
+        earlier.cleared = []
     objects = Reader(source, {}).want(NODES)
     deleted_at = {each.name: since for each in objects if (since := karpenter.draining_since(each))}
     nodes = draining(snapshot, deleted_at)
@@ -89,9 +90,8 @@ def read(source: Source, snapshot: Snapshot, request: ObserveRequest) -> Drains:
     coverage = source.coverage(BUDGETS)
     section.namespaces = "" if coverage.whole else coverage.names
     section.missed = partly_saved("The PodDisruptionBudgets", source, BUDGETS)
-    predict = any(_may_drain(step, section) for step in cluster_context.steps)
     try:
-        _find_obstacles(section, source, nodes, earlier, now, predict=predict)
+        _find_obstacles(section, source, nodes, earlier, snapshot, request)
     except ClusterError as error:
         section.error = error.message
     patience = timedelta(minutes=cluster_context.policy.drains.error_after_minutes)
@@ -153,9 +153,10 @@ def _never_drained(source: Source, snapshot: Snapshot, nodes: list[NodeObject]) 
 
 
 def _find_obstacles(
-    section: Drains, source: Source, nodes: list[Node], earlier: Drains, now: datetime, *, predict: bool
+    section: Drains, source: Source, nodes: list[Node], earlier: Drains, snapshot: Snapshot, request: ObserveRequest
 ) -> None:
-    """Record the pods that cannot be evicted: on every node if `predict`, else at least on `nodes`."""
+    """Record the pods that cannot be evicted: on every node if a step may drain one, else at least on `nodes`."""
+    predict = any(_may_drain(step, section) for step in request.context_for(snapshot.key).steps)
     budgets = read_budgets(source)
     section.budgets = sum(map(len, budgets.values()))
     queries = [
@@ -176,11 +177,10 @@ def _find_obstacles(
         return
 
     section.fingerprint = hashlib.sha256(msgspec.json.encode([budgets, [node.name for node in nodes]])).hexdigest()
-    recent = earlier.read_at is not None and now - earlier.read_at < REUSE
-    if recent and section.fingerprint == earlier.fingerprint:
+    if section.fingerprint == earlier.fingerprint and reuses(earlier.read_at, REUSE, snapshot, request):
         section.obstacles, section.read_at = earlier.obstacles, earlier.read_at
         return
-    section.obstacles, section.read_at = _obstacles(source, queries, budgets), now
+    section.obstacles, section.read_at = _obstacles(source, queries, budgets), request.now
 
 
 def require_saved_pods(source: Source, budgets: list[PodDisruptionBudget]) -> None:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from upgate.errors import UpgateError
+from upgate.extensions.common.reuse import reuses
 from upgate.extensions.removed_apis import replicas, request_counts
 from upgate.extensions.removed_apis.metrics import ReplicaMetrics
 from upgate.extensions.removed_apis.request_counts import REQUEST_COUNTS
@@ -65,9 +66,12 @@ def read(observed: ObservedCluster, request: ObserveRequest) -> RemovedApis | No
         source = observed.linked(request)
         if source is None:
             return None
-        reuse_for = min(LONGEST_REUSE, timedelta(seconds=earlier.rest_seconds)) if crossing_planned else IDLE_INTERVAL
-        if earlier.read_at and timedelta() <= now - earlier.read_at < reuse_for and not request.bypass_cache:
-            return earlier
+        if crossing_planned:
+            lifetime = min(LONGEST_REUSE, timedelta(seconds=earlier.rest_seconds))
+            if reuses(earlier.read_at, lifetime, observed.snapshot, request):
+                return earlier
+        elif earlier.read_at and timedelta() <= now - earlier.read_at < IDLE_INTERVAL and not request.bypass_cache:
+            return earlier  # No gate judges it, so a step may start on it.
         began = time.monotonic()
         section = _read(source, observed.snapshot, earlier, now, every_replica=crossing_planned)
         section.rest_seconds = REUSE_FACTOR * (time.monotonic() - began) if crossing_planned else 0.0

@@ -8,6 +8,7 @@ from tests.support.health import Poller
 from upgate.engine.drivers import run_gates
 from upgate.extensions.drains import DrainGates
 from upgate.extensions.drains.eviction import obstacle, pod_queries
+from upgate.extensions.drains.evidence import CHEAP_QUERIES
 from upgate.extensions.drains.objects import BudgetSpec, BudgetStatus, OwnedMetadata, Pod, PodDisruptionBudget, PodSpec
 from upgate.kube.selectors import Selector
 from upgate.lab.kinds import DISRUPTION_BUDGET, NODE, POD
@@ -63,6 +64,19 @@ def test_pods_that_a_drain_leaves_alone_block_nothing(standin, openshift, metada
     add_guarded_pod(openshift.api, "master-0", "db", "shop")
     openshift.api.merge_patch(POD, "db", {"metadata": metadata}, "shop")
     assert Poller(standin).plan_to("4.18.11").gate("drains").result == "pass"
+
+
+def test_many_budgets_pods_are_reused_by_polls_and_read_again_for_a_start(standin, openshift):
+    for number in range(CHEAP_QUERIES + 1):
+        add_guarded_pod(openshift.api, "worker-1", "db", f"shop-{number}")
+    poller = Poller(standin).plan_to("4.18.11")
+    poller.poll()
+    first = len(pod_reads(standin))
+    poller.poll()
+    assert len(pod_reads(standin)) == first
+    poller.starting = True
+    poller.poll()
+    assert len(pod_reads(standin)) > first + CHEAP_QUERIES
 
 
 def test_a_policy_can_ignore_a_budget(standin, openshift):

@@ -6,6 +6,7 @@ from tests.support.health import REQUEST_COUNT, Poller, add_request_count
 from tests.support.programs.apiserver import RealApiServer
 from upgate.lab.nodes import build_node
 from upgate.platforms.ocp.releases import kubernetes_release
+from upgate.snapshots.model import Reused
 
 NOW = datetime(2026, 3, 2, 1, 30, tzinfo=UTC)
 FLOWS = "flowschemas.v1beta3.flowcontrol.apiserver.k8s.io"
@@ -90,6 +91,16 @@ def test_with_no_new_release_near_they_are_read_hourly_and_never_by_a_one_off_re
         poller.now = NOW + timedelta(minutes=minutes)
         assert poller.gate("removed-apis") is None
         assert reads(standin) == expected
+
+
+def test_a_start_sees_a_call_that_was_made_since_the_last_read(standin, openshift):
+    add_request_count(standin.api, FLOWS, "1.32")
+    poller = poller_for(standin)
+    poller.poll()
+    add_request_count(standin.api, FLOWS, "1.32", (CALLER, NOW))
+    assert (poller.gate("removed-apis").result, poller.snapshot.find(Reused)) == ("pass", Reused())
+    poller.starting = True
+    assert (poller.gate("removed-apis").result, poller.snapshot.find(Reused)) == ("fail", None)
 
 
 def test_no_source_warns_and_a_forbidden_one_is_unknown(standin, openshift):
