@@ -22,13 +22,8 @@ def _both(wider: list[str], narrower: list[str]) -> list[str]:
     return [each for each in wider if each in narrower]
 
 
-def _wider(wider: Any, narrower: Any) -> Any:
-    """Keep the wider value. Where that policy leaves one open, take the other."""
-    return narrower if wider in (None, "") else wider
-
-
 def _fixed(wider: Any, _narrower: Any) -> Any:
-    """Keep the wider value even if it is unset. An unset `prometheus` means the cluster's own."""
+    """Keep the wider value even if it is unset: another `prometheus` could be quiet, and a `watchdog` is ignored."""
     return wider
 
 
@@ -72,12 +67,12 @@ def _protected(policy: dict[str, Any]) -> Iterator[tuple[_Path, _Combine]]:
     yield from ((path, _either) for path in _ONLY_GROW)
     yield from ((("hooks", name), _fixed) for name in policy["hooks"])
     for gate in (name for name, rule in policy["gates"].items() if rule == REQUIRED):
-        yield ("gates", gate), _wider
+        yield ("gates", gate), _fixed
         if gate == "alerts" and policy["alerts"]["honor_silences"]:  # Another server could call any alert silenced.
             yield ("alertmanager",), _fixed
         check = gate.removeprefix(CHECK_GATE_PREFIX)
         paths = _definition(check, policy) if gate.startswith(CHECK_GATE_PREFIX) else _settings(gate, policy)
-        yield from ((path, _wider if path[0] == "checks" else _STRICTER.get(path[-1], _wider)) for path in paths)
+        yield from ((path, _fixed if path[0] == "checks" else _STRICTER.get(path[-1], _fixed)) for path in paths)
 
 
 def _definition(check: str, policy: dict[str, Any]) -> Iterator[_Path]:

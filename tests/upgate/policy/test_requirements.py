@@ -46,6 +46,11 @@ def test_a_narrower_policy_relaxes_nothing(narrower, setting):
     assert setting in overruled(map(read_layer, (WIDE, narrower)))
 
 
+def test_a_narrower_policy_cannot_hide_an_alert_by_calling_it_the_watchdog():
+    policy = layered("{gates: {alerts: required}, alerts: {watchdog: ''}}", "alerts: {watchdog: EtcdNoLeader}")
+    assert policy.alerts.watchdog == ""
+
+
 def test_a_narrower_policy_can_tighten_and_can_change_all_else():
     narrower = """
     {soak_minutes: 60, alerts: {ignore: [Loud]}, approval: {groups: [dba], automatic: true}, gates: {drains: warn},
