@@ -124,8 +124,8 @@ class File:
             raise BadInput(f"{self.path} is not UTF-8 text. Save it as UTF-8.") from None
         self.bom, self.text = _BOM if text.startswith(_BOM) else "", text.removeprefix(_BOM)
         parse_documents(content, self.path, numbers_as_text=True)  # It bounds the nesting, and says where a fault is.
-        try:  # Each stand-in is one character too, so no position shifts.
-            self.documents = list(yaml.compose_all(_ONLY_IN_JSON.sub("0", self.text), yaml.CSafeLoader))
+        try:
+            self.documents = _compose(self.text)
         except yaml.YAMLError as error:
             line = getattr(getattr(error, "problem_mark", None), "line", 0) + 1
             raise BadInput(f"{self.path}, line {line}: not valid YAML: {getattr(error, 'problem', '')}.") from None
@@ -153,6 +153,14 @@ class File:
             return self.text.rindex(quote, start, end - 1) + 1, end - 1
         start = self.text.rindex(value, start, end)
         return start, start + len(value)
+
+
+def _compose(text: str) -> list[yaml.Node]:
+    """Return the documents' nodes. Only text that libyaml refuses gets stand-ins, which would change YAML's meaning."""
+    try:
+        return list(yaml.compose_all(text, yaml.CSafeLoader))
+    except yaml.YAMLError:  # Each stand-in is one character too, so no position shifts.
+        return list(yaml.compose_all(_ONLY_IN_JSON.sub("0", text), yaml.CSafeLoader))
 
 
 def _walk(document: yaml.Node, keys: Iterable[str]) -> list[_Found]:

@@ -31,6 +31,8 @@ def edit(field="spec.version", **more):
         ("labels:\n  a.io/version: OLD\n", "labels[a.io/version]"),
         ('{\n\t"é": "\\ud83d\\ude80 \\/",\r\n\t"spec":{"version":"OLD"}\n}', "spec.version"),
         ('[{"version": "OLD"}]', "[0].version"),
+        ('{"note": "a\u2028b\x85c", "spec": {"version": "OLD"}}', "spec.version"),
+        ("spec:\n  # A line separator ends this comment.\u2028  version: OLD\n", "spec.version"),
     ],
 )
 def test_only_the_value_changes(text, field):
@@ -74,6 +76,10 @@ def test_what_cannot_be_edited_says_why(content, cause):
     assert cause in file.field(edit()).problem
     with pytest.raises(BadInput):
         file.rewrite({edit(): "v1"})
+
+
+def test_a_plain_value_that_looks_like_an_escape_is_read_as_it_is():
+    assert File("prod.yaml", rb"spec: {version: a\ud800}").field(edit()).value == r"a\ud800"
 
 
 def test_an_object_picks_one_of_several_documents():
