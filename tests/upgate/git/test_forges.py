@@ -57,6 +57,8 @@ def test_nothing_is_sent_until_a_rate_limit_ends(client, forge, status, headers,
         (Reply(307, headers={"Location": "/moved"}), True),
         (Reply(502), False),
         (Reply(200, b"<html>"), False),
+        (Reply(200, b'{"state": "\xe9"}'), False),
+        (Reply(400, b'{"message": "refus\xe9"}'), True),
         (None, False),
     ],
 )

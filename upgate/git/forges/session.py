@@ -17,6 +17,7 @@ from urllib3 import exceptions
 from upgate.errors import UpgateError
 from upgate.git.address import Address
 from upgate.kube import proxies
+from upgate.kube.errors import UNDECODABLE
 from upgate.kube.transport import pool_manager, trusting, until
 from upgate.text import duration, one_line, printable
 
@@ -180,7 +181,7 @@ class Session:
     def _message(self, data: bytes) -> str:
         try:
             reply = msgspec.json.decode(data, type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError):
+        except UNDECODABLE:
             return ""
         said = " ".join(str(reply[key]) for key in ("message", "error", "errors") if reply.get(key))
         return printable(one_line(said.replace(self.address.token, "…"), 300)).rstrip(".")
@@ -188,7 +189,7 @@ class Session:
     def _decode(self, data: bytes, model: type[T]) -> T:
         try:
             return msgspec.json.decode(data, type=model)
-        except (msgspec.DecodeError, RecursionError):
+        except UNDECODABLE:
             kind = self.address.kind
             raise ForgeError(f"{self.address.url} does not answer as {kind} does. Check `kind` and `url`.") from None
 
