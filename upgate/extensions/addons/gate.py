@@ -3,10 +3,10 @@
 from upgate.extensions.addons.evidence import Addons, Installed
 from upgate.extensions.addons.fit import fit
 from upgate.extensions.addons.table import Addon, known_addons
-from upgate.platforms.ocp.releases import kubernetes_release
+from upgate.extensions.removed_apis.use import minors_of
 from upgate.plugins.gate import Verdict, failed, passed, warned, worst
 from upgate.plugins.prediction import predictive_gate
-from upgate.plugins.step import StepContext, moves_control_plane
+from upgate.plugins.step import StepContext
 from upgate.policy.rules import Routine
 from upgate.text import join_first
 
@@ -16,19 +16,14 @@ _OVERRIDE = "give its range under `addons` in the cluster's policy"
 @predictive_gate("addons", Addons)
 def addons(context: StepContext, found: Addons) -> Verdict:
     """Fail if an add-on is too old for a Kubernetes minor that the plan brings, and name the lowest that is not."""
-    step, known = context.step, known_addons(context.policy)
-    start, target = _minor(step.from_version or context.snapshot.version), _minor(step.to_version)
-    last = max(_minor(each.to_version) for each in (step, *context.later_steps) if moves_control_plane(each))
+    known = known_addons(context.policy)
+    start, target, last = minors_of(context)
     installed = [each for each in found.installed if each.name in known]
     if not installed:
         return passed(f"Found none of the add-ons whose ranges are known: {join_first(sorted(known), 10)}.")
     verdicts = (_judge(each, known[each.name], start, target, last) for each in installed)
     names = join_first((f"{each.name} {each.version}" for each in installed), 10)
     return worst(filter(None, verdicts)) or passed(f"Kubernetes 1.{target} is supported by {names}.")
-
-
-def _minor(version: str | None) -> int:
-    return (kubernetes_release(version) or (1, 0))[1]
 
 
 def _judge(installed: Installed, addon: Addon, start: int, target: int, last: int) -> Verdict | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from upgate.extensions.helm.manifests import UnreadableRelease, suspect_types
 from upgate.extensions.removed_apis.use import crosses_a_release
@@ -13,11 +14,15 @@ from upgate.kube.live import pages
 from upgate.kube.objects import Object, reference
 from upgate.platforms.common.releases import removed_in
 from upgate.plugins.plan import StepSpec
-from upgate.plugins.prediction import Prediction, Reading
+from upgate.plugins.prediction import Prediction, Reading, partly_saved
 from upgate.snapshots.model import Snapshot
 
 PAGE_SIZE = 20
 """A Secret can hold a megabyte."""
+SAVE = (
+    "Add the output of `kubectl get --raw '/api/v1/secrets?labelSelector=owner%3Dhelm'` to the files. "
+    "It holds their values."
+)
 
 
 class Secret(Object):
@@ -70,6 +75,9 @@ class HelmReleases(Prediction):
 def read(reading: Reading) -> HelmReleases:
     if not (_were_saved(reading) if reading.from_files else _has_consent(reading)):
         return HelmReleases(from_files=reading.from_files)
+    missed = partly_saved(HelmReleases.subjects, reading.source, SECRETS)
+    if missed and not reading.source.coverage(SECRETS).found_none:
+        reading.missed.append(replace(missed, remedy=SAVE))
     current: dict[str, tuple[tuple[bool, int], Release]] = {}
     for status in ("deployed", "failed"):
         for secret in _secrets(SECRETS.where(labels={"status": status}), reading):

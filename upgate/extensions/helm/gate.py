@@ -2,39 +2,29 @@
 
 from collections.abc import Iterator
 
-from upgate.extensions.helm.evidence import HelmReleases, Release
+from upgate.extensions.helm.evidence import SAVE, HelmReleases, Release
+from upgate.extensions.removed_apis.use import minors_of
 from upgate.platforms.common.releases import beyond_the_table, table
-from upgate.platforms.ocp.releases import kubernetes_release
 from upgate.plugins.gate import Verdict, failed, passed, warned, worst
 from upgate.plugins.prediction import predictive_gate
-from upgate.plugins.step import StepContext, moves_control_plane
+from upgate.plugins.step import StepContext
 from upgate.policy.rules import Routine
 from upgate.text import count, join_first
 
 UPGRADE = "Upgrade each release to a chart that uses the newer API, while the cluster still serves the old one."
-SAVE = (
-    "Add the output of `kubectl get --raw '/api/v1/secrets?labelSelector=owner%3Dhelm'` to the files. "
-    "It holds their values."
-)
 REPAIR = "Rewrite the stored release with Helm's plugin mapkubeapis."
 
 
 @predictive_gate("helm-releases", HelmReleases)
 def helm_releases(context: StepContext, found: HelmReleases) -> Verdict:
     """Fail if the step removes an API that a release's stored manifest holds."""
-    step = context.step
-    start, target = _minor(step.from_version or context.snapshot.version), _minor(step.to_version)
+    start, target, last = minors_of(context)
     beyond = beyond_the_table(None, f"v1.{target}.0")  # Its list of APIs begins with the first that was removed.
     if not found.offered:
         unread = "This step removes no API that is served by default. Helm releases were not read."
         return worst([*_not_offered(start, target, from_files=found.from_files), *beyond]) or passed(unread)
-    last = max(_minor(each.to_version) for each in (step, *context.later_steps) if moves_control_plane(each))
     quiet = f"Checked {count(found.checked, 'Helm release')}: none holds an API that is gone in Kubernetes 1.{target}."
     return worst([*_verdicts(found.releases, start, target, last), *beyond]) or passed(quiet)
-
-
-def _minor(version: str | None) -> int:
-    return (kubernetes_release(version) or (1, 0))[1]
 
 
 def _not_offered(start: int, target: int, *, from_files: bool) -> Iterator[Verdict]:

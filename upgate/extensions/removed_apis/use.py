@@ -8,7 +8,7 @@ from msgspec import Struct
 from upgate import versions
 from upgate.platforms.ocp.releases import kubernetes_release
 from upgate.plugins.plan import StepSpec
-from upgate.plugins.step import moves_control_plane
+from upgate.plugins.step import StepContext, moves_control_plane
 
 KubernetesRelease = tuple[int, int]
 
@@ -43,3 +43,14 @@ def crosses_a_release(step: StepSpec) -> bool:
         return False
     start = kubernetes_release(step.from_version)
     return start is None or start < target
+
+
+def minors_of(context: StepContext) -> tuple[int, int, int]:
+    """Return the Kubernetes minors before and after a control-plane step, and at the end of its plan."""
+    step = context.step
+    last = max(_minor(each.to_version) for each in (step, *context.later_steps) if moves_control_plane(each))
+    return _minor(step.from_version or context.snapshot.version), _minor(step.to_version), last
+
+
+def _minor(version: str | None) -> int:
+    return (kubernetes_release(version) or (1, 0))[1]

@@ -27,7 +27,8 @@ def release(manifest, revision=1, status="deployed", packed=None):
 
 
 def checked(*secrets):
-    return saved_gate("helm-releases", *secrets, version="v1.24.9", target="v1.25.3")
+    whole = [{"apiVersion": "v1", "kind": "SecretList", "items": secrets}] if secrets else []
+    return saved_gate("helm-releases", *whole, version="v1.24.9", target="v1.25.3")
 
 
 @pytest.mark.parametrize(
@@ -69,6 +70,13 @@ def test_a_release_that_cannot_be_unpacked_or_was_not_saved_is_not_called_safe()
     too_large = gzip.compress(b'{"manifest": "' + b" " * MAX_RELEASE_BYTES + b'"}', 1)
     assert checked(release("", packed=too_large)).result == checked(release("", packed=b"\x1f\x8b?")).result == "warn"
     assert checked().causes == ["not-saved"]
+
+
+def test_one_namespaces_releases_do_not_stand_for_the_cluster():
+    found = saved_gate("helm-releases", release(CURRENT), version="v1.24.9", target="v1.25.3")
+    assert (found.result, found.checked) == ("warn", False)
+    assert "not kube-system" in found.message
+    assert "owner%3Dhelm" in found.remedy
 
 
 @pytest.mark.slow
