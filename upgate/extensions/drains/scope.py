@@ -18,14 +18,10 @@ class Scope:
     @classmethod
     def of(cls, context: StepContext) -> "Scope":
         step, section = context.step, context.snapshot.find(Drains) or Drains()
-
-        def drained_by(steps: list[StepSpec]) -> set[str]:
-            return {node.name for each in steps for node in context.nodes_to_roll(each)} - set(section.never_drained)
-
-        own, later, later_steps = drained_by([step]), set[str](), []
+        own, later, later_steps = drained_by([step], context), set[str](), []
         if moves_control_plane(step):  # Karpenter's nodes follow the control plane with no step of their own.
             later_steps = [each for each in context.later_steps if each.rolls]
-            later = (drained_by(later_steps) | set(section.karpenter_nodes)) - own
+            later = (drained_by(later_steps, context) | set(section.karpenter_nodes)) - own
         nodes_unread = "Node" in context.snapshot.gaps  # A pool can then have nodes to roll, and list none.
         return cls(
             own, later, bool(own or (nodes_unread and step.rolls)), bool(later or (nodes_unread and later_steps))
@@ -36,6 +32,12 @@ class Scope:
 
     def __contains__(self, node: str) -> bool:
         return node in self.own or node in self.later
+
+
+def drained_by(steps: list[StepSpec], context: StepContext) -> set[str]:
+    """Return the names of the nodes that these steps have yet to drain."""
+    never_drained = (context.snapshot.find(Drains) or Drains()).never_drained
+    return {node.name for step in steps for node in context.nodes_to_roll(step)} - set(never_drained)
 
 
 def is_ignored(budget: str, context: StepContext) -> bool:

@@ -138,7 +138,7 @@ def _subscription_step(
     hop = next(filter(None, (limits.minor_hop(step, snapshot) for step in plan.steps[position:])), None)
     if hop is None:
         return None
-    minor = "{}.{}".format(*versions.parse(hop).series)
+    minor = versions.minor_of(hop)
     title = f"Operator {subscription.package} in {subscription.namespace} to a release that runs on {minor}"
     return _Placed(position, _step(title, CatchUp(subscription.namespace, subscription.name, minor)))
 

@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from upgate.extensions.drains.evidence import Drains
+from upgate.extensions.drains.scope import drained_by
 from upgate.extensions.webhooks.evidence import Risk, Webhooks
 from upgate.plugins.gate import Verdict, failed, passed, unknown, warned, worst
-from upgate.plugins.plan import StepSpec
 from upgate.plugins.prediction import predictive_gate
 from upgate.plugins.step import StepContext, moves_control_plane
 from upgate.text import count, join_first, moment
@@ -54,8 +53,8 @@ def _down(risk: Risk, hook: str, refused: str, found: Webhooks) -> Verdict:
 
 
 def _drained(risk: Risk, hook: str, refused: str, context: StepContext) -> Iterator[Verdict]:
-    now = _drains_all(risk.nodes, [context.step], context)
-    later = moves_control_plane(context.step) and _drains_all(risk.nodes, context.later_steps, context)
+    now = set(risk.nodes) <= drained_by([context.step], context)
+    later = moves_control_plane(context.step) and set(risk.nodes) <= drained_by(context.later_steps, context)
     if not (now or later):
         return
     lost = f"{'Draining' if now else 'A later drain of'} {join_first(risk.nodes)} takes the last endpoint of {hook}"
@@ -66,11 +65,6 @@ def _drained(risk: Risk, hook: str, refused: str, context: StepContext) -> Itera
         return
     message = f"{lost}. It fails closed and must admit its own replacement Pod, so it may never come back."
     yield (failed if now else warned)(message, objects, remedy=EXEMPT, causes=["webhook-deadlock"])
-
-
-def _drains_all(nodes: list[str], steps: list[StepSpec], context: StepContext) -> bool:
-    never_drained = (context.snapshot.find(Drains) or Drains()).never_drained
-    return set(nodes) <= {node.name for step in steps for node in context.nodes_to_roll(step)} - set(never_drained)
 
 
 def _all_well(found: Webhooks) -> Verdict:

@@ -1,7 +1,5 @@
 """The kinds of OpenShift's Machine API. Cluster API has kinds of the same names, in another group."""
 
-from datetime import datetime
-
 from msgspec import field
 
 from upgate.extensions.remediation.checks import ConditionRule
@@ -47,7 +45,6 @@ class MachineHealthCheck(Object):
 class MachineStatus(Model):
     phase: str = ""
     node_ref: Named | None = None
-    last_updated: datetime | None = None
 
 
 class Machine(Object):
