@@ -54,7 +54,9 @@ def prune() -> None:
         _delete(Transition.objects.filter(cluster=cluster, at__lt=before))
     never_landed = Operation.objects.filter(state__in=[Operation.State.FENCED, Operation.State.REFUSED], call="")
     _delete(never_landed.filter(finished_at__lt=cutoff).exclude(step__upgrade__settled=False))
-    _delete(Notification.objects.exclude(state=Notification.State.PENDING).filter(created_at__lt=cutoff))
+    finished = Notification.objects.exclude(state=Notification.State.PENDING).filter(created_at__lt=cutoff)
+    # Those of an open incident say which destinations must hear of its end.
+    _delete(finished.filter(Q(incident=None) | Q(incident__closed_at__isnull=False)))
     _delete(Incident.objects.filter(closed_at__lt=cutoff, notifications=None))
     _delete(Effect.objects.filter(due_at=None, changed_at__lt=cutoff))
     _delete(Endpoint.objects.filter(leased_until__lt=cutoff))

@@ -6,9 +6,21 @@ from django.db.models import F
 from django.utils import timezone
 
 from dashboard.maintenance import retention
-from dashboard.models import Approval, AuditEntry, CrdCheck, Document, Operation, Revision, Transition, Upgrade
+from dashboard.models import (
+    Approval,
+    AuditEntry,
+    CrdCheck,
+    Document,
+    Notification,
+    Operation,
+    Revision,
+    Transition,
+    Upgrade,
+)
 from dashboard.storage import blobs, snapshots
 from tests.support.evidence import Bundle
+from tests.support.fleet import NEW
+from tests.support.pager import Pager
 
 YEAR = timedelta(days=365)
 
@@ -90,3 +102,17 @@ def test_only_old_documents_that_nothing_names_are_pruned(product):
     CrdCheck.objects.create(name="A check", bundle=named, crds=[], created_by="admin", created_at=timezone.now())
     retention.prune()
     assert [blobs.get(each) for each in (named, unnamed, recent)] == [b"named", None, b"recent"]
+
+
+def test_an_incident_that_outlasts_the_history_is_still_resolved(product, fleet, receiver):
+    pager = Pager(product, receiver)
+    fleet.plain("a")
+    step = product.plan("a", NEW)["steps"][0]
+    product.api.post(f"steps/{step['id']}/reject/", {"reason": "Not now"})
+    assert pager.alerts == ["open"]
+    Notification.objects.update(created_at=F("created_at") - YEAR)
+    retention.prune()
+    product.api.post(f"steps/{step['id']}/retry/")
+    assert pager.alerts == ["resolved"]
+    retention.prune()
+    assert list(Notification.objects.values_list("event", flat=True)) == ["resolved"]
