@@ -53,7 +53,9 @@ def service_of(url: str, *, signed: bool) -> str:
         if not (on_the_web and url.isascii() and url.isprintable() and " " not in url and "@" not in parts.netloc):
             raise BadInput("A signed webhook's URL must look like https://host/path.")
         return WEBHOOK
-    if any(key.strip().lower().startswith(_NAMES_A_FILE) for key in parse_qs(parts.query, keep_blank_values=True)):
+    # For apprise, `#` begins a channel and not a fragment, and `;` separates options too.
+    options = parse_qs(url.partition("?")[2].replace(";", "&"), keep_blank_values=True)
+    if any(key.strip().lower().startswith(_NAMES_A_FILE) for key in options):
         raise BadInput("The URL may not name a template or a key file.")
     plugin = _plugin(url)
     if service := _SERVICES.get(type(plugin).__name__):

@@ -183,6 +183,19 @@ def test_addresses_are_recognised_without_sending_anything():
             notifications.service_of(url, signed=False)
 
 
+@pytest.mark.parametrize(
+    "url",
+    [
+        "workflows://teams.example/a/b?image=no;template={file}",
+        "slack://T0000000A/B0000000A/abcdefghijklmnopqrstuvwx/#upgrades?template={file}",
+    ],
+)
+def test_an_address_cannot_name_a_file_however_its_options_are_written(url, tmp_path):
+    (file := tmp_path / "card.json").write_text("{}")
+    with pytest.raises(BadInput, match="may not name a template"):
+        notifications.service_of(url.format(file=file), signed=False)
+
+
 def test_chat_text_holds_no_mention_or_link_markup():
     assert not set(notifications.inert("<!channel> @here [pay](https://x.example) `x`")) & set("<>[]@`")
 
