@@ -86,13 +86,14 @@ def sign_review(
         return Signed(list(earlier.clusters), is_repeat=True)
 
     durations = estimates.past_durations()
-    given = {each.name: _sign(actor, subject, each, request, durations, queued_for) for each in seen.clusters}
+    given = {each.id: _sign(actor, subject, each, request, durations, queued_for) for each in seen.clusters}
+    covered = [each for each in seen.clusters if given[each.id]]
     signed = Signed(
-        clusters=[name for name, rows in given.items() if rows],
+        clusters=[each.name for each in covered],
         first_of_two=any(each.awaits_second for rows in given.values() for each in rows),
     )
-    if signed.clusters:
-        _record(actor, subject, seen, request, signed)
+    if covered:
+        _record(actor, subject, covered, request, signed)
     return signed
 
 
@@ -163,14 +164,15 @@ def _wait_for_turn(view: UpgradeView, step: StepView, durations: PastDurations) 
 
 
 @transaction.atomic
-def _record(actor: Actor, subject: Upgrade | Wave, seen: Reviewed, request: Request, signed: Signed) -> None:
-    covered = [each for each in seen.clusters if each.name in signed.clusters]
+def _record(
+    actor: Actor, subject: Upgrade | Wave, covered: list[CoveredCluster], request: Request, signed: Signed
+) -> None:
     terms = {name: getattr(request.terms, name) for name in ("not_before", "not_after", "may_overrun")}
     terms["confirm_steps"] = sorted(set(request.confirm_steps))
-    subject.approvals.create(digest=seen.evidence, clusters=signed.clusters, **terms, **actor.signature())
+    subject.approvals.create(digest=request.evidence, clusters=signed.clusters, **terms, **actor.signature())
 
     verb, event = ("Signed, as the first of two,", "signed") if signed.first_of_two else ("Approved", "approved")
-    detail = {"review": seen.evidence, "covered": covered, "change_number": request.change_number, **terms}
+    detail = {"review": request.evidence, "covered": covered, "change_number": request.change_number, **terms}
     if isinstance(subject, Wave):
         summary = f"{verb} the wave {subject}: {count(len(covered), 'cluster')}"
         audit(actor, f"wave.{event}", summary, subject.rollout, clusters=signed.clusters, **detail)

@@ -51,9 +51,9 @@ def reject_wave(actor: Actor, wave: Wave, reason: str) -> None:
 
 def end_soak(actor: Actor, wave: Wave, reason: str, *, change_number: str = "") -> None:
     """Cut a wave's soak short. That lets the next wave move, and so falls under its clusters' approval rules."""
-    following = Upgrade.objects.filter(
-        member__wave__rollout=wave.rollout_id, member__wave__position=wave.position + 1, outcome=""
-    )
+    # A wave that has no open plan left is passed straight through.
+    later = wave.rollout.waves.filter(position__gt=wave.position, members__upgrade__outcome="").first()
+    following = Upgrade.objects.filter(member__wave=later, outcome="") if later else Upgrade.objects.none()
     steps = [view.current for view in map(load_upgrade, following) if view.current]
     with recording_proposals(), changing_rollout(wave.rollout_id) as rollout:
         wave = rollout.waves.get(pk=wave.pk)

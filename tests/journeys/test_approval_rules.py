@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from dashboard.db import clock
+from dashboard.models import Cluster
 from tests.support.openshift import paused
 from upgate.lab.openshift.faults import DegradedOperator
 
@@ -119,6 +120,27 @@ class TestWaves:
         assert fleet.takeable() == []
         people[1].post(path, body)
         assert fleet.takeable() == ["c"]
+
+    def test_ending_a_soak_takes_two_people_even_if_the_whole_next_wave_was_skipped(self, fleet, people):
+        fleet.plain("a", "b", "c")
+        fleet.policy(approval={"second_person": True})
+        fleet.create({"size": 1, "soak_minutes": 60}, {"size": 1}, {})
+        fleet.api.post(f"members/{fleet.members['b']['id']}/skip/", {"reason": "No power"})
+        for position in (0, 2):
+            for api in people:
+                fleet.approve(position, api=api)
+        assert fleet.takeable() == ["a"]
+        fleet.carry_out("a")
+        path, body = f"waves/{fleet.rollout['waves'][0]['id']}/end-soak/", {"reason": "All is well"}
+        assert people[0].post(path, body, status=409)["code"] == "needs_second_person"
+        people[1].post(path, body)
+        assert fleet.takeable() == ["c"]
+
+    def test_clusters_of_one_name_each_count_in_an_approval(self, fleet):
+        fleet.plain("a", "b")
+        fleet.create()
+        Cluster.objects.update(name="shop")
+        assert fleet.approve()["signed"] == ["shop", "shop"]
 
     def test_one_person_can_skip_a_cluster_but_the_next_wave_must_be_approved_again(self, fleet, approved_ahead):
         fleet.api.post(f"members/{fleet.members['b']['id']}/skip/", {"reason": "No power"})
