@@ -36,6 +36,7 @@ class DeclaredFiles(Input):
 
 
 class Apply(Resource[Applied]):
+    serializer_class = DeclaredFiles
     roles = {"create": Role.VIEWER}  # The action asks for more, by what the documents would change.
 
     @extend_schema(request=DeclaredFiles, responses=struct_reply(ApplyReport))

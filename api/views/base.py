@@ -59,7 +59,7 @@ class Resource(viewsets.GenericViewSet[M]):
 
     def initial(self, request: Request, *arguments: Any, **options: Any) -> None:
         super().initial(request, *arguments, **options)
-        if request.query_params:
+        if request.query_params and self.action:  # There is none for a method that the route refuses.
             refuse_unknown_parameters(request, [*self._filters(), *self.query_parameters.get(self.action, ())])
 
     def _filters(self) -> list[str]:

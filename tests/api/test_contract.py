@@ -3,6 +3,7 @@
 import re
 from io import StringIO
 
+import pytest
 from django.core.management import call_command
 from django.test import Client
 
@@ -53,6 +54,12 @@ def test_every_error_has_a_code_and_a_detail(product, openshift):
         (409, "not_held"),
     ]
     assert all(body.keys() == {"code", "detail"} and isinstance(body["detail"], str) for _, body in replies)
+
+
+@pytest.mark.parametrize("route", ["apply/", "bundles/"])
+def test_a_route_that_only_takes_posts_answers_other_methods(product, route):
+    assert product.api.get(f"{route}?page=2", status=405)["code"] == "method_not_allowed"
+    assert product.api.call("options", route, "")[0] == 200
 
 
 def test_the_audit_trail_says_who_saw_what_and_outlives_the_cluster(product, openshift):
