@@ -28,6 +28,8 @@ from upgate.documents.options import parse_options
 from upgate.engine.cluster_status import ClusterStatus
 from upgate.engine.drivers import list_panels
 from upgate.extensions.addons.fit import AddonFit
+from upgate.git.source import parse_edits, valid_branch
+from upgate.labels import check_labels
 from upgate.paths import targets
 from upgate.plugins.gate import GateResult
 from upgate.plugins.panels import Panel
@@ -87,6 +89,14 @@ class ClusterSettings(Input):
     guest_connection = IdField(required=False, allow_null=True, help_text="The connection to its own API server.")
     read_guest_secret = serializers.BooleanField(required=False, help_text="Or else, read its kubeconfig Secret.")
     source = NewSource(required=False, allow_null=True)  # type: ignore[assignment]
+
+    def validate(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Refuse bad labels or a bad source before any part of the request is stored."""
+        check_labels(body.get("labels", {}))
+        if source := body.get("source"):
+            valid_branch(source["branch"])
+            parse_edits(source["edits"])
+        return body
 
 
 class PreflightQuery(serializers.Serializer[Any]):
@@ -166,14 +176,15 @@ class Clusters(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Cluste
     def partial_update(self, request: Request, pk: str) -> Response:
         """Set the cluster's labels or source, or choose how a managed cluster's own API server is reached."""
         cluster, body = self.get_object(), self.parse(ClusterSettings)
+        if source := body.get("source"):
+            source["repository"] = named(access.repositories(self.user), "source.repository", source["repository"])
         if body.keys() & {"guest_connection", "read_guest_secret"}:
             guest_id = body.get("guest_connection", cluster.guest_connection_id)
             guest = named(access.connections(self.user), "guest_connection", guest_id) if guest_id else None
             read_secret = body.get("read_guest_secret", cluster.read_guest_secret)
             guests.link_guest(self.actor, cluster, guest, read_secret=read_secret)
-        if source := body.get("source"):
-            repository = named(access.repositories(self.user), "source.repository", source["repository"])
-            repositories.set_source(self.actor, cluster, repository, source["branch"], source["edits"])
+        if source:
+            repositories.set_source(self.actor, cluster, **source)
         elif "source" in body:
             repositories.remove_source(self.actor, cluster)
         if "labels" in body:

@@ -34,6 +34,14 @@ def test_a_repository_is_added_used_changed_and_removed_and_its_token_never_show
     api.delete(route, status=204)
 
 
+def test_a_refused_change_to_a_cluster_stores_no_part_of_it(product, fleet):
+    fleet.plain("a")
+    api, cluster = product.api, f"clusters/{product.cluster('a')['id']}/"
+    source = {"repository": api.post("repositories/", FLEET, status=201)["id"], "branch": "main", "edits": [EDIT]}
+    api.patch(cluster, {"source": source, "labels": {"not a": "label"}}, status=400)
+    assert api.get(cluster)["source"] is None
+
+
 @pytest.mark.parametrize(
     "wrong",
     [
