@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from api.schema import struct_reply
 from api.views.base import IdField, Input, Reason, Resource, named
-from dashboard.actions import holds, rollouts
+from dashboard.actions import holds
 from dashboard.models import Hold, Role, User
 from dashboard.queries.holds import HeldClusters, held_clusters
 from dashboard.security import access
@@ -84,9 +84,5 @@ class Holds(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Hold]):
     @action(["post"], detail=True)
     def release(self, request: Request, pk: str) -> Response:
         """Release the hold. Each step that has an active approval resumes, if its gates show nothing new."""
-        hold, body = self.get_object(), self.parse(Release)
-        if hold.rollout_id:
-            rollouts.release(self.actor, hold)
-        else:
-            holds.release_hold(self.actor, hold, **body)
+        holds.release_hold(self.actor, self.get_object(), **self.parse(Release))
         return self.retrieve(request)

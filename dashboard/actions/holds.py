@@ -22,15 +22,18 @@ from dashboard.db.rows import update
 from dashboard.locks import lock_fleet
 from dashboard.models import Cluster, Hold, Rollout, Step, Upgrade, Wave
 from dashboard.queries.holds import covered, describe
+from dashboard.queries.rollouts import progress
 from dashboard.queries.steps import StepView
 from dashboard.queries.upgrades import load_step
 from dashboard.reconcile.approvals import grant
 from dashboard.reconcile.cluster import changing, step_decision
 from dashboard.reconcile.dispatch import active_clusters, dispatch, wake
 from dashboard.reconcile.endings import lapse
+from dashboard.reconcile.rollout import changing_rollout
 from dashboard.security import access
 from upgate.engine.step_status import State, StepStatus
 from upgate.errors import BadInput, NotPossible
+from upgate.rollouts.scheduling import exceeded_failure_budget
 from upgate.text import one_line
 
 logger = logging.getLogger(__name__)
@@ -96,6 +99,8 @@ def release_hold(actor: Actor, hold: Hold, evidence: str = "") -> None:
         if not evidence:
             raise BadInput("Releasing a step is checked like approving it: send the step's `evidence`.")
         release_step(actor, hold.step, evidence, only=hold)
+    elif hold.rollout_id:
+        _release_in_rollout(actor, hold, hold.rollout_id)
     elif hold.cluster:
         with changing(hold.cluster.pk):
             release_wide(actor, hold)
@@ -105,6 +110,16 @@ def release_hold(actor: Actor, hold: Hold, evidence: str = "") -> None:
             lock_fleet()
             if release_wide(actor, hold):
                 wake(active_clusters(Cluster.objects.all()))
+
+
+def _release_in_rollout(actor: Actor, hold: Hold, rollout_id: int) -> None:
+    with changing_rollout(rollout_id) as rollout:
+        if hold.automatic and not rollout.outcome:
+            spent = exceeded_failure_budget(*progress.view(rollout).for_engine(clock.now()))
+            if spent:
+                raise NotPossible(f"Retry or skip the failed clusters first. {spent}", code="blocked")
+        if release_wide(actor, hold):
+            wake(active_clusters(hold.narrow(Cluster.objects.all())))
 
 
 def release_wide(actor: Actor, hold: Hold) -> bool:

@@ -11,10 +11,9 @@ from dashboard.db import clock
 from dashboard.db.rows import update
 from dashboard.models import Cluster, Hold, LeftOut, Member, Rollout
 from dashboard.queries.catalog import catalogs
-from dashboard.queries.rollouts import progress
 from dashboard.queries.rollouts.preview import PlannedCluster, preview
 from dashboard.reconcile.cluster import changing, reconcile_each
-from dashboard.reconcile.dispatch import active_clusters, mark, wake
+from dashboard.reconcile.dispatch import mark
 from dashboard.reconcile.rollout import changing_rollout, reconcile_rollout
 from dashboard.security import access
 from dashboard.storage import snapshots
@@ -23,7 +22,7 @@ from upgate.engine.step_status import State
 from upgate.errors import NotPossible
 from upgate.paths.model import Catalog
 from upgate.plugins.plan import Plan, PlanRequest
-from upgate.rollouts.scheduling import Stage, exceeded_failure_budget
+from upgate.rollouts.scheduling import Stage
 from upgate.rollouts.spec import RolloutSpec
 
 
@@ -126,18 +125,6 @@ def cancel_rollout(actor: Actor, rollout: Rollout, reason: str) -> None:
         clusters = Cluster.objects.filter(pk__in=list(clusters.values_list("id", flat=True)))
         mark(clusters)
     reconcile_each(clusters)
-
-
-def release(actor: Actor, hold: Hold) -> None:
-    """Release a hold on a rollout or a wave. Each step resumes on its approval, if its gates show nothing new."""
-    assert hold.rollout_id
-    with changing_rollout(hold.rollout_id) as rollout:
-        if hold.automatic and not rollout.outcome:
-            spent = exceeded_failure_budget(*progress.view(rollout).for_engine(clock.now()))
-            if spent:
-                raise NotPossible(f"Retry or skip the failed clusters first. {spent}", code="blocked")
-        if holds.release_wide(actor, hold):
-            wake(active_clusters(hold.narrow(Cluster.objects.all())))
 
 
 def skip_member(actor: Actor, member: Member, reason: str) -> None:

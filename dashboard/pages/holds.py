@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 
-from dashboard.actions import holds, rollouts
+from dashboard.actions import holds
 from dashboard.models import Hold
 from dashboard.pages.base import Live, Request, button, page, paged, text
 from dashboard.queries.holds import Progress, at_release, covered, describe, summarise_release, tally
@@ -58,10 +58,7 @@ def detail(request: Request, pk: int) -> HttpResponse:
 @button()
 def release(request: Request, pk: int) -> str:
     hold = access.holds(request.user).get(pk=pk)
-    if hold.rollout_id:
-        rollouts.release(request.actor, hold)
-    else:
-        holds.release_hold(request.actor, hold)
+    holds.release_hold(request.actor, hold)
     if other := _covering(hold).first():
         return f"Released. Nothing resumes yet: the hold by {other.actor} on the {other.scope} is still in force."
     hold.refresh_from_db()
