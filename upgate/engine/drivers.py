@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from upgate.engine import registry
 from upgate.errors import UpgateError
+from upgate.kube.writes import Write
 from upgate.plugins.activity import Activity
 from upgate.plugins.base import Driver
-from upgate.plugins.gate import GateResult
+from upgate.plugins.gate import Firmness, Gate, GateResult, unknown
 from upgate.plugins.panels import Panel
 from upgate.plugins.step import StepActions, StepContext
 from upgate.snapshots.model import Snapshot, Unreadable
@@ -42,18 +43,42 @@ def list_panels(snapshot: Snapshot) -> list[Panel]:
 
 
 def run_gates(context: StepContext) -> list[GateResult]:
-    results = (gate.run(context) for driver in drivers(context.snapshot) for gate in driver.gates(context))
+    results = (gate.run(context) for driver in drivers(context.snapshot) for gate in _gates_of(driver, context))
     return [result for result in results if result]
+
+
+def _gates_of(driver: Driver, context: StepContext) -> list[Gate]:
+    """Return a driver's gates. If choosing them crashes, one gate that nothing overrides stands for them all."""
+    try:
+        return list(driver.gates(context))
+    except Exception:
+        logger.exception("Choosing the gates of %s on %s crashed", driver.name, context.snapshot.name)
+        crashed = unknown("Choosing these gates crashed, which is a fault in Upgate.", remedy="See the server's log.")
+        return [Gate(driver.name, lambda _: crashed, Firmness.ABSOLUTE)]
 
 
 def build_actions(context: StepContext) -> StepActions:
     """Return a step's actions. Raises `MissingEvidence` if the step's own objects are not in the snapshot."""
+    return _wrapped(_own_actions(context), context)
+
+
+def fallback_actions(context: StepContext) -> StepActions:
+    """Return the stop and the cleanup that can still be worked out for a step on which `build_actions` raises."""
+    stop: list[Write] = []
+    cleanup: list[Write] = []
+    with suppress(UpgateError):  # A hold must stop the step, even if an extension fails.
+        stop = _own_actions(context).stop
+    with suppress(UpgateError):  # What extensions left on other objects must go, even once the pool has.
+        cleanup = _wrapped(StepActions(), context).cleanup
+    return StepActions(stop=stop, cleanup=cleanup)
+
+
+def _own_actions(context: StepContext) -> StepActions:
     with _crash_as_unreadable(context):
-        actions = registry.DRIVERS[context.step.driver].actions(context)
-    return wrap_actions(actions, context)
+        return registry.DRIVERS[context.step.driver].actions(context)
 
 
-def wrap_actions(actions: StepActions, context: StepContext) -> StepActions:
+def _wrapped(actions: StepActions, context: StepContext) -> StepActions:
     with _crash_as_unreadable(context):
         for extension in registry.EXTENSIONS:
             actions = extension.wrap(actions, context)

@@ -1,11 +1,10 @@
 """Derives the state of each step of an upgrade, and the writes that it needs now. `evaluate` is a pure function."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 from upgate.engine.decisions import ActiveApproval, ActiveHold, apply_waivers, how_to_accept, needing_a_person
-from upgate.engine.drivers import build_actions, run_gates, wrap_actions
+from upgate.engine.drivers import build_actions, fallback_actions, run_gates
 from upgate.engine.hooks import HookState, HookStatus, hook_statuses, hook_write, past_statuses
 from upgate.engine.step_status import Purpose, State, StepStatus, Waiting, WaitReason
 from upgate.engine.timing import time_needed
@@ -539,9 +538,7 @@ def _actions_or_error(context: StepContext) -> tuple[StepActions, UpgateError | 
     try:
         return build_actions(context), None
     except UpgateError as error:
-        with suppress(UpgateError):  # What extensions left on other objects must go, even once the pool has.
-            return StepActions(cleanup=wrap_actions(StepActions(), context).cleanup), error
-        return StepActions(), error
+        return fallback_actions(context), error
 
 
 def _once_converged(actions: StepActions) -> StepActions:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from tests.upgate.platforms.openshift.observing import EngineHarness
 from upgate.engine.decisions import ActiveApproval, ActiveHold
@@ -13,10 +14,13 @@ from upgate.engine.step_state import evaluate
 from upgate.engine.step_status import Purpose, State, Waiting, WaitReason
 from upgate.engine.timing import Terms
 from upgate.engine.upgrade_inputs import StoredStep, UpgradeInputs
+from upgate.extensions.remediation.node_health_check.facts import NodeCheckFacts
 from upgate.lab.openshift import SimulatedOpenShift
 from upgate.lab.openshift.faults import DegradedOperator
 from upgate.lab.standin import StandIn
-from upgate.plugins.plan import Plan
+from upgate.platforms.clusterapi.facts import Facts
+from upgate.plugins.plan import Plan, StepKind, StepSpec
+from upgate.snapshots.model import Snapshot
 
 START, STOP, CLEANUP = Purpose.START, Purpose.STOP, Purpose.CLEANUP
 NOW = datetime.now(UTC) + timedelta(minutes=1)
@@ -201,3 +205,21 @@ def test_a_paused_step_goes_on_out_of_turn_only_under_the_approval_that_began_it
     stored = [StoredStep(), StoredStep(id="step", started_at=EARLIER, approval=approval)]
     status = evaluate(UpgradeInputs(plan=plan, stored=stored, **inputs))[1]
     assert [purpose for purpose, _ in status.pending_writes] == writes
+
+
+def test_a_hold_sends_its_stop_although_an_extension_crashes(rollout):
+    rolling = rollout.snapshots["rolling"]
+    snapshot = structs.replace(rolling, facts=rolling.facts | {NodeCheckFacts.key: "in another format"})
+    status = rollout.status("rolling", **GO, record=HELD, snapshot=snapshot)
+    assert (status.state, [purpose for purpose, _ in status.pending_writes]) == (State.HOLDING, [STOP])
+    assert rollout.status("rolling", **GO, snapshot=snapshot).pending_writes == []
+
+
+def test_a_crash_in_choosing_gates_blocks_even_in_an_emergency():
+    snapshot = Snapshot(name="prod", platform="clusterapi", facts={Facts.key: "in another format"})
+    step = StepSpec(kind=StepKind.POOL, driver="clusterapi", title="Workers", pool="md-0", to_version="v1.34.2")
+    plan = Plan(target_version=step.to_version, steps=[step])
+    inputs = UpgradeInputs(plan=plan, stored=[StoredStep()], snapshot=snapshot, observed_at=NOW, now=NOW, **EMERGENCY)
+    (status,) = evaluate(inputs)
+    assert status.state is State.BLOCKED
+    assert "clusterapi" in [gate.name for gate in status.blockers]
