@@ -64,12 +64,7 @@ def _find(sources: Sources) -> tuple[dict[str, OrphanedPause], list[str]]:
     request = sources.request()
     snapshots = sources.observe(request)
     gaps = [f"{each.name}'s own API server. Run `upgate pauses` against it too." for each in snapshots if each.unlinked]
-    gaps += [
-        f"{each.name}: {why}"
-        for each in snapshots
-        for what, why in each.gaps.items()
-        if what in orphaned_pauses.WRITING_DRIVERS
-    ]
+    gaps += [f"{each.name}: {why}" for each in snapshots for why in orphaned_pauses.unread(each)]
     return {each.name: each for each in orphaned_pauses.find(snapshots, request.now)}, gaps
 
 

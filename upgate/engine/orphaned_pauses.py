@@ -11,11 +11,11 @@ from upgate.errors import UpgateError
 from upgate.plugins.base import OrphanedPause
 from upgate.plugins.plan import PlanRequest
 from upgate.plugins.step import StepContext
-from upgate.snapshots.model import Pool, Snapshot
+from upgate.snapshots.model import MissingEvidence, Pool, Snapshot
 from upgate.text import count
 
-WRITING_DRIVERS = {name for name, driver in registry.DRIVERS.items() if driver.writes}
-"""The drivers that can set a pause. If a snapshot has a gap under one of these names, a pause may be missed."""
+_WRITING_DRIVERS = {name for name, driver in registry.DRIVERS.items() if driver.writes}
+"""The drivers that can set a pause."""
 
 
 def find(snapshots: list[Snapshot], now: datetime) -> list[OrphanedPause]:
@@ -24,6 +24,16 @@ def find(snapshots: list[Snapshot], now: datetime) -> list[OrphanedPause]:
         for snapshot in snapshots
         for each in _of_cluster(snapshot, now)
     ]
+
+
+def unread(snapshot: Snapshot) -> list[str]:
+    """Return why each part of a cluster that could hold a pause was not read."""
+    reasons = [why for what, why in snapshot.gaps.items() if what in _WRITING_DRIVERS]
+    try:
+        list(registry.platform(snapshot.platform).activity(snapshot))  # It needs every pool to have been read.
+    except MissingEvidence as error:
+        reasons.append(error.message)
+    return list(dict.fromkeys(reasons))
 
 
 def _of_cluster(snapshot: Snapshot, now: datetime) -> Iterator[OrphanedPause]:

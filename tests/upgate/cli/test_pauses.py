@@ -11,6 +11,7 @@ from upgate.cli import main
 from upgate.lab.clusterapi import Blueprint, SimulatedClusterApi
 from upgate.lab.hypershift import names
 from upgate.lab.node_health_check import SimulatedNodeHealthCheck
+from upgate.lab.standin import Fault
 
 
 @pytest.fixture
@@ -77,3 +78,16 @@ def test_a_node_pool(product, standin, hosted, pauses):
     (name,) = pauses()
     assert pauses("--lift", name, "--yes") == []
     assert [paused_until(pool) for pool in standin.api.list(names.NODE_POOL)] == [None]
+
+
+def test_pools_that_cannot_be_read_are_not_taken_for_unpaused(standin, tmp_path):
+    SimulatedClusterApi(standin.api, [Blueprint()]).install()
+    (tmp_path / "kubeconfig").write_text(standin.kubeconfig())
+
+    def unread():
+        result = CliRunner().invoke(main, ["pauses", "--kubeconfig", str(tmp_path / "kubeconfig"), "-o", "json"])
+        return " ".join(json.loads(result.stdout)["unread"]).lower()
+
+    assert "machinedeployment" not in unread()
+    standin.inject(Fault(status=403, resource="machinedeployments"))
+    assert "machinedeployment" in unread()
