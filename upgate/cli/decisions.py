@@ -146,7 +146,7 @@ def hold(remote: Remote, subject: str, reason: str, output: str) -> None:
       upgate hold cluster/prod-eu -m "Checkout errors"
     """
     found = Subject.find(remote, subject, "step", "cluster", "wave", "rollout", "fleet")
-    made = remote.post("holds/", {"scope": found.kind, "reason": reason} | ({found.kind: found.id} if found.id else {}))
+    made = remote.post("holds/", found.scope | {"reason": reason})
     replies.emit(
         output, made, lambda reply: [f"hold/{reply['id']} is set. Work that has already started may still be running."]
     )
@@ -168,9 +168,7 @@ def release(remote: Remote, subject: str, evidence: str, yes: bool, output: str)
     """
     found = Subject.find(remote, subject, "hold", "step", "cluster", "wave", "rollout", "fleet")
     if found.kind in ("cluster", "wave", "rollout", "fleet"):
-        holds = list(
-            remote.all("holds/", active="true", scope=found.kind, **({found.kind: found.id} if found.id else {}))
-        )
+        holds = list(remote.all("holds/", active="true", **found.scope))
         if len(holds) != 1:  # Each was set for a reason of its own.
             which = ", ".join(f"hold/{each['id']} ({each['actor']})" for each in holds)
             raise NotPossible(

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any
@@ -103,8 +104,10 @@ class Remote:
                 if reply.length:  # Less came than `Content-Length` promised.
                     raise http.client.IncompleteRead(b"")
         except urllib.error.HTTPError as error:
-            with error:
-                raise self._refusal(error.code, error.read()) from None
+            reason = b""
+            with error, suppress(OSError, http.client.HTTPException):  # The status counts, even with half a body.
+                reason = error.read()
+            raise self._refusal(error.code, reason) from None
         except http.client.IncompleteRead:
             raise Unreachable(f"The reply of {self.url} was cut short. Try again, and see the server's log.") from None
         except (OSError, http.client.HTTPException) as error:
@@ -141,7 +144,7 @@ def connect(url: str | None) -> Remote:
     token, url = os.environ.get("UPGATE_TOKEN", "").strip(), (url or "").strip().rstrip("/")
     try:
         parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "@" not in parts.netloc
     except ValueError:
         valid = False
     if not (valid and re.fullmatch("[!-~]+", url)):
@@ -191,6 +194,11 @@ class Subject:
     @property
     def path(self) -> str:
         return f"{self.kind}s/{self.id}/"
+
+    @property
+    def scope(self) -> Json:
+        """The fields that name it as the scope of a hold."""
+        return {"scope": self.kind} | ({} if self.kind == "fleet" else {self.kind: self.id})
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.id}" if self.id else self.kind

@@ -2,11 +2,16 @@
 
 import json
 from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+
+import pytest
 
 from dashboard.db import clock
 from tests.journeys.test_waves import cordon
 from tests.support.fleet import NEW
 from tests.support.hooks import job, require
+from upgate.cli.remote import Remote, Unreachable
 
 FILE = f"""\
 kind: Policy
@@ -99,10 +104,30 @@ def test_a_plan_is_waived_approved_whole_and_cancelled(upgate, fleet, product):
 def test_bad_input_names_the_remedy(upgate):
     assert "UPGATE_URL" in upgate("list", status=2, UPGATE_URL="")
     assert "unencrypted" in upgate("list", status=2, UPGATE_URL="http://upgate.invalid")
+    assert "hunter2" not in upgate("list", status=2, UPGATE_URL="http://:hunter2@upgate.invalid")
     assert "UPGATE_TOKEN" in upgate("list", status=2, UPGATE_TOKEN="")
     assert "token is unknown" in upgate("list", status=1, UPGATE_TOKEN="0" * 64)
     assert "rollout/NAME" in upgate("wait", "12", status=2)
     assert "upgate list rollouts" in upgate("show", "rollout/none", status=2)
+
+
+def test_releasing_a_wave_that_does_not_exist_releases_no_other(upgate, fleet):
+    fleet.plain("eks")
+    upgate("hold", f"wave/{fleet.create()['waves'][0]['id']}", "-m", "Outage")
+    upgate("release", "wave/0", status=2)
+    assert len(upgate("list", "holds", "-o", "json")["results"]) == 1
+
+
+def test_a_proxys_error_that_is_cut_short_is_worth_trying_again(monkeypatch):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.1 502 Bad Gateway\r\nContent-Length: 100\r\n\r\nBad")
+
+    monkeypatch.setenv("no_proxy", "*")
+    with HTTPServer(("127.0.0.1", 0), Proxy) as server:
+        Thread(target=server.handle_request, daemon=True).start()
+        with pytest.raises(Unreachable, match="502"):
+            Remote(f"http://127.0.0.1:{server.server_port}", "token").get("clusters/")
 
 
 def test_an_auditor_saves_and_verifies_a_bundle_and_exports_the_trail(upgate, fleet, product, tmp_path, monkeypatch):
