@@ -41,9 +41,9 @@ def link_known(request: ObserveRequest) -> ObserveRequest:
     return replace(request, context_for=context_for)
 
 
-def _was_self_managed(context_for: ClusterContext) -> bool:
-    return context_for.previous is not None and context_for.previous.self_managed
+def _was_self_managed(context: ClusterContext) -> bool:
+    return context.previous is not None and context.previous.self_managed
 
 
-def _own_guest(request: ObserveRequest, context_for: ClusterContext) -> ClusterContext:
-    return replace(context_for, guest=request.source, guest_error="")
+def _own_guest(request: ObserveRequest, context: ClusterContext) -> ClusterContext:
+    return replace(context, guest=request.source, guest_error="")

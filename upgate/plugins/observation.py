@@ -87,9 +87,9 @@ class ObservedCluster:
 
     def linked(self, request: ObserveRequest) -> Source | None:
         """Return the cluster's own API server, or None if nobody has linked one. Raises if a linked one fails."""
-        context_for = request.context_for(self.snapshot.key)
-        if self.own is None and (context_for.guest or context_for.guest_error):
-            why = context_for.guest_error or self.snapshot.gaps.get("Node", "")
+        context = request.context_for(self.snapshot.key)
+        if self.own is None and (context.guest or context.guest_error):
+            why = context.guest_error or self.snapshot.gaps.get("Node", "")
             raise MissingEvidence(f"The cluster's own API server cannot be read. {why}".strip())
         return self.own
 
