@@ -16,6 +16,13 @@ kubeconfig_option = click.option(
     "--kubeconfig", type=click.Path(path_type=Path), help="Default: $KUBECONFIG, then ~/.kube/config."
 )
 context_option = click.option("--context", help="The kubeconfig's context. Default: its current one.")
+policy_option = click.option(
+    "--policy",
+    "policies",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A policy file to follow. Repeats, and later files win.",
+)
 yes_option = click.option("-y", "--yes", is_flag=True, help="Go ahead without asking.")
 
 

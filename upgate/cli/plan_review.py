@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from upgate.cli import replies
 from upgate.cli.remote import Json
 from upgate.engine.markdown import escaped
 
@@ -34,13 +35,9 @@ def lines(reply: Json) -> Iterator[str]:
 
 def _first_signatures(covered: list[Json]) -> Iterator[str]:
     """Yield who has signed as the first of two, and on which terms."""
-    import msgspec
-
-    from upgate.engine.timing import Terms
-
     for step in (each for each in covered if each["signed_by"]):
         change = step["change_number"] and f"for {step['change_number']}"
-        details = filter(None, (step["signed_by"], change, msgspec.convert(step["signed_terms"], Terms).in_words))
+        details = filter(None, (step["signed_by"], change, replies.terms(step["signed_terms"])))
         yield f"step/{step['id']} is signed by {', '.join(details)}."
 
 

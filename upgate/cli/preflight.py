@@ -8,7 +8,7 @@ import msgspec
 
 from upgate.cli.declarations import read_rules
 from upgate.cli.graphs import graph_option
-from upgate.cli.options import output_option
+from upgate.cli.options import output_option, policy_option
 from upgate.cli.progress import working
 from upgate.cli.sources import Sources, with_sources
 from upgate.documents.options import parse_options
@@ -41,13 +41,7 @@ from upgate.text import count, join_first
 @click.option("--pool", "pools", multiple=True, help="A pool to upgrade first. Repeats.")
 @click.option("--options", default="{}", help="A platform's plan options, as YAML or JSON.")
 @click.option("--cluster", metavar="NAME", help="Which cluster, where the source holds several.")
-@click.option(
-    "--policy",
-    "policies",
-    multiple=True,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A policy file to follow. Repeats, and later files win.",
-)
+@policy_option
 @click.option("--guest-context", metavar="NAME", help="The kubeconfig context of a managed cluster's own API server.")
 @click.option(
     "--read-guest-secret",

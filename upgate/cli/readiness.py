@@ -12,7 +12,7 @@ from upgate import versions
 from upgate.cli import replies
 from upgate.cli.declarations import read_rules
 from upgate.cli.graphs import graph_option, is_url
-from upgate.cli.options import output_option
+from upgate.cli.options import output_option, policy_option
 from upgate.cli.progress import working
 from upgate.cli.sources import Sources, with_sources
 from upgate.cli.support_dates import read_file
@@ -33,13 +33,7 @@ from upgate.support.table import SupportTable, shipped
 @output_option
 @graph_option
 @click.option("--support-dates", "dates", multiple=True, metavar="FILE|URL", help="Newer support dates. Repeats.")
-@click.option(
-    "--policy",
-    "policies",
-    multiple=True,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A policy file to follow. Repeats, and later files win.",
-)
+@policy_option
 def readiness(
     sources: Sources, output: str, graphs: list[UpdateGraph], dates: tuple[str, ...], policies: tuple[Path, ...]
 ) -> None:

@@ -54,7 +54,7 @@ def step(reply: Json) -> Lines:
         yield f"    {error}"
     yield from _gates(reply["gates"], "  ")
     for each in reply["active_waivers"]:
-        until = moment(datetime.fromisoformat(each["expires_at"]))
+        until = _time(each["expires_at"])
         yield f"  Waiver of {each['gate']}, by {each['actor']} until {until}: {each['reason']}"
     yield from (f"  {caveat}" for caveat in dict.fromkeys(reply["waiver_caveats"].values()))
     yield f"  Evidence: {reply['evidence']}"

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from upgate.engine.node_changes import Change, NodeChange, NodeTransition, node_changes, release
+from upgate.plugins.hops import versions_of
 from upgate.plugins.plan import StepSpec
 from upgate.plugins.step import moves_control_plane
 from upgate.text import count, duration, spreadsheet_cell
@@ -81,11 +82,8 @@ def _cell(value: object) -> str:
 
 def _skipped_versions(steps: Sequence[StepSpec]) -> dict[str, set[tuple[int, ...]]]:
     """Return, for each worker pool, the control plane's versions that its steps leap over."""
-    hops = {
-        release(version)
-        for step in filter(moves_control_plane, steps)
-        for version in (step.from_version, *step.params.get("through", ()), step.to_version)
-    }
+    moves = filter(moves_control_plane, steps)
+    hops = {release(version) for step in moves for version in (step.from_version, *versions_of(step))}
     skips: dict[str, set[tuple[int, ...]]] = defaultdict(set)
     for step in steps:
         if step.pool and step.from_version:

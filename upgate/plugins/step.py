@@ -13,7 +13,7 @@ from upgate.kube.writes import Write
 from upgate.plugins.calls import SentCall
 from upgate.plugins.plan import ManualProgress, Plan, StepKind, StepSpec
 from upgate.policy.rules import Hook, Policy
-from upgate.snapshots.model import Assessment, MissingEvidence, Node, Phase, Pool, Snapshot
+from upgate.snapshots.model import MissingEvidence, Node, Phase, Pool, Snapshot
 
 
 def moves_control_plane(step: StepSpec) -> bool:
@@ -114,8 +114,7 @@ class StepContext:
     @property
     def too_late_to_heed(self) -> bool:
         """True if the control plane is already updating, so that a reason not to start can change nothing."""
-        under_way = Assessment.PROGRESSING, Assessment.SLOW, Assessment.STALLED
-        return self.started_at is not None and self.snapshot.control_plane.assessment in under_way
+        return self.started_at is not None and self.snapshot.control_plane.moving
 
     def call(self, key: str) -> SentCall | None:
         """Return the latest attempt at the call with this key."""

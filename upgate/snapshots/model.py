@@ -205,6 +205,10 @@ class ControlPlane(Struct, kw_only=True):
     """The estimated time left, negative once overdue. It changes with the clock, so history leaves it out."""
     components: list[Component] = []
 
+    @property
+    def moving(self) -> bool:
+        return self.assessment in (Assessment.PROGRESSING, Assessment.SLOW, Assessment.STALLED)
+
 
 class Finding(Struct, kw_only=True):
     id: str
@@ -290,9 +294,7 @@ class Snapshot(Struct, kw_only=True):
 
     @property
     def moving(self) -> bool:
-        return self.control_plane.assessment in (Assessment.PROGRESSING, Assessment.SLOW, Assessment.STALLED) or any(
-            node.phase.in_flight for node in self.nodes
-        )
+        return self.control_plane.moving or any(node.phase.in_flight for node in self.nodes)
 
     def pool(self, name: str | None) -> Pool | None:
         return next((pool for pool in self.pools if pool.name == name), None)
