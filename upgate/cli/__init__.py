@@ -1,5 +1,6 @@
 """The `upgate` command. Subcommands load by name, so that each pays only for its own imports."""
 
+import atexit
 import gc
 import io
 import sys
@@ -82,5 +83,6 @@ def main() -> None:
       upgate status                   the upgrade status of your current cluster
       upgate preflight --to 4.19.5    check whether it could upgrade to 4.19.5 now
     """
+    atexit.register(gc.freeze)  # The collections at exit would take up to a tenth of a short command's time.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Its encoding may lack an arrow, or a letter of a node's name.
