@@ -7,12 +7,12 @@ from urllib3.exceptions import HTTPError
 
 from tests.live.access import Refusal
 from tests.live.clusterapi import ClusterApi
-from tests.live.git import GitOps
 from tests.live.judge import Rule
 from tests.live.openshift import OpenShift
 from tests.live.run import Run, Stuck
 from tests.live.summary import Summary
 from tests.live.watch import Watch
+from tests.support.gitops import GitOps
 from tests.support.programs.gitea import Gitea
 from tests.support.served import Served
 from upgate.lab.api import ApiError
@@ -45,7 +45,10 @@ def run_suite(platform, folder, say):
             raise Refusal(f"There is nothing to upgrade: {platform.describe(start)}. Give a newer version with --to.")
         say(f"{platform.describe(start)}. Seed {platform.settings.seed}.")
 
-        git = GitOps(stack.enter_context(Gitea()), platform, start) if platform.settings.mode == "git" else None
+        git = None
+        if platform.settings.mode == "git":
+            versions = platform.declared_versions(start)  # First, since a platform with no Git mode refuses here.
+            git = GitOps(stack.enter_context(Gitea()), versions, platform.declare)
         upgate = Served(folder)
         accounts = [platform.access.account(upgate, "--role", "upgrader", "--platform", platform.name)]
         if platform.workload is not platform.access:
@@ -55,8 +58,8 @@ def run_suite(platform, folder, say):
         cluster = _register(upgate, platform, *relays)
         owner = platform.act_as_owner if platform.settings.mode == "gate" else None
         if git:
-            git.register(upgate, cluster)
-            owner = git.sync
+            git.register(upgate, cluster["id"], platform.edit_of, name="live")
+            owner = git.act_as_owner
         run = Run(upgate, cluster, platform, watch, say, owner)
 
         stopped_by = ""

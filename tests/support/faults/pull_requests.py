@@ -1,39 +1,31 @@
 """A roll whose versions Upgate sets in a real Gitea, judged by the requests, branches and merges that Gitea lists."""
 
-from itertools import chain, count, takewhile
-
-import yaml
-
 from tests.support.faults.rolls import ClusterApiRoll, machines_in_flight
 from tests.support.faults.witness import AFTER_HELD, TWICE, UNAPPROVED, UNRECORDED
-from tests.support.programs.gitea import GiteaRepository
+from tests.support.gitops import GitOps
 
-PATH = "cluster.yaml"
 PLANE, POOL = "control-plane", "md-0"
 
 
 class GitRoll(ClusterApiRoll):
-    """A patch upgrade in Git mode. Upgate opens and merges each step's request, and this plays Flux."""
+    """A patch upgrade in Git mode. Upgate opens and merges each step's request, and `GitOps` plays Flux."""
 
     retried_from = ("failed",)  # The forge has refused its commit.
 
     def __init__(self, api, name, gitea, forge_url):
         super().__init__(api, name)
         self.name, self.forge_url = name, forge_url
-        self.applied = dict.fromkeys((PLANE, POOL), self.cluster.get(PLANE)["spec"]["version"])
-        self.repository = GiteaRepository(gitea, {PATH: yaml.safe_dump(self.applied).encode()})
-        self.requests = PullRequests(self.repository)
-        self.controllers = (*self.controllers, self)
+        versions = dict.fromkeys((PLANE, POOL), self.cluster.get(PLANE)["spec"]["version"])
+        self.git = GitOps(gitea, versions, self.cluster.set_version)
+        self.requests = PullRequests(self.git.repository.all_requests, self.git.repository.all_branches)
+        self.controllers = (*self.controllers, self.git)
 
     def register(self, upgate, cluster_id):
-        added = upgate.api.post("repositories/", self.repository.address() | {"name": self.name, "url": self.forge_url})
-        edit = {"path": PATH, "value": "{version}"}
-        edits = [edit | {"field": PLANE}, edit | {"field": POOL, "pool": f"{self.name}-{POOL}"}]
-        source = {"repository": added["id"], "branch": "main", "edits": edits}
-        upgate.api.patch(f"clusters/{cluster_id}/", {"source": source})
+        edits = {PLANE: {}, POOL: {"pool": f"{self.name}-{POOL}"}}
+        self.git.register(upgate, cluster_id, edits.get, name=self.name, url=self.forge_url)
 
     def plan(self):
-        minor, _, patch = self.applied[POOL].rpartition(".")
+        minor, _, patch = self.git.applied[POOL].rpartition(".")
         return {"mode": "git", "target_version": f"{minor}.{int(patch) + 1}"}
 
     def change(self, number):
@@ -43,20 +35,15 @@ class GitRoll(ClusterApiRoll):
         return True
 
     def is_moving(self):
-        return any(machines_in_flight(self.cluster.machines(part)) for part in self.applied)
-
-    def tick(self):
-        declared = yaml.safe_load(self.repository.file(PATH))
-        for part, version in declared.items() - self.applied.items():
-            self.cluster.set_version(part, version)
-        self.applied = declared
+        return any(machines_in_flight(self.cluster.machines(part)) for part in self.git.applied)
 
 
 class PullRequests:
     """A step's first approval allows one request on one branch, and so does each retry. None merges after `held`."""
 
-    def __init__(self, repository):
-        self.repository, self.breaches = repository, []
+    def __init__(self, opened, branches):
+        """Both are functions, which return Gitea's listings as they are now."""
+        self.opened, self.branches, self.breaches = opened, branches, []
         self._allowed, self._merged_when_held = set(), None
 
     def approving(self, step):
@@ -79,16 +66,9 @@ class PullRequests:
         unrecorded = [(UNRECORDED, f"merge {commit}") for commit in self.merged() if commit not in str(trail)]
         return self.breaches + self._unapproved() + twice + unrecorded
 
-    def opened(self):
-        return self._list("/pulls?state=all")
-
     def merged(self):
         return {each["merge_commit_sha"] for each in self.opened() if each["merged"]}
 
     def _unapproved(self):
-        branches = {each["name"] for each in self._list("/branches?")}
+        branches = {each["name"] for each in self.branches()}
         return [(UNAPPROVED, f"branch {branch}") for branch in branches - self._allowed - {"main"}]
-
-    def _list(self, path):
-        pages = (self.repository.call("GET", f"{path}&limit=50&page={page}").json() for page in count(1))
-        return list(chain.from_iterable(takewhile(bool, pages)))

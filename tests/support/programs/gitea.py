@@ -4,6 +4,7 @@ import os
 import secrets
 import subprocess
 from base64 import b64encode
+from itertools import chain, count, takewhile
 
 import requests
 
@@ -117,6 +118,16 @@ class GiteaRepository:
 
     def request(self, number):
         return self.call("GET", f"/pulls/{number}").json()
+
+    def all_requests(self):
+        return self._list("/pulls?state=all")
+
+    def all_branches(self):
+        return self._list("/branches?")
+
+    def _list(self, path):
+        pages = (self.call("GET", f"{path}&limit=50&page={page}").json() for page in count(1))
+        return list(chain.from_iterable(takewhile(bool, pages)))
 
     def status(self, number):
         statuses = self.call("GET", f"/commits/{self.request(number)['head']['sha']}/status").json()["statuses"]
