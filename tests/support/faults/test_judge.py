@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.faults import incidents
 from tests.support.faults.hooks import Runs, Webhooks
+from tests.support.faults.pull_requests import PullRequests
 from tests.support.faults.silences import outliving
 from tests.support.faults.witness import (
     AFTER_HELD,
@@ -85,3 +86,45 @@ def test_the_judge_of_incidents(requests, decisions, rules):
     events = [{"event_action": actions[sign], "dedup_key": key, "payload": payload} for sign, key in requests.split()]
     found = incidents.paged_twice(events, Counter({7: decisions})) + incidents.left_open(events)
     assert [rule for rule, _ in found] == rules
+
+
+@pytest.mark.parametrize(
+    ("events", "rules"),
+    [
+        ("approve:a open:a merge:a audit:a", []),
+        ("approve:a open:a approve:b open:b merge:b audit:b", []),
+        ("approve:a open:a merge:a audit:a held", []),
+        ("approve:a open:a held release merge:a audit:a", []),
+        ("push:a", [UNAPPROVED]),
+        ("open:a approve:a", [UNAPPROVED]),
+        ("approve:a open:b", [UNAPPROVED]),
+        ("approve:a open:a open:a", [TWICE]),
+        ("approve:a open:a held merge:a audit:a", [AFTER_HELD]),
+        ("approve:a open:a held merge:a audit:a held release", [AFTER_HELD]),
+        ("approve:a open:a held release held merge:a audit:a", [AFTER_HELD]),
+        ("approve:a open:a merge:a", [UNRECORDED]),
+        ("approve:a open:a merge:a audit:b", [UNRECORDED]),
+    ],
+)
+def test_the_judge_of_pull_requests(events, rules):
+    opened, branches, trail = [], [{"name": "main"}], []
+    requests = PullRequests(opened.copy, branches.copy)
+    for event in events.split():
+        action, _, branch = event.partition(":")
+        commit = f"commit-{branch}"
+        match action:
+            case "approve":
+                writes = [{"key": "pause"}, {"key": "pull-request:1", "params": {"branch": branch}}]
+                requests.approving({"writes": writes})
+            case "push":
+                branches.append({"name": branch})
+            case "open":
+                branches.append({"name": branch})
+                opened.append({"head": {"label": branch}, "merged": False, "merge_commit_sha": None})
+            case "merge":
+                opened[-1] |= {"merged": True, "merge_commit_sha": commit}
+            case "audit":
+                trail.append({"commit": commit})
+            case _:
+                {"held": requests.held, "release": requests.releasing}[action]()
+    assert [rule for rule, _ in requests.verdict(trail)] == rules
