@@ -14,6 +14,14 @@ from upgate.lab.standin import StandIn, StandInCluster
 ENVIRONMENTS = ("dev", "staging", "prod")
 
 
+def add_management_cluster(server: StandIn, name: str, nodes: int = 1) -> StandInCluster:
+    """Add an API server with worker Nodes of its own, to manage or host other clusters."""
+    hub = server.add_cluster(name)
+    for index in range(nodes):
+        hub.api.apply(build_node(f"{name}-{index}", hub.version, labels={f"{ROLE}worker": ""}))
+    return hub
+
+
 class Fleet:
     """Clusters named `dev-01`, `staging-02`, `prod-03` and so on, and the management clusters that they need."""
 
@@ -51,9 +59,8 @@ class Fleet:
         return self._management("mgmt-hypershift")
 
     def _management(self, name: str) -> StandInCluster:
-        hub = self._api_server(name)
-        hub.api.apply(build_node(f"{name}-0", hub.version, labels={f"{ROLE}worker": ""}))
-        return hub
+        self.api_servers.append(add_management_cluster(self._server, name))
+        return self.api_servers[-1]
 
     def _api_server(self, name: str) -> StandInCluster:
         self.api_servers.append(self._server.add_cluster(name))

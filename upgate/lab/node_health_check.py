@@ -12,11 +12,10 @@ from upgate.lab.api import Api
 from upgate.lab.crds import crds_for
 from upgate.lab.kinds import NODE, Kind, Object
 from upgate.lab.nodes import ROLE
-from upgate.lab.objects import Clock, annotations_of, is_true, labels_of, name_of, timestamp, utc_now
+from upgate.lab.objects import Clock, is_true, labels_of, name_of, timestamp, utc_now
+from upgate.lab.openshift.names import CLUSTER_VERSION, annotation
 
 CHECK = Kind("remediation.medik8s.io/v1alpha1", "NodeHealthCheck", "nodehealthchecks")
-_CLUSTER_VERSION = Kind("config.openshift.io/v1", "ClusterVersion", "clusterversions")
-_CONFIG = "machineconfiguration.openshift.io/"
 _REMEDIATION = {"apiVersion": "self-node-remediation.medik8s.io/v1alpha1", "namespace": "openshift-operators"}
 
 
@@ -66,10 +65,9 @@ class SimulatedNodeHealthCheck:
         self.api.set_status(check, counts | {"phase": phase, "unhealthyNodes": running})
 
     def _upgrading(self, unhealthy: list[Object]) -> bool:
-        version = self.api.find(_CLUSTER_VERSION, "version")
+        version = self.api.find(CLUSTER_VERSION, "version")
         changing = any(
-            notes.get(_CONFIG + "desiredConfig") not in (None, "", notes.get(_CONFIG + "currentConfig"))
-            for notes in map(annotations_of, unhealthy)
+            annotation(node, "desiredConfig") not in ("", annotation(node, "currentConfig")) for node in unhealthy
         )
         return version is not None and (is_true(version, "Progressing") or (changing and self.detects_config_changes))
 

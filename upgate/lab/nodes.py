@@ -86,12 +86,11 @@ def cordon_patch(node: Object, cordoned: bool) -> Object:
     return {"spec": {"unschedulable": cordoned or None, "taints": taints or None}}
 
 
-def add_guarded_pod(api: Api, node: str, name: str, namespace: str) -> None:
-    """Run a Pod on a node, under a PodDisruptionBudget of the same name that allows no disruption."""
-    api.ensure_namespace(namespace)
+def build_guarded_pod(node: str, name: str, namespace: str, *, pod_name: str = "") -> list[Object]:
+    """Return a StatefulSet's only Pod, and a PodDisruptionBudget called `name` that allows no disruption."""
     labels = {"app": name}
     pod = POD.new(
-        name,
+        pod_name or name,
         namespace,
         labels=labels,
         spec={"nodeName": node, "containers": [{"name": "main", "image": "registry.example/lab/workload:1"}]},
@@ -99,10 +98,16 @@ def add_guarded_pod(api: Api, node: str, name: str, namespace: str) -> None:
     )
     owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": name, "uid": digest(name)[:32], "controller": True}
     pod["metadata"]["ownerReferences"] = [owner]
-    api.apply(pod)
     spec = {"minAvailable": 1, "selector": {"matchLabels": labels}}
     counts = {"currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1, "disruptionsAllowed": 0}
-    api.apply(DISRUPTION_BUDGET.new(name, namespace, spec=spec, status={"observedGeneration": 1, **counts}))
+    return [pod, DISRUPTION_BUDGET.new(name, namespace, spec=spec, status={"observedGeneration": 1, **counts})]
+
+
+def add_guarded_pod(api: Api, node: str, name: str, namespace: str) -> None:
+    """Run a Pod on a node, under a PodDisruptionBudget of the same name that allows no disruption."""
+    api.ensure_namespace(namespace)
+    for each in build_guarded_pod(node, name, namespace):
+        api.apply(each)
 
 
 def drain(api: Api, node: str) -> list[Object]:

@@ -10,7 +10,7 @@ from upgate.lab.api import Api
 from upgate.lab.clusterapi.blueprint import Blueprint
 from upgate.lab.clusterapi.dialect import CONTROL_PLANE, DEPLOYMENT_NAME, PAUSED, Dialect, dig, suffix
 from upgate.lab.kinds import Object
-from upgate.lab.objects import annotations_of, condition, labels_of, name_of, with_conditions
+from upgate.lab.objects import annotations_of, condition, labels_of, merged, name_of, with_conditions
 
 ConditionUpdate = tuple[str, bool | None, str, str]
 """A condition's type, status, reason and message."""
@@ -109,6 +109,10 @@ class ReconcileContext:
     def patch(self, obj: Object, patch: Object, *, manager: str = "") -> Object:
         api = self.api.acting_as(manager) if manager else self.api
         return self._keep(api.merge_patch(api.kind_of(obj), name_of(obj), patch, self.blueprint.namespace))
+
+    def patch_if_changed(self, obj: Object, patch: Object, *, manager: str = "") -> None:
+        if merged(obj, patch) != obj:
+            self.patch(obj, patch, manager=manager)
 
     def delete(self, machine: Object) -> None:
         kind = self.api.kind_of(machine)

@@ -53,5 +53,4 @@ class Sylva:
 
 
 def _declare(context: ReconcileContext, obj: Object, patch: Object) -> None:
-    if merged(obj, patch) != obj:
-        context.patch(obj, patch, manager=MANAGER)
+    context.patch_if_changed(obj, patch, manager=MANAGER)

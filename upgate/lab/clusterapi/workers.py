@@ -24,7 +24,7 @@ from upgate.lab.clusterapi.dialect import (
     wanted_version,
 )
 from upgate.lab.kinds import NODE, Object
-from upgate.lab.objects import annotations_of, labels_of, merged, name_of
+from upgate.lab.objects import annotations_of, labels_of, name_of
 
 PANICKING_RELEASES = ((1, 12), (1, 13))
 IN_PLACE = ("readinessGates", "minReadySeconds")
@@ -96,11 +96,6 @@ def _revision(obj: Object) -> int:
     return int(annotations_of(obj).get(REVISION, 0))
 
 
-def _patch_if_changed(context: ReconcileContext, obj: Object, patch: Object) -> None:
-    if merged(obj, patch) != obj:
-        context.patch(obj, patch)
-
-
 def _propagate_in_place(context: ReconcileContext, deployment: Object, machine_set: Object) -> None:
     """Copy to a MachineSet its owner's annotations, whoever set them, and the fields that change without a rollout."""
     own = (REVISION, NO_NEW_MACHINES)
@@ -109,8 +104,8 @@ def _propagate_in_place(context: ReconcileContext, deployment: Object, machine_s
     old = name_of(machine_set) != _current_name(deployment)
     annotations[NO_NEW_MACHINES] = "true" if old and not _limits(context, deployment) else "false"
     fields = {key: deployment["spec"]["template"]["spec"].get(key) for key in IN_PLACE}
-    _patch_if_changed(
-        context, machine_set, {"metadata": {"annotations": annotations}} | nest(fields, "spec", "template", "spec")
+    context.patch_if_changed(
+        machine_set, {"metadata": {"annotations": annotations}} | nest(fields, "spec", "template", "spec")
     )
 
 
@@ -144,7 +139,7 @@ def _roll(context: ReconcileContext, deployment: Object) -> None:
     earlier = max((_revision(each) for each in _sets(context, deployment) if name_of(each) != name), default=0)
     revision = max(earlier + 1, _revision(context.objects["MachineSet"][name]))
     for each in (context.objects["MachineSet"][name], deployment):
-        _patch_if_changed(context, each, {"metadata": {"annotations": {REVISION: str(revision)}}})
+        context.patch_if_changed(each, {"metadata": {"annotations": {REVISION: str(revision)}}})
     for each in _sets(context, deployment):
         _propagate_in_place(context, deployment, each)
     sets, current = _sets(context, deployment), context.objects["MachineSet"][name]
@@ -196,7 +191,7 @@ def _resize(context: ReconcileContext, machine_set: Object) -> None:
         dig(machine_set, "spec", "template", "spec", "readinessGates"),
     )
     for machine in _members(context, machine_set):
-        _patch_if_changed(context, machine, {"spec": {"readinessGates": gates}})
+        context.patch_if_changed(machine, {"spec": {"readinessGates": gates}})
     members = _members(context, machine_set)
     staying = sorted((each for each in members if not leaving(each)), key=available)
     deployment = context.objects["MachineDeployment"][labels_of(machine_set)[DEPLOYMENT_NAME]]

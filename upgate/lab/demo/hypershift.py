@@ -1,16 +1,14 @@
 """Two hosted clusters: one whose edit of `maxPods` is stuck in an immutable mirror, and one with no guest linked."""
 
 from upgate.lab.demo.model import DemoCluster, DemoConnection
+from upgate.lab.fleet import add_management_cluster
 from upgate.lab.hypershift import PoolSpec, SimulatedHyperShift, kubelet_config
 from upgate.lab.node_health_check import SimulatedNodeHealthCheck
-from upgate.lab.nodes import ROLE, build_node
 from upgate.lab.standin import StandIn
 
 
 def build(server: StandIn) -> list[DemoConnection]:
-    hub, guest = server.add_cluster("hosting"), server.add_cluster("tenant-shop")
-    for index in range(3):
-        hub.api.apply(build_node(f"hosting-{index}", hub.version, labels={f"{ROLE}worker": ""}))
+    hub, guest = add_management_cluster(server, "hosting", nodes=3), server.add_cluster("tenant-shop")
     shop = SimulatedHyperShift(
         hub.api,
         guest.api,

@@ -1,9 +1,8 @@
 """Managed and small clusters near the end of their support, with add-ons and budgets in the way of an upgrade."""
 
 from upgate.lab.demo.model import DemoCluster, DemoConnection
-from upgate.lab.kinds import DEPLOYMENT, DISRUPTION_BUDGET, POD, Object
-from upgate.lab.nodes import ROLE, build_node
-from upgate.lab.objects import condition, merged
+from upgate.lab.kinds import DEPLOYMENT, Object
+from upgate.lab.nodes import ROLE, build_guarded_pod, build_node
 from upgate.lab.standin import StandIn
 
 EKS = {"eks.amazonaws.com/nodegroup": "general"}
@@ -41,20 +40,5 @@ def karpenter(version: str) -> Object:
 
 def lone_database(namespace: str) -> list[Object]:
     """Return a database of one replica, whose PodDisruptionBudget lets no node be drained."""
-    name, labels = f"{namespace}-postgres", {"app": "postgres"}
-    owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": name, "uid": name, "controller": True}
-    pod = POD.new(
-        f"{name}-0",
-        namespace,
-        labels=labels,
-        spec={"nodeName": "node-1", "containers": [{"name": "postgres", "image": "registry.example/postgres:17"}]},
-        status={"phase": "Running", "conditions": [condition("Ready", True)]},
-    )
-    counts = {"expectedPods": 1, "currentHealthy": 1, "desiredHealthy": 1, "disruptionsAllowed": 0}
-    budget = DISRUPTION_BUDGET.new(
-        name,
-        namespace,
-        spec={"minAvailable": 1, "selector": {"matchLabels": labels}},
-        status={"observedGeneration": 1, **counts},
-    )
-    return [merged(pod, {"metadata": {"ownerReferences": [owner]}}), budget]
+    name = f"{namespace}-postgres"
+    return build_guarded_pod("node-1", name, namespace, pod_name=f"{name}-0")

@@ -2,8 +2,8 @@
 
 from upgate.lab.clusterapi import Blueprint, SimulatedClusterApi
 from upgate.lab.demo.model import DemoCluster, DemoConnection
+from upgate.lab.fleet import add_management_cluster
 from upgate.lab.hypershift import PoolSpec, SimulatedHyperShift
-from upgate.lab.nodes import ROLE, build_node
 from upgate.lab.openshift import SimulatedOpenShift
 from upgate.lab.runner import Controller
 from upgate.lab.standin import StandIn, StandInCluster
@@ -30,7 +30,7 @@ def build(server: StandIn) -> list[DemoConnection]:
         cluster = SimulatedOpenShift(home.api, name=name, pools={"worker": 2}).install()
         connections.append(_connection(home, [cluster], [DemoCluster(labels=LABELS)]))
 
-    hub = _hub(server, "shops-management")
+    hub = add_management_cluster(server, "shops-management")
     management = SimulatedClusterApi(hub.api).install()
     managed = []
     for name in ("shop-bergen", "shop-ghent"):
@@ -39,19 +39,13 @@ def build(server: StandIn) -> list[DemoConnection]:
         managed.append(DemoCluster(key=key, labels=LABELS, guest_kubeconfig=guest.kubeconfig()))
     connections.append(_connection(hub, [management], managed))
 
-    hub = _hub(server, "shops-hosting")
+    hub = add_management_cluster(server, "shops-hosting")
     hosted = [
         SimulatedHyperShift(hub.api, name=name, pools={name: PoolSpec()}).install()
         for name in ("shop-graz", "shop-lyon")
     ]
     clusters = [DemoCluster(key=each.key, labels=LABELS) for each in hosted]
     return [*connections, _connection(hub, [*hosted], clusters, rollout=ROLLOUT)]
-
-
-def _hub(server: StandIn, name: str) -> StandInCluster:
-    hub = server.add_cluster(name)
-    hub.api.apply(build_node(f"{name}-0", hub.version, labels={f"{ROLE}worker": ""}))
-    return hub
 
 
 def _connection(

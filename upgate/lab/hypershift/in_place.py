@@ -5,12 +5,8 @@ from upgate.lab.hypershift import names
 from upgate.lab.hypershift.context import ReconcileContext
 from upgate.lab.kinds import NODE, Object
 from upgate.lab.objects import annotations_of, is_true, name_of
+from upgate.lab.openshift.names import annotation
 from upgate.lab.openshift.releases import Release
-
-
-def annotation(node: Object, key: str) -> str:
-    """Return one of the node's machine-config annotations."""
-    return annotations_of(node).get(names.MC + key, "")
 
 
 def busy(node: Object) -> bool:

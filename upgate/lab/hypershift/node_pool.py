@@ -8,6 +8,7 @@ from upgate.lab.hypershift import in_place, machines, mirrors, names
 from upgate.lab.hypershift.context import ReconcileContext
 from upgate.lab.kinds import Kind, Object
 from upgate.lab.objects import annotations_of, digest, is_true, name_of, with_conditions
+from upgate.lab.openshift.names import annotation
 from upgate.lab.openshift.releases import Release
 
 _ONLY_WHILE_FALSE = ("IgnitionEndpointAvailable", "ValidMachineTemplate")
@@ -145,7 +146,7 @@ class _Reconciliation:
         stopped = sum(name_of(node) in context.faults.unready_machines for node in nodes)
         for type, healthy in (("AllMachinesReady", ready - stopped), ("AllNodesHealthy", ready)):
             self.report(type, 0 < healthy == len(nodes), message=f"{healthy} of {len(nodes)} are ready")
-        failed = [name_of(node) for node in nodes if in_place.annotation(node, "state") == "Degraded"]
+        failed = [name_of(node) for node in nodes if annotation(node, "state") == "Degraded"]
         for type, updating, message in (
             ("UpdatingVersion", self.status.get("version") != str(release), f"Target version: {release}"),
             ("UpdatingConfig", annotations_of(self.pool).get(names.CONFIG) != config, f"Target config: {config}"),
