@@ -6,6 +6,6 @@ import sys
 from benchmarks.measure import hardware
 
 print(hardware(), flush=True)
-NAMES = ("large", "preflight", "fleet", "growth", "holds", "evidence", "readiness")
+NAMES = ("large", "preflight", "fleet", "growth", "holds", "evidence", "readiness", "routes")
 results = [subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]) for name in NAMES]
 sys.exit(any(each.returncode for each in results))

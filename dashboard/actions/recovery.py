@@ -10,7 +10,7 @@ from dashboard.audit import UPGATE, Actor, audit
 from dashboard.db import clock, origin
 from dashboard.db.rows import update
 from dashboard.locks import lock_fleet
-from dashboard.models import Approval, Cluster, Connection, Notification
+from dashboard.models import Approval, Cluster, Connection, Notification, Proposal, Waiver
 from dashboard.models.notifications import RESOLVED
 from dashboard.reconcile.cluster import reconcile
 from dashboard.reconcile.endings import lapse
@@ -36,7 +36,7 @@ def reset_if_restored() -> None:
 
 @transaction.atomic
 def reset_after_restore(actor: Actor, source: str) -> None:
-    """Suspend all access, lapse each approval, end each emergency and hold the fleet, until people decide anew."""
+    """Suspend all access, end each approval, waiver and emergency, and hold the fleet, until people decide anew."""
     lock_fleet()
     origin.record()
     now = clock.now()
@@ -47,8 +47,11 @@ def reset_after_restore(actor: Actor, source: str) -> None:
         for approval in Approval.objects.filter(step__upgrade__cluster=cluster, step__outcome="", lapsed_at=None):
             lapse(actor, approval, f"It was given before the database was restored from {source}.")
         cluster.emergencies.filter(expires_at__gt=now).update(expires_at=now)
+        waivers = Waiver.objects.filter(step__upgrade__cluster=cluster, step__outcome="", expires_at__gt=now)
+        waivers.update(withdrawn_at=now, withdrawn_by=actor.name, expires_at=now)
         update(cluster, read_error=UNREAD)
         reconcile(cluster)
+    Proposal.objects.filter(closed_at=None).update(closed_at=now)
     Connection.objects.update(polling_until=None, next_poll_at=now)
     unsent = Notification.objects.filter(state=Notification.State.PENDING)
     unsent.exclude(event=RESOLVED).update(state=Notification.State.FAILED)
