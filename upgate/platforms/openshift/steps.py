@@ -217,9 +217,9 @@ def _pool(context: StepContext, facts: OpenShiftFacts) -> StepActions:
 
 
 def _owns_rollout(context: StepContext) -> bool:
-    """True if the pool has reached the target of each of its earlier steps, so what it does now is this step's."""
+    """True if the pool's earlier steps have ended or reached their versions, so what it does now is this step's."""
     pool = context.pool
-    if not pool.total:
+    if context.has_turn or not pool.total:  # A skipped step leaves the pool short of its version.
         return True
     earlier = (each for each in context.plan.steps[: context.position] if each.pool == pool.name)
     return all(versions.at_least(pool.version, each.to_version) for each in earlier)

@@ -309,3 +309,14 @@ def test_a_lift_names_an_image_that_the_cluster_can_put_no_version_to(observer):
     cluster.settle()
     lift = observer.actions(plan, [step.kind for step in plan.steps].index("control_plane")).start[-1]
     assert (f"rolls it to {image}" in lift.summary, lift.binds["image"]) == (True, image)
+
+
+def test_a_hold_pauses_a_pool_whose_earlier_step_was_skipped(observer):
+    cluster = observer.install(version="4.18.11", **BEHIND)
+    plan = observer.plan("4.18.11")
+    (step,) = plan.steps
+    plan = replace(plan, steps=[replace(step, to_version="4.18.10"), step])
+    cluster.request_release("4.18.11", "workers")
+    assert observer.actions(plan, 1, has_turn=False).stop == []
+    status = held(observer.context(plan, 1, started_at=observer.now))
+    assert (status.state, [write.key for _, write in status.pending_writes]) == ("holding", ["pause:NodePool/workers"])

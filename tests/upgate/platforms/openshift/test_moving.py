@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
 from tests.upgate.platforms.deciding import held
 from tests.upgate.platforms.openshift.observing import context_of, findings
@@ -153,3 +154,16 @@ def test_a_compact_cluster_says_that_its_worker_pool_is_not_gated_and_waits_for_
     harness.cluster.settle()
     assert not harness.actions(plan).done
     assert "late-0. Amend the plan" in harness.actions(plan).waiting_for
+
+
+def test_a_hold_waits_for_a_node_of_a_pool_whose_earlier_step_was_skipped(lab):
+    harness = lab(masters=1, pools={"worker": 2})
+    plan = harness.plan("4.18.11")
+    plan = replace(plan, steps=[*plan.steps, plan.steps[-1]])
+    harness.cluster.request_update("4.18.11")
+    tick_until(lambda: "worker-0" in harness.cluster.in_flight(), harness.cluster)
+    harness.send(harness.actions(plan, 2).stop[0])
+    harness.cluster.tick()
+    assert harness.actions(plan, 2, has_turn=False).in_flight == []
+    status = held(context_of(harness.snapshot(), plan, 2, started_at=datetime.now(UTC)))
+    assert (status.state, "Node/worker-0" in status.waiting_for) == ("holding", True)

@@ -18,7 +18,7 @@ from upgate.text import count, join_first, one_line
 def actions(context: StepContext, cluster: ClusterFacts, pool: PoolFacts) -> StepActions:
     step = context.step
     requested = has_release(pool, step)
-    its_turn = _earlier_versions_reached(context, pool)
+    its_turn = _owns_rollout(context, pool)
     idle = context.started_at is None and not pool.staged
     hold_pauses_pool = its_turn and not idle
     moving_for_step = its_turn and pool.moving and (requested or retargeted(context, pool))
@@ -45,8 +45,10 @@ def _earlier_steps(context: StepContext, pool: PoolFacts) -> list[StepSpec]:
     return [each for each in context.plan.steps[: context.position] if each.pool == pool.name]
 
 
-def _earlier_versions_reached(context: StepContext, pool: PoolFacts) -> bool:
-    """True if the pool has finished its earlier steps. Until then, what it is doing belongs to one of those."""
+def _owns_rollout(context: StepContext, pool: PoolFacts) -> bool:
+    """True if the pool's earlier steps have ended or reached their versions, so what it does now is this step's."""
+    if context.has_turn:  # A skipped step leaves the pool short of its version.
+        return True
     targets = [each.to_version for each in _earlier_steps(context, pool) if each.to_version]
     return all(versions.at_least(pool.version, target) for target in targets)
 
