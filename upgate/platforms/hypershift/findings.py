@@ -98,7 +98,7 @@ def _of_pause_value(item: Releasable) -> Iterator[Finding]:
     if value and value not in ("true", "True", "false", "False") and pause_end(value) is None:
         message = (
             f"{item.kind} {item.name} is not paused: pausedUntil is {one_line(value, 40)!r}. "
-            "Set it to `true`, or to a time with a zone."
+            "Set it to `true`, or to a time with a zone, written as `Z` or like `+02:00`."
         )
         yield _about(item, "pause-invalid", Level.WARNING, message)
 

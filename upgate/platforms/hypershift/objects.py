@@ -1,5 +1,6 @@
 """HyperShift's kinds, and the fields of each that Upgate uses."""
 
+import re
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -34,6 +35,8 @@ CLUSTER_API = "cluster.x-k8s.io"
 CLUSTER_API_PAUSED = f"{CLUSTER_API}/paused"
 DEPLOYMENT_LABEL = f"{CLUSTER_API}/deployment-name"
 NO_NEW_MACHINES = f"{CLUSTER_API}/disable-machine-create"
+
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:\d\d)")
 
 
 class RawObject(Model):
@@ -293,16 +296,16 @@ def control_plane_namespace(namespace: str, cluster: str) -> str:
 
 
 def paused_at(value: str | None, now: datetime) -> bool:
-    """True if this `pausedUntil` pauses now. The API admits a time with no zone, which the controllers ignore."""
+    """True if this `pausedUntil` pauses now."""
     return value in ("true", "True") or ((until := pause_end(value)) is not None and until > now)
 
 
 def pause_end(value: str | None) -> datetime | None:
+    """Return the time in a `pausedUntil`. The API admits other forms than RFC 3339, which the controllers ignore."""
     try:
-        moment = datetime.fromisoformat(value or "")
+        return datetime.fromisoformat(value) if value and _RFC_3339.fullmatch(value) else None
     except ValueError:
         return None
-    return moment if moment.tzinfo else None
 
 
 _MACHINE_VERSIONS = ("v1beta2", "v1beta1")

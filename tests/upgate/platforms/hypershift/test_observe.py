@@ -118,8 +118,9 @@ def test_paused_until_is_read_as_the_controllers_read_it(observer, value, paused
     assert [(each.kind, each.by) for each in observer.snapshot().pools[0].pauses] == [("pausedUntil", "oc")] * paused
 
 
-def test_a_time_with_no_zone_does_not_pause(observer):
-    observer.install().edit("workers", pausedUntil="2999-01-01T00:00:00")
+@pytest.mark.parametrize("zone", ["", "+0000", "+00"])
+def test_a_time_with_no_valid_zone_does_not_pause(observer, zone):
+    observer.install().edit("workers", pausedUntil=f"2999-01-01T00:00:00{zone}")
     assert ("pause-invalid" in observer.findings(), observer.previous.pools[0].pauses) == (True, [])
 
 
