@@ -150,3 +150,12 @@ def test_a_read_that_sees_a_new_machine_beside_the_old_spec_finds_no_unapproved_
     b.lab.tick()
     b.cluster.set_version(PLANE, START)
     assert "unapproved-rollout" not in b.findings()
+
+
+def test_machines_that_cannot_be_read_do_not_excuse_a_paused_control_planes_fault(bench):
+    b = bench(flux=True, control_plane=1)
+    plan = b.plan()
+    b.start(plan)
+    set_conditions(b, b.cluster.get(PLANE), condition("EtcdClusterHealthy", False, "NotHealthy", "An alarm is raised"))
+    b.server.forbid("machines")
+    assert b.gates(plan, 1)["etcd"].result == "fail"

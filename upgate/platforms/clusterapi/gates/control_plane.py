@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from upgate.platforms.clusterapi.facts import CONTROL_PLANE, FaultKind, Group, HealthReport, Shape
+from upgate.platforms.clusterapi.objects import MACHINES
 from upgate.platforms.clusterapi.steps.cluster_step import ClusterStep
 from upgate.platforms.clusterapi.version_order import behind
 from upgate.platforms.common.etcd import readiness
@@ -99,7 +100,7 @@ def _churning(step: ClusterStep) -> bool:
     They count a Machine that is joining or leaving as unhealthy, and a pause can freeze them in that state.
     """
     plane = step.facts.control_plane
-    if plane.shape is Shape.HOSTED:
+    if plane.shape is Shape.HOSTED or MACHINES.title in step.snapshot.gaps:
         return False
     midway = behind(plane.status_version, plane.newest) or plane.machines != plane.replicas or plane.status_trails
     step_has_started_it = step.moves(plane) and step.started
