@@ -52,3 +52,12 @@ def test_a_flag_that_the_class_sets_by_version_only_warns(bench):
     )
     b.previous, b.steps = None, []
     assert judged(b)[0] == "warn"
+
+
+@pytest.mark.parametrize(("position", "resource"), [(0, "kubeadmcontrolplanes"), (1, "machinedeployments")])
+def test_the_flags_of_a_group_that_cannot_be_read_are_unknown(bench, position, resource):
+    b = bench(version="v1.32.4", control_plane=1)
+    plan = b.plan("v1.33.1", ())
+    b.steps = plan.steps[position:]
+    b.server.forbid(resource)
+    assert b.gates(plan, position)["removed-flags"].result == "unknown"

@@ -10,10 +10,11 @@ from upgate.kube.errors import ClusterError, Reason
 from upgate.kube.kinds import Kind
 from upgate.kube.objects import reference
 from upgate.kube.writes import value_at
-from upgate.platforms.clusterapi.facts import DRIVER, Shape
+from upgate.platforms.clusterapi.facts import CONTROL_PLANE, DRIVER, Shape
 from upgate.platforms.clusterapi.objects import BOOTSTRAP_TEMPLATES, CLASSES, KUBEADM, RKE2, LooseObject
 from upgate.platforms.clusterapi.observing.grouping import GroupObjects
 from upgate.platforms.clusterapi.observing.inventory import ClusterObjects
+from upgate.platforms.clusterapi.steps.cluster_step import ClusterStep
 from upgate.platforms.common import flags
 from upgate.platforms.common.flags import API_SERVER, CONTROLLER_MANAGER, KUBE_PROXY, KUBELET, SCHEDULER, Flags
 from upgate.plugins.gate import Verdict
@@ -101,6 +102,8 @@ def _version_patches(cluster: ClusterObjects, reading: Reading) -> Iterator[str]
 
 @predictive_gate("removed-flags", SpecFlags)
 def removed_flags(context: StepContext, found: SpecFlags) -> Verdict:
+    if ClusterStep(context).group.is_control_plane:  # `group` itself raises for a worker group that was not read.
+        context.snapshot.require(CONTROL_PLANE)
     if context.step.params.get("gated"):
         return flags.judge(context, found, remedy="Remove each setting in Git, at the latest with the new version.")
     remedy = "Remove each setting, in the ClusterClass if there is one. That replaces the Machines, so let it finish."
