@@ -9,6 +9,7 @@ import msgspec
 from upgate.kube.objects import find_condition, reference
 from upgate.kube.ownership import field_owner
 from upgate.kube.writes import FIELD_MANAGER
+from upgate.paths.graph import same_digest
 from upgate.platforms.ocp.objects import ClusterVersion
 from upgate.platforms.ocp.updates import Update, updates_in
 from upgate.platforms.openshift.facts import OpenShiftFacts
@@ -56,14 +57,9 @@ def _requested(cluster: ClusterVersion, version: str, image: str, updates: dict[
     desired = cluster.status.desired
     if version and version != desired.version:
         return version
-    if image and desired.image and _digest(image) != _digest(desired.image):
+    if image and desired.image and not same_digest(image, desired.image):
         return version or next((offered for offered, each in updates.items() if each.image == image), image)
     return desired.version if _awaits_multi_architecture(cluster) else None
-
-
-def _digest(image: str) -> str:
-    """Return the image's digest. The operator compares releases by digest, so a mirror's copy is the same release."""
-    return image.rpartition("@")[2]
 
 
 def _awaits_multi_architecture(cluster: ClusterVersion) -> bool:

@@ -7,6 +7,7 @@ from upgate import versions
 from upgate.kube.errors import ClusterError
 from upgate.kube.ownership import field_owner
 from upgate.kube.source import Source
+from upgate.paths.graph import same_digest
 from upgate.platforms.hypershift.facts import ClusterFacts
 from upgate.platforms.hypershift.objects import (
     CONTROL_PLANES,
@@ -108,8 +109,7 @@ def version_of(image: str, cluster: HostedCluster) -> str | None:
         *([management.desired] if management else ()),
     ]
     known = [(each.image, each.version) for each in releases] + [(e.image, e.version) for e in guest.history or ()]
-    digest = image.rpartition("@")[2]  # A mirror registry changes all but this.
-    named = (version for other, version in known if version and other.rpartition("@")[2] == digest)
+    named = (version for other, version in known if version and same_digest(image, other))
     return (next(named, None) or version_in_tag(image)) if image else None
 
 
