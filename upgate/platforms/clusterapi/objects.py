@@ -189,12 +189,13 @@ class GroupSpec(Model):
     rollout_strategy: Strategy = field(default_factory=Strategy)
 
     @property
+    def on_delete(self) -> bool:
+        return "OnDelete" in (self.strategy.type, self.rollout.strategy.type)
+
+    @property
     def surges(self) -> bool:
         """True if a rollout adds a Machine before it deletes one, as it does by default."""
-        strategies = self.strategy, self.rollout.strategy, self.rollout_strategy
-        return not any(
-            each.type == "OnDelete" or each.rolling_update.max_surge in (0, "0", "0%") for each in strategies
-        )
+        return not self.on_delete and self.rolling_update.max_surge not in (0, "0", "0%")
 
     @property
     def rolling_update(self) -> RollingUpdate:
@@ -279,6 +280,11 @@ class Topology(Model):
     variables: list[Variable] = []
     control_plane: TopologyEntry = field(default_factory=TopologyEntry)
     workers: dict[str, list[TopologyEntry]] = {}
+
+    def cluster_class(self, default_namespace: str) -> tuple[str, str]:
+        """Return the namespace and the name of its ClusterClass."""
+        namespace = self.class_ref.namespace or self.class_namespace or default_namespace
+        return namespace, self.class_ref.name or self.class_name
 
 
 class ClusterSpec(Model):

@@ -93,11 +93,10 @@ def _version_patches(cluster: ClusterObjects, reading: Reading) -> Iterator[str]
     kind = reading.source.discover(CLASSES.group, CLASSES.kind, LooseObject) if topology else None
     if not (topology and kind):
         return
-    namespace = topology.class_ref.namespace or topology.class_namespace or cluster.cluster.metadata.namespace
+    namespace, name = topology.cluster_class(cluster.cluster.metadata.namespace)
     for item in reading.source.read(kind.where(namespace=namespace)):
-        is_ours = item.name == (topology.class_ref.name or topology.class_name)
         texts = (msgspec.json.encode(patch).decode() for patch in value_at(item.spec, "/patches") or ())
-        yield from (text for text in texts if is_ours and ".builtin." in text and ".version" in text)
+        yield from (text for text in texts if item.name == name and ".builtin." in text and ".version" in text)
 
 
 @predictive_gate("removed-flags", SpecFlags)

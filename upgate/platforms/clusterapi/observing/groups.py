@@ -107,7 +107,7 @@ def _group_from_spec(group_objects: GroupObjects, cluster: Cluster) -> Group:
         replicas=None if group_objects.shape is Shape.HOSTED else spec.replicas,
         acknowledged=status.observed_generation is None or status.observed_generation >= metadata.generation,
         kubeadm=spec.template.spec.bootstrap.config_ref.kind == "KubeadmConfigTemplate",
-        on_delete="OnDelete" in (spec.strategy.type, spec.rollout.strategy.type),
+        on_delete=spec.on_delete,
         entry=group_objects.entry,
         template=group_objects.template.name,
         template_kind=group_objects.template.kind,

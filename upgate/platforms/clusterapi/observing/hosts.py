@@ -9,6 +9,7 @@ from upgate.platforms.clusterapi.facts import HostShortage, Shape
 from upgate.platforms.clusterapi.metal3 import HostSelector, Search
 from upgate.platforms.clusterapi.objects import KUBEADM, RKE2, Machine
 from upgate.platforms.clusterapi.observing.grouping import GroupObjects
+from upgate.platforms.common.pools import replacing
 from upgate.text import join_first
 
 _ADD = "Add a matching BareMetalHost there, or free or repair one."
@@ -23,14 +24,11 @@ def on_bare_metal(group: GroupObjects) -> bool:
 def may_lack(group: GroupObjects) -> int:
     """Return how many Machines a rollout may take away before any replacement is up."""
     spec, limits = group.item.spec, group.item.spec.rolling_update
-    no_surge = str(limits.max_surge).removesuffix("%") == "0"
-    if group.shape is Shape.CONTROL_PLANE:
-        return int(no_surge)
-    if "OnDelete" in (spec.strategy.type, spec.rollout.strategy.type):
+    if spec.on_delete:
         return 1
-    text = str(limits.max_unavailable)
-    number = int(digits) if (digits := text.removesuffix("%")).isdecimal() else 0
-    return (number * (spec.replicas or 0) // 100 if text.endswith("%") else number) or int(no_surge)
+    if group.shape is Shape.CONTROL_PLANE:
+        return int(not spec.surges)
+    return replacing(limits.max_surge, limits.max_unavailable, spec.replicas or 1).max_unavailable or 0
 
 
 def lacking(group: GroupObjects, search: Search) -> int:

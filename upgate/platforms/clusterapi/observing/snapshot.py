@@ -222,18 +222,18 @@ def _topology(cluster_objects: ClusterObjects, inventory: Inventory) -> Topology
     waiting = cluster_objects.cluster.status.condition_if("TopologyReconciled", "False")
     metadata = cluster_objects.cluster.metadata
     pending = metadata.annotations.get(PENDING_HOOKS, "").split(",")
+    namespace, class_name = topology.cluster_class(metadata.namespace)
     facts = TopologyFacts(
         version=topology.version,
-        class_name=topology.class_ref.name or topology.class_name,
+        class_name=class_name,
         variables=[variable.name for variable in topology.variables],
         fingerprints={variable.name: fingerprint(variable.value, metadata.uid) for variable in topology.variables},
         overrides=fingerprint(topology.control_plane.variables, metadata.uid),
         blocking_hook=_LAST_HOOK if _LAST_HOOK in pending else "",
         waiting=waiting.message if waiting else "",
     )
-    namespace = topology.class_ref.namespace or topology.class_namespace or metadata.namespace
     try:
-        spec = inventory.cluster_class(namespace, facts.class_name).spec
+        spec = inventory.cluster_class(namespace, class_name).spec
     except ClusterError as error:
         facts.class_error = error.message
     else:
