@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from dashboard.actions import upgrades
 from dashboard.audit import Actor, audit
 from dashboard.celery import Task, enqueue
-from dashboard.db import clock
+from dashboard.db import clock, prepared
 from dashboard.events import announce
 from dashboard.models import Cluster, CrdCheck, CrdResult, Upgrade
 from dashboard.storage import blobs
@@ -68,12 +68,20 @@ def start_check(actor: Actor, digest: str, clusters: QuerySet[Cluster], name: st
     return check
 
 
+def _unfinished() -> QuerySet[CrdResult]:
+    return CrdResult.objects.filter(state__in=[Outcome.PENDING, Outcome.RUNNING])
+
+
+@prepared.select
+def _first_unfinished() -> QuerySet[CrdResult]:
+    return _unfinished().only("id")[:1]
+
+
 def dispatch() -> None:
     """Queue pending results while fewer than `AT_ONCE` are in progress, and end those whose worker is overdue."""
-    unfinished = CrdResult.objects.filter(state__in=[Outcome.PENDING, Outcome.RUNNING])
-    if not unfinished.exists():
+    if not _first_unfinished():
         return
-    now = clock.now()
+    unfinished, now = _unfinished(), clock.now()
     for result in unfinished.filter(state=Outcome.RUNNING, lease_until__lte=now):
         finish(result, Outcome.UNKNOWN, "The worker that ran this check stopped, or took too long. Check again.")
     free_slots = max(0, AT_ONCE - unfinished.filter(lease_until__gt=now).count())

@@ -41,14 +41,12 @@ def holds_on_cluster(cluster: Cluster) -> list[Hold]:
 
 
 def unconfirmed_operations(cluster: Cluster, now: datetime) -> list[Operation]:
-    just_landed = Q(state=Operation.State.LANDED, finished_at__range=(cluster.observed_at, now))
-    return list(Operation.objects.filter(Q(state=Operation.State.SENDING) | just_landed, cluster=cluster, call=""))
+    return _unconfirmed(cluster.pk, cluster.observed_at, now)
 
 
 def reverted(cluster: Cluster, snapshot: Snapshot, now: datetime) -> list[Activity]:
     """Return the objects whose stop Upgate keeps having to send again."""
-    patches = Operation.objects.filter(cluster=cluster, state=Operation.State.LANDED, call="")
-    recent = patches.filter(claimed_at__range=(now - reverted_stops.LOOKBACK, now)).order_by("id")
+    recent = _landed_patches(cluster.pk, now - reverted_stops.LOOKBACK, now)
     landed = (reverted_stops.LandedWrite(Purpose(each.purpose), each.write, each.claimed_at) for each in recent)
     return reverted_stops.reverted_stops(landed, snapshot.owner, now)
 
@@ -89,6 +87,18 @@ def _waivers(upgrade: int) -> QuerySet[Waiver]:
 @prepared.select
 def _operations(upgrade: int) -> QuerySet[Operation]:
     return Operation.objects.filter(step__upgrade=upgrade).order_by("id")
+
+
+@prepared.select
+def _unconfirmed(cluster: int, observed_at: datetime, now: datetime) -> QuerySet[Operation]:
+    just_landed = Q(state=Operation.State.LANDED, finished_at__gte=observed_at, finished_at__lte=now)
+    return Operation.objects.filter(Q(state=Operation.State.SENDING) | just_landed, cluster=cluster, call="")
+
+
+@prepared.select
+def _landed_patches(cluster: int, since: datetime, until: datetime) -> QuerySet[Operation]:
+    patches = Operation.objects.filter(cluster=cluster, state=Operation.State.LANDED, call="")
+    return patches.filter(claimed_at__gte=since, claimed_at__lte=until).order_by("id")
 
 
 @prepared.select

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
+from dashboard.db import prepared
 from dashboard.models import Cluster, PullRequest, Source, Step, Upgrade
 from upgate import versions
 from upgate.engine import registry
@@ -24,7 +25,7 @@ def checked_plan(cluster: Cluster, plan: Plan, snapshot: Snapshot) -> Plan:
     """Return a plan with notes on its cluster's source. Raises if it is in Git mode, and the source cannot serve it."""
     if not plan.through_git:
         return plan
-    source = Source.objects.filter(cluster=cluster).first()
+    source = _source_of(cluster.pk)
     if source is None:
         raise BadInput(_NO_SOURCE, code="no_source")
     return check_against(plan, source.edits, snapshot)
@@ -34,7 +35,7 @@ def facts_for(upgrade: Upgrade, steps: list[Step]) -> GitFacts | None:
     """Return the facts for a plan in Git mode, or for one in gate mode whose cluster has a source."""
     if upgrade.mode == Mode.DRIVE:
         return None
-    source = Source.objects.select_related("repository").filter(cluster=upgrade.cluster_id).first()
+    source = _source_of(upgrade.cluster_id)
     if source is None and upgrade.mode != Mode.GIT:
         return None
     repository_id, step_ids = source.repository_id if source else 0, {step.pk: str(step.uid) for step in steps}
@@ -101,7 +102,7 @@ def requests_changing(source: Source) -> list[PullRequest]:
 
 def beyond_a_hold(cluster: Cluster, snapshot: Snapshot) -> list[Activity]:
     """List what Git can still bring to a held cluster, with or without a plan."""
-    source = Source.objects.filter(cluster=cluster).first()
+    source = _source_of(cluster.pk)
     return [*_left_mergeable(cluster.pk), *(_declared_ahead(source, snapshot) if source else ())]
 
 
@@ -119,10 +120,23 @@ def _declared_ahead(source: Source, snapshot: Snapshot) -> Iterator[Activity]:
 
 def _left_mergeable(cluster_id: int) -> list[Activity]:
     """List the requests that an ended step has left open with `success`. No hold covers them until they are closed."""
-    ended = Step.objects.filter(upgrade__cluster=cluster_id).exclude(outcome="")
-    rows = PullRequest.objects.filter(step__in=ended, state=RequestState.OPEN).exclude(repository=None)
     return [
         Activity(object=f"PullRequest/{row.number}", message=f"{row} can be merged until Upgate has closed it.")
-        for row in rows
+        for row in _open_of_ended_steps(cluster_id)
         if not row.is_withheld
     ]
+
+
+def _source_of(cluster_id: int) -> Source | None:
+    return next(iter(_sources(cluster_id)), None)
+
+
+@prepared.select
+def _sources(cluster: int) -> QuerySet[Source]:
+    return Source.objects.filter(cluster=cluster)
+
+
+@prepared.select
+def _open_of_ended_steps(cluster: int) -> QuerySet[PullRequest]:
+    ended = Step.objects.filter(upgrade__cluster=cluster).exclude(outcome="")
+    return PullRequest.objects.filter(step__in=ended, state=RequestState.OPEN).exclude(repository=None)

@@ -1,13 +1,17 @@
 """Django's session engine for Upgate. Only a hash of each key is stored, so a copy of the database signs nobody in."""
 
+from datetime import datetime
 from hashlib import sha256
 from typing import Any
 
 from django.contrib.sessions.backends.base import CreateError, SessionBase, UpdateError
 from django.contrib.sessions.models import Session
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.crypto import get_random_string
+
+from dashboard.db import prepared
 
 
 class SessionStore(SessionBase):
@@ -15,11 +19,10 @@ class SessionStore(SessionBase):
         return Session.objects.filter(pk=_digest(session_key)).exists()
 
     def load(self) -> dict[str, Any]:
-        row = Session.objects.filter(pk=_digest(self.session_key), expire_date__gt=timezone.now()).first()
-        if row is None:
-            self._session_key: str | None = None  # A browser must not choose its own key.
-            return {}
-        return self.decode(row.session_data)
+        for row in _unexpired(_digest(self.session_key), timezone.now()):
+            return self.decode(row.session_data)
+        self._session_key: str | None = None  # A browser must not choose its own key.
+        return {}
 
     def create(self) -> None:
         self._session_key = get_random_string(32)
@@ -49,6 +52,11 @@ class SessionStore(SessionBase):
     @classmethod
     def clear_expired(cls) -> None:
         Session.objects.filter(expire_date__lt=timezone.now()).delete()
+
+
+@prepared.select
+def _unexpired(digest: str, now: datetime) -> QuerySet[Session]:
+    return Session.objects.filter(pk=digest, expire_date__gt=now)
 
 
 def _digest(session_key: str | None) -> str:

@@ -125,7 +125,8 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict | None:
         " ".join(dict.fromkeys(verdict.remedy for verdict in ranked if verdict.remedy)),
         (cause for verdict in ranked for cause in verdict.causes),
     )
-    routine = ranked[0].routine if len({verdict.routine for verdict in ranked}) == 1 else None
+    routines = {verdict.routine for verdict in ranked if verdict.result is not Result.PASS}
+    routine = ranked[0].routine if len(routines) == 1 else None
     return replace(merged, routine=routine, checked=all(verdict.checked for verdict in ranked))
 
 

@@ -19,8 +19,8 @@ QUEUES = ("writes", "polls", "notifications")
 _ALONE = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
 
 ALIVE_SECONDS = 5
-READER_NICENESS = 5
-"""It gets a third of a page's share of a busy core. With much less, evidence ages whenever plans are being made."""
+READER_NICENESS = 10
+"""It gets a ninth of a page's share of a busy core. With much less, evidence ages whenever plans are being made."""
 DATABASE_PATIENCE_SECONDS = 30
 """How long a starting process waits for the database. A supervisor would restart it ever more slowly."""
 
@@ -62,11 +62,13 @@ def worker(queues: tuple[str, ...], alive_file: Path | None) -> None:
         os.nice(READER_NICENESS)  # Before any thread starts: on Linux each has a priority of its own.
     _start()
     from django.conf import settings
+    from django.urls import reverse
 
     from dashboard import celery
     from workers.runtime import local
 
     celery.app.loader.import_default_modules()
+    reverse("fleet")  # It imports every page, which the first message would otherwise do under a cluster's lock.
     # Stops have threads of their own, so that no backlog of other writes delays a hold.
     consumed = [*queues, "stops"] if "writes" in queues else [*queues]
     consumed += ["effects"] if "notifications" in queues else []

@@ -86,12 +86,16 @@ def _find(draft: Draft, specs: list[ClusterSpec]) -> list[tuple[ClusterSpec, Clu
     """Return the cluster that each document is about. A guest's connection may have the name of its managed cluster."""
     guest_names = {spec.guest_connection.casefold() for spec in specs}
     fleet = [each for each in draft.fleet() if draft.connections[each.connection_id].name.casefold() not in guest_names]
+    by_name: dict[str, list[Cluster]] = {}
+    for each in fleet:
+        by_name.setdefault(each.name, []).append(each)
     found: dict[Cluster, ClusterSpec] = {}
     for spec in specs:
         with about("Cluster", spec.name):
             if spec.connection:
                 draft.connection(spec.connection)
-            among = [each for each in fleet if spec.is_at(draft.connections[each.connection_id].name, each.key)]
+            candidates = by_name.get(spec.name, fleet)  # With no such name, the error suggests one.
+            among = [each for each in candidates if spec.is_at(draft.connections[each.connection_id].name, each.key)]
             cluster = draft.only(spec.name, among, "Give `connection`, and `namespace` if need be.")
             if found.setdefault(cluster, spec) is not spec:
                 raise BadInput("Two documents declare it. Keep one.")
@@ -154,7 +158,7 @@ def _plan_settings(plan: Plan, change: ClusterChange) -> None:
     """Report what differs on a cluster, and plan its link and its source."""
     draft, cluster = plan.draft, change.cluster
     before = draft.clusters_before[cluster.pk]
-    old_source = _stored_source(cluster)
+    old_source = _stored_source(cluster) if cluster.pk in draft.sources else None
     keeps_source = not (change.mark and change.mark.has_source and (change.spec or change.is_pruned))
     new_source = (change.spec and change.spec.source) or (old_source if keeps_source else None)
     old, new = _described(before, draft.connections_before), _described(cluster, draft.connections)

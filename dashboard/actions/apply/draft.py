@@ -62,9 +62,10 @@ class Draft:
         return self._first_snapshots.get(cluster.pk) or snapshots.current(cluster)
 
     def connection(self, name: str) -> Connection:
+        if exact := next((each for each in self.connections.values() if each.name == name), None):
+            return exact
         known = {each.name.casefold(): each for each in self.connections.values()}
-        exact = (each for each in self.connections.values() if each.name == name)
-        if found := next(exact, known.get(name.casefold())):
+        if found := known.get(name.casefold()):
             return found
         raise BadInput(f"There is no connection named {name}. {_suggestion(name, known)}".strip())
 

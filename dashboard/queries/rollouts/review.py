@@ -6,6 +6,7 @@ from dashboard.models import User, Wave
 from dashboard.queries import estimates
 from dashboard.queries.approvers import barred_from_wave
 from dashboard.queries.review import CoveredCluster, coverage, digest
+from dashboard.queries.rollouts.left_out import by_name
 from dashboard.queries.upgrades import load_upgrade
 
 
@@ -26,6 +27,6 @@ def review(wave: Wave, user: User | None = None) -> WaveReview:
     return WaveReview(
         evidence=digest(wave.pk, (step for cluster in clusters for step in cluster.steps)),
         clusters=clusters,
-        left_out={plan.cluster.name: plan.left_out for plan in plans if plan.left_out},
+        left_out=by_name([(plan.cluster.id, plan.cluster.name, plan.left_out) for plan in plans if plan.left_out]),
         barred=bar.value if bar else "",
     )

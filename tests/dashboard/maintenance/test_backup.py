@@ -18,9 +18,10 @@ from tests import ROOT
 from tests.support.installation import Installation
 from tests.support.openshift import paused, requested
 from upgate.errors import BadInput, NotPossible
+from upgate.lab.openshift.faults import DegradedOperator
 
 MOMENT = datetime(2026, 3, 1, 3, 0, 0, 123456, UTC)
-CHANGED_BY_A_RESTORE = ("cluster", "connection", "emergency", "notification", "member", "user", "token")
+CHANGED_BY_A_RESTORE = ("cluster", "connection", "emergency", "notification", "member", "user", "token", "proposal")
 SAMPLES = {"DateTimeField": MOMENT, "DateField": MOMENT.date(), "JSONField": {}, "BinaryField": b"\0\xff"}
 
 
@@ -75,6 +76,23 @@ def test_an_approval_from_before_a_restore_does_not_fire(product, openshift, sta
 
     product.approve(step)
     product.run_until(lambda: requested(cluster), cluster)
+
+
+def test_a_waiver_or_a_first_signature_from_before_a_restore_no_longer_counts(product, openshift, file):
+    cluster = openshift()
+    cluster.inject(DegradedOperator("etcd"))
+    cluster.tick()
+    step, reason = product.plan("prod", "4.18.11")["steps"][0], {"reason": "Known"}
+    product.api.post(f"steps/{step['id']}/waive/", reason | {"gate": "operators"})
+    product.api.post("policies/", {"name": "all", "rules": {"approval": {"second_person": True}}})
+    product.api_as("ana", "operator").post(f"steps/{step['id']}/skip/", reason, status=409)
+    assert product.gates(step)["operators"]["waived"]
+    backup.write(file)
+
+    restore_and_confirm(file)
+    product.work()
+    assert not product.gates(step)["operators"]["waived"]
+    assert product.api.post(f"steps/{step['id']}/skip/", reason, status=409)["code"] == "needs_second_person"
 
 
 def test_a_restore_stops_a_pool_that_is_rolling(product, rolling, file):

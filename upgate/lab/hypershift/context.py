@@ -56,8 +56,8 @@ class ReconcileContext:
         value: str = obj["spec"].get("pausedUntil", "false")
         if value.lower() in ("true", "false"):
             return value.lower() == "true"
-        until = datetime.fromisoformat(value)
-        return until.tzinfo is not None and until > self.now
+        has_zone = value.endswith("Z") or value[-6:-5] in ("+", "-")  # Go's parser takes no `+0000`.
+        return has_zone and "T" in value and datetime.fromisoformat(value) > self.now
 
     def condition_of(
         self, obj: Object, type: str, status: bool | None, reason: str = "AsExpected", message: str = ""
