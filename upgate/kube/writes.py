@@ -132,7 +132,7 @@ def resolve(client: Client, write: Write, operation: str, precondition: Precondi
     If the object is still as it was before the write, this annotates it (the fence). That changes its resourceVersion,
     so a delayed request can no longer land. If a replacement stopped after its delete, this creates the new object.
     """
-    replaces = write.replacement is not None
+    replaces, was_refused = write.replacement is not None, False
     while True:
         current = _get(client, write.target)
         if current is None:
@@ -150,8 +150,10 @@ def resolve(client: Client, write: Write, operation: str, precondition: Precondi
             _patch(client, write.target, {}, {FENCE_ANNOTATION: operation}, precondition)
             return WriteOutcome.FENCED
         except ClusterError as error:
-            if error.reason not in (Reason.CONFLICT, Reason.NOT_FOUND):
+            # After a real conflict the next read shows a change. A webhook can answer with any status, every time.
+            if was_refused or error.reason not in (Reason.CONFLICT, Reason.NOT_FOUND):
                 raise
+            was_refused = True
 
 
 def value_at(document: Any, pointer: str) -> Any:

@@ -7,6 +7,7 @@ from upgate.kube.client import Client
 from upgate.kube.core import CONFIG_MAPS
 from upgate.kube.errors import ClusterError
 from upgate.lab.kinds import CONFIG_MAP, Kind
+from upgate.lab.standin import Fault
 from upgate.lab.waiting import wait_until
 
 RBAC = "rbac.authorization.k8s.io"
@@ -67,3 +68,17 @@ def test_a_patch_whose_object_was_replaced_is_not_called_fenced_and_the_new_one_
     patch = writes.Write(key="patch", summary="", target=write.target, patch={})
     assert writes.resolve(client, patch, operation, precondition) is writes.WriteOutcome.UNKNOWN
     assert module_apiserver.api.get(CONFIG_MAP, "mirror", "rebuilt") == new
+
+
+@pytest.mark.parametrize("status", [404, 409])
+def test_a_fence_that_is_always_refused_is_not_sent_for_ever(standin, status):
+    standin.api.ensure_namespace("fenced")
+    standin.api.create(CONFIG_MAP.new("mirror", "fenced"))
+    client = Client(kubeconfig.from_text(standin.kubeconfig()))
+    write = writes.Write(key="patch", summary="", target=writes.Target.of(CONFIG_MAPS, "mirror", "fenced"), patch={})
+    precondition = writes.prepare(client, write)
+    refusals = standin.inject(Fault(status=status, verbs=["patch"], times=3))
+    with pytest.raises(ClusterError, match=f"with {status}"):
+        writes.resolve(client, write, "operation", precondition)
+    assert refusals.hits == 2
+    assert writes.resolve(client, write, "operation", precondition) is writes.WriteOutcome.FENCED
