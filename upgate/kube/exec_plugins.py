@@ -88,7 +88,8 @@ def _with_issued(credentials: Credentials, issued: _Issued) -> Credentials:
 
 def _renewal(issued: _Issued, *, on_terminal: bool) -> datetime | None:
     """Return when to run the plugin again. On a terminal, a person is asked only once the credential has expired."""
-    expiry = issued.expiration_timestamp.astimezone(UTC) if issued.expiration_timestamp else None
+    stated = issued.expiration_timestamp
+    expiry = stated.astimezone(UTC) if stated and stated.year > 1 else None  # As in kubectl, Go's zero time is none.
     if on_terminal:
         return expiry
     return expiry - RENEW_EARLY if expiry else datetime.now(UTC) + REUSE

@@ -12,6 +12,7 @@ import yaml
 from upgate.errors import BadInput
 from upgate.kube import exec_profiles, kubeconfig
 from upgate.kube.client import Client
+from upgate.kube.credentials import Credentials, ExecPlugin
 from upgate.kube.errors import ClusterError
 
 PLUGIN = """
@@ -100,3 +101,9 @@ def test_a_plugin_that_must_prompt_is_not_run_without_a_terminal(config, tmp_pat
     assert not (tmp_path / "seen").exists()
     with pytest.raises(BadInput, match="Never, IfAvailable, Always"):
         kubeconfig.from_environment(config(interactiveMode="Sometimes"))
+
+
+def test_a_credential_that_expires_at_gos_zero_time_states_no_expiry():
+    issued = json.dumps({"status": {"token": "issued", "expirationTimestamp": "0001-01-01T00:00:00Z"}})
+    client = Client(Credentials(server="https://127.0.0.1", plugin=ExecPlugin(("echo", issued))))
+    assert client.bearer_token() == "issued"
