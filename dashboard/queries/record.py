@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import datetime
 from itertools import groupby
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from dashboard.models import AuditEntry, Hold, Rollout, Step, Upgrade
 from upgate.text import count, join_first, one_line
@@ -62,7 +62,12 @@ def _summed_up(lapses: list[AuditEntry]) -> AuditEntry:
 def _of_wide_holds(upgrade: Upgrade, until: datetime | None) -> list[int]:
     scopes = Q(scope=Hold.Scope.FLEET) | Q(scope=Hold.Scope.CLUSTER, cluster__identity=upgrade.cluster.identity)
     if upgrade.member:
-        scopes |= Q(scope=Hold.Scope.ROLLOUT, rollout=upgrade.member.wave.rollout_id) | Q(wave=upgrade.member.wave)
+        wave = upgrade.member.wave
+        outlasts_its_wave = Q(released_at=None, wave__soaked_at__isnull=False) | Q(
+            released_at__gte=F("wave__soaked_at")
+        )
+        carried_over = Q(wave__position__lt=wave.position) & outlasts_its_wave
+        scopes |= Q(rollout=wave.rollout_id) & (Q(scope=Hold.Scope.ROLLOUT) | Q(wave=wave) | carried_over)
     overlapping = Hold.objects.filter(scopes).exclude(released_at__lt=upgrade.created_at)
     holds = dict((overlapping.filter(created_at__lte=until) if until else overlapping).values_list("id", "created_at"))
     if not holds:

@@ -7,6 +7,7 @@ import msgspec
 from dashboard.models import Approval, AuditEntry, Operation, Rollout, Step, Upgrade, User
 from dashboard.queries import record, replacements, requirements
 from dashboard.queries.rollouts import progress
+from dashboard.queries.rollouts.left_out import by_name
 from dashboard.security import access
 from upgate.engine.report import (
     ReportedApproval,
@@ -55,6 +56,9 @@ def of_rollout(user: User, rollout: Rollout) -> RolloutReport:
     view = progress.view(rollout)
     rows = Upgrade.objects.filter(member__wave__rollout=rollout).select_related("cluster", "member__wave")
     upgrades = [of_upgrade(user, each) for each in rows.order_by("member", "id")]
+    skipped = [
+        (each.cluster_id, each.cluster.name, each.detail) for each in view.members if each.stage == Stage.SKIPPED
+    ]
     return RolloutReport(
         id=rollout.pk,
         name=rollout.name,
@@ -64,7 +68,7 @@ def of_rollout(user: User, rollout: Rollout) -> RolloutReport:
         planned_at=rollout.created_at,
         ended_at=rollout.ended_at,
         change_numbers=sorted({number for each in upgrades for number in each.change_numbers}),
-        skipped={each.cluster.name: each.detail for each in view.members if each.stage == Stage.SKIPPED},
+        skipped=by_name(skipped),
         events=_events(record.of_rollout(rollout)),
         upgrades=upgrades,
     )

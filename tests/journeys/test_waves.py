@@ -2,6 +2,7 @@
 
 import pytest
 
+from dashboard.models import Cluster
 from tests.support.fleet import NEW, OLD, window
 from upgate.lab.clusterapi import Blueprint, SimulatedClusterApi
 from upgate.lab.kinds import NODE
@@ -160,6 +161,41 @@ def test_a_wide_hold_covers_its_own_and_no_other(fleet, scope):
     assert states == ["held", "ready" if scope == "wave" else "held", "ready"]
     fleet.api.post(f"holds/{hold['id']}/release/")
     assert fleet.takeable() == ["a"]
+
+
+def test_an_upgrades_report_has_a_hold_on_an_earlier_wave_if_that_outlasted_its_wave(fleet):
+    fleet.plain("a", "b")
+    first = fleet.create({"size": 1}, {})["waves"][0]
+    upgrade = fleet.product.cluster("b")["upgrade"]
+
+    def hold(reason):
+        return fleet.api.post("holds/", {"scope": "wave", "wave": first["id"], "reason": reason})["id"]
+
+    def reported():
+        events = fleet.api.get(f"upgrades/{upgrade}/report/")["events"]
+        return [each["reason"] for each in events if each["action"] == "wave.held"]
+
+    early = hold("Early")
+    assert reported() == []
+    fleet.api.post(f"holds/{early}/release/")
+    fleet.approve()
+    fleet.product.work()
+    fleet.carry_out("a")
+    late = hold("Late")
+    fleet.product.work()
+    assert (fleet.step("b")["state"], reported()) == ("held", ["Late"])
+    fleet.api.post(f"holds/{late}/release/")
+    assert reported() == ["Late"]
+
+
+def test_a_rollouts_report_lists_each_skipped_cluster_of_one_name(fleet):
+    fleet.plain("a", "b")
+    fleet.create()
+    for name, member in fleet.members.items():
+        fleet.api.post(f"members/{member['id']}/skip/", {"reason": f"Not {name}"})
+    expected = {f"cluster/{each.pk}": f"Not {each.name}" for each in Cluster.objects.all()}
+    Cluster.objects.update(name="shop")
+    assert fleet.api.get(f"rollouts/{fleet.rollout_id}/report/")["skipped"] == expected
 
 
 def test_a_rejected_wave_loses_its_approvals_and_a_cancelled_rollout_its_plans(fleet):
