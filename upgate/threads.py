@@ -1,9 +1,10 @@
-"""Running a function in a background thread."""
+"""Running a function in a background thread, and waiting for work in other threads."""
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import TypeVar
 
 from upgate.errors import UpgateError
@@ -13,6 +14,29 @@ T = TypeVar("T")
 
 class DeadlineExceeded(UpgateError):
     """Work in a background thread did not finish in time."""
+
+
+class InProgress:
+    """Counts the blocks of one kind that are running, so that another thread can wait until none is."""
+
+    def __init__(self) -> None:
+        self._running = 0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def counted(self) -> Iterator[None]:
+        with self._changed:
+            self._running += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._running -= 1
+                self._changed.notify_all()
+
+    def wait(self, at_most_seconds: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._running, at_most_seconds)
 
 
 def in_thread(work: Callable[[], T], name: str) -> Future[T]:

@@ -1,18 +1,17 @@
 """The database itself: backends, the clock, migrations, and each thread's use of its connection."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.db import InterfaceError, InternalError, OperationalError, connection
 
 from dashboard.db.sqlite.turns import is_urgent
+from upgate.threads import InProgress
 
 OUTAGES = (OperationalError, InterfaceError, InternalError)
 """The errors of a database that is unavailable. `InternalError` ends a frozen transaction, or comes from a replica."""
 
-_urgent_work: set[object] = set()
-_urgent_work_ended = threading.Condition()
+_urgent_work = InProgress()
 
 
 def release() -> None:
@@ -25,17 +24,13 @@ def release() -> None:
 def urgent() -> Iterator[None]:
     """Put this thread's writes ahead of the others that wait for SQLite, and its work ahead of any that gives way."""
     token = is_urgent.set(True)
-    _urgent_work.add(ticket := object())
     try:
-        yield
+        with _urgent_work.counted():
+            yield
     finally:
         is_urgent.reset(token)
-        with _urgent_work_ended:
-            _urgent_work.remove(ticket)
-            _urgent_work_ended.notify_all()
 
 
 def give_way(at_most_seconds: float) -> None:
     """Wait until this process has no request or stop in progress. Long work would slow them: they share one core."""
-    with _urgent_work_ended:
-        _urgent_work_ended.wait_for(lambda: not _urgent_work, at_most_seconds)
+    _urgent_work.wait(at_most_seconds)

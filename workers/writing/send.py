@@ -5,8 +5,6 @@
 
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from dashboard import db
@@ -21,6 +19,7 @@ from upgate.errors import UpgateError
 from upgate.kube import writes
 from upgate.kube.errors import ClusterError, Reason
 from upgate.snapshots.model import Reused
+from upgate.threads import InProgress
 from workers.polling.poll import LONGEST_RETRY_AFTER
 from workers.polling.read import refresh
 from workers.writing.slots import Slots
@@ -35,8 +34,8 @@ GRACE_SECONDS = 1
 
 _stop_slots, _write_slots = Slots("stops"), Slots("writes")
 closing = threading.Event()
-_in_progress: set[object] = set()
-_changed = threading.Condition()
+_sending = InProgress()
+delaying_exit = _sending.counted
 
 
 def send_stops(cluster_id: int) -> None:
@@ -67,19 +66,7 @@ def send_writes(cluster_id: int) -> None:
 def wind_down() -> None:
     """Claim no more writes, and give those in progress a moment. One that is cut off waits for its lease to end."""
     closing.set()
-    with _changed:
-        _changed.wait_for(lambda: not _in_progress, GRACE_SECONDS)
-
-
-@contextmanager
-def delaying_exit() -> Iterator[None]:
-    _in_progress.add(ticket := object())
-    try:
-        yield
-    finally:
-        with _changed:
-            _in_progress.remove(ticket)
-            _changed.notify_all()
+    _sending.wait(GRACE_SECONDS)
 
 
 class _Sender:
