@@ -3,8 +3,7 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from dashboard.db import clock
-from dashboard.models import Approval
+from dashboard.queries.approvers import first_signatures
 from dashboard.queries.rollouts.progress import RolloutView, WaveView
 from upgate.engine.cluster_status import NextStart
 from upgate.rollouts.scheduling import Stage
@@ -69,8 +68,7 @@ def _clusters_of(wave: WaveView, starts: list[NextStart]) -> str:
 
 
 def _first_signatures(rollout: RolloutView) -> list[str]:
-    waiting = Approval.objects.filter(awaits_second=True, lapsed_at=None, expires_at__gt=clock.now())
-    signed = waiting.filter(step__upgrade__member__wave__rollout=rollout.row, step__outcome="")
+    signed = first_signatures().filter(step__upgrade__member__wave__rollout=rollout.row)
     signers: dict[str, list[str]] = {}
     for wave, actor in signed.values_list("step__upgrade__member__wave__name", "actor").distinct():
         signers.setdefault(wave, []).append(actor)
