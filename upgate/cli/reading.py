@@ -95,8 +95,6 @@ def _show_plan_review(remote: Remote, found: Subject, output: str, not_before: s
 
 def _show_wave_review(remote: Remote, found: Subject, output: str) -> None:
     wave = found.id if found.kind == "wave" else remote.get(found.path)["wave"]
-    if wave is None:
-        raise NotPossible("That rollout has no wave left to approve.")
     reply = remote.get(f"waves/{wave}/review/")
     if output == "markdown":
         click.echo(f"# Review of wave/{wave}\n\n{plan_review.as_list(replies.review(reply))}")
