@@ -1,6 +1,7 @@
 """Running a kubeconfig's exec plugin. It is given a terminal only by a command that a person runs."""
 
 import os
+import ssl
 import subprocess
 from datetime import UTC, datetime, timedelta
 
@@ -46,6 +47,11 @@ def run_plugin(credentials: Credentials, plugin: ExecPlugin, *, attended: bool) 
             check=True,
         )
         issued = msgspec.json.decode(result.stdout, type=_ExecCredential).status
+        signed_in = _with_issued(credentials, issued)
+        if issued.client_certificate_data or issued.client_key_data:
+            signed_in.ssl_context()
+    except ssl.SSLError:
+        problem = "gave a certificate or key that cannot be loaded"
     except OSError as error:
         problem = f"could not be started ({error.strerror})"
     except subprocess.TimeoutExpired:
@@ -55,7 +61,7 @@ def run_plugin(credentials: Credentials, plugin: ExecPlugin, *, attended: bool) 
     except UNDECODABLE:
         problem = "did not print an ExecCredential"
     else:
-        return _with_issued(credentials, issued), _renewal(issued, on_terminal=on_terminal)
+        return signed_in, _renewal(issued, on_terminal=on_terminal)
     raise _failed(plugin, f"{problem}. Run it by hand to see why.")
 
 

@@ -107,3 +107,10 @@ def test_a_credential_that_expires_at_gos_zero_time_states_no_expiry():
     issued = json.dumps({"status": {"token": "issued", "expirationTimestamp": "0001-01-01T00:00:00Z"}})
     client = Client(Credentials(server="https://127.0.0.1", plugin=ExecPlugin(("echo", issued))))
     assert client.bearer_token() == "issued"
+
+
+def test_a_certificate_that_cannot_be_loaded_is_blamed_on_the_plugin(config, tmp_path):
+    path, issued = config(), {"status": {"clientCertificateData": "none", "clientKeyData": "none"}}
+    (tmp_path / "plugin.py").write_text(f"print({json.dumps(issued)!r})")
+    with pytest.raises(ClusterError, match="gave a certificate or key that cannot be loaded"):
+        Client(kubeconfig.from_environment(path)).sign_in()
