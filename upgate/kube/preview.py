@@ -29,8 +29,8 @@ def as_diff(write: Write) -> str:
 
 def _leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     if isinstance(value, dict) and value:
-        for key, item in value.items():
-            yield from _leaves(item, (*path, key))
+        for key in sorted(value):  # PostgreSQL stores a sent write with its keys in an order of its own.
+            yield from _leaves(value[key], (*path, key))
     elif path:
         yield path, value
 

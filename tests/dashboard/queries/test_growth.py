@@ -14,7 +14,8 @@ def queries(work):
     work()  # Fills caches, and notes the viewer.
     with CaptureQueriesContext(connection) as captured:
         work()
-    return [each["sql"] for each in captured]
+    only_on_postgres = ("clock_timestamp()", "pg_control_system()")
+    return [each["sql"] for each in captured if not any(call in each["sql"] for call in only_on_postgres)]
 
 
 def counts(product, paths):
