@@ -39,7 +39,7 @@ def main() -> int:
         Gitea() as gitea,
         Installation(postgres.url, redis.url, **{SECRET_ENV: SECRET}) as upgate,
     ):
-        upgate.start_all(workers=2, schedulers=2)
+        upgate.start_all(workers=4, schedulers=2)
         every_write = {"with_hooks": True, "with_pager": True, "gitea": gitea}
         result = run(upgate, postgres, redis, alertmanager, **options, **every_write, go_on=go_on)
         crashes = [name for name in upgate.processes if "crashed" in upgate.log(name) or "raised" in upgate.log(name)]

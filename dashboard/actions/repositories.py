@@ -70,6 +70,7 @@ def remove_repository(actor: Actor, repository: Repository) -> None:
             f"{repository} is the source of {join_first(map(str, users))}. Change or remove their sources first.",
             code="in_use",
         )
+    pull_requests.lock(repository.pk)
     audit(actor, "repository.removed", f"Removed the repository {_describe(repository)}")
     _forget_what_was_read(repository)
     repository.delete()
@@ -83,6 +84,8 @@ def set_source(actor: Actor, cluster: Cluster, repository: Repository, branch: s
         before = Source.objects.filter(cluster=cluster).first()
         if before and (before.repository, before.branch, before.edits_json) == (repository, branch, edits):
             return
+        for repository_id in sorted({repository.pk, before.repository_id if before else repository.pk}):
+            pull_requests.lock(repository_id)
         columns = {"repository": repository, "branch": branch, "edits_json": edits, "changed_at": clock.now()}
         columns |= {"reading_json": None, "read_at": None}
         source, _ = Source.objects.update_or_create(cluster=cluster, defaults=columns)
@@ -96,6 +99,7 @@ def remove_source(actor: Actor, cluster: Cluster) -> None:
     with changing(cluster.pk) as cluster:
         if source := Source.objects.filter(cluster=cluster).first():
             audit(actor, "source.removed", f"Removed the source of {cluster}, which was {source}", cluster)
+            pull_requests.lock(source.repository_id)
             source.delete()
             pull_requests.publish(source.repository_id)
 

@@ -38,6 +38,7 @@ class Sighting:
 
 
 def lock(repository_id: int) -> Repository | None:
+    """Lock a repository. Do so before changing one of its sources or requests, or that can deadlock with its read."""
     return Repository.objects.select_for_update(no_key=True).filter(pk=repository_id).first()
 
 
@@ -49,7 +50,9 @@ def follow_plan(view: ClusterView) -> None:
     allowed = Clearance()
     if upgrade and upgrade.inputs.git:
         allowed = clearance(upgrade.inputs, [step.status for step in upgrade.steps])
-    if source and update(source, clearance_json=msgspec.to_builtins(allowed)):
+    if source and source.clearance_json != (wanted := msgspec.to_builtins(allowed)):
+        lock(source.repository_id)
+        update(source, clearance_json=wanted)
         publish(source.repository_id)
         read_soon(source.repository_id)
 

@@ -1,7 +1,10 @@
 """Upgrades through Git on each platform and under faults, against the simulated forge."""
 
+import re
+
 import pytest
-from django.db import connections
+from django.db import connection, connections
+from django.test.utils import CaptureQueriesContext
 
 from dashboard.db import clock
 from tests.support.git import Managed
@@ -401,3 +404,23 @@ def test_with_no_plan_a_hold_waits_for_a_request_to_close_and_for_what_git_decla
     reads("holding")
     shop.upgrade_control_plane(NEW)
     reads("held")
+
+
+@pytest.mark.parametrize("change", ["hold", "move the source", "remove the source"])
+def test_a_source_changes_only_under_its_repositorys_lock_as_in_a_read(product, git, approved, change):
+    git.cleared(approved)
+    edits = [PLANE | {"value": "{version}"}]
+    cluster = f"clusters/{product.cluster('shop')['id']}/"
+    source = {"repository": product.api.get(cluster)["source"]["repository"], "branch": "next", "edits": edits}
+    with CaptureQueriesContext(connection) as queries:
+        if change == "hold":
+            product.api.post(f"steps/{approved['id']}/hold/", {"reason": "Outage"})
+        else:
+            product.api.patch(cluster, {"source": source if change == "move the source" else None})
+    kinds = {
+        "cluster lock": r'FROM "dashboard_cluster" WHERE "dashboard_cluster"."id" = \(?\d+\)?( FOR .*)?$',
+        "repository lock": r'FROM "dashboard_repository" WHERE .* ORDER BY .* LIMIT 1( FOR .*)?$',
+        "source": r'^(UPDATE|DELETE FROM) "dashboard_source"',
+    }
+    order = [kind for each in queries for kind, pattern in kinds.items() if re.search(pattern, each["sql"])]
+    assert order[: order.index("source")][-2:] == ["cluster lock", "repository lock"]

@@ -11,6 +11,7 @@ class GitRoll(ClusterApiRoll):
     """A patch upgrade in Git mode. Upgate opens and merges each step's request, and `GitOps` plays Flux."""
 
     retried_from = ("failed",)  # The forge has refused its commit.
+    patience = 900  # Each spoilt merge costs its lease and a back-off, of up to 90 s together.
 
     def __init__(self, api, name, gitea, forge_url):
         super().__init__(api, name)

@@ -18,6 +18,8 @@ class Roll:
     changes_before_the_plan = False
     retried_from = ()
     """The states that a fault may rightly leave a step in, and from which a person retries it."""
+    patience = 180
+    """Seconds after which a decision that has had no effect counts as lost."""
     requests = None
     """The judge of its pull requests, if it has any."""
 

@@ -27,7 +27,7 @@ from upgate.lab.runner import Runner
 from upgate.lab.waiting import wait_until
 
 PATIENCE = 180
-"""Seconds after which a decision that has had no effect counts as lost."""
+"""Seconds to wait for Upgate to answer, and for what it keeps in other systems to end."""
 
 
 @dataclass
@@ -415,7 +415,7 @@ class Sre:
 
     def wait(self, condition, what):
         try:
-            return wait_until(condition, PATIENCE, what=what, interval=0.5)
+            return wait_until(condition, self.roll.patience, what=what, interval=0.5)
         except TimeoutError:
             step = self.read()
             seen = f"{step['state']}: {step['waiting_for']} {self.refusal}"
