@@ -415,6 +415,7 @@ def test_a_source_changes_only_under_its_repositorys_lock_as_in_a_read(product, 
     with CaptureQueriesContext(connection) as queries:
         if change == "hold":
             product.api.post(f"steps/{approved['id']}/hold/", {"reason": "Outage"})
+            product.work()
         else:
             product.api.patch(cluster, {"source": source if change == "move the source" else None})
     kinds = {
