@@ -59,6 +59,9 @@ class Runs:
         self._allowed[hook] += 1
         self.retries[hook] += 1
 
+    def retrying_the_step(self):
+        self._allowed.update([BEFORE, AFTER])
+
     def held(self):
         self._when_held = self.started() if self._when_held is None else self._when_held
 

@@ -31,6 +31,7 @@ def paged_twice(events, decisions):
     """Each alert beyond a step's first of its kind, and one more for each decision that could have ended that.
 
     `decisions` counts, by a step's ID, its releases, its retries and its approvals after the first.
+    By a cluster's name, it counts the stuck edits after the first.
     """
     alerts = Counter((subject_of(each), each["class"] == REQUEST) for each in opened(events).values())
     return [(PAGED_TWICE, about) for (about, _), times in alerts.items() if times > 1 + decisions[about]]

@@ -223,6 +223,8 @@ class Sre:
 
     def retry(self):
         self.decisions_by_step[self.step["id"]] += 1
+        if self.runs:
+            self.runs.retrying_the_step()
         if self.decide(f"steps/{self.step['id']}/retry/", None, []):
             self.decisions["retry"] += 1
 
@@ -264,6 +266,7 @@ class Sre:
 
         self.rolls += 1
         if self.roll.changes_before_the_plan:
+            self.decisions_by_step[self.name] += self.rolls > 1  # Each stuck edit is a new problem, with no step.
             self.roll.change(self.rolls)
             self.wait(edit_is_stuck, "the stuck mirror")
         self.steps = self.wait(plan, "a plan")
