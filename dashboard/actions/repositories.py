@@ -13,6 +13,7 @@ from dashboard.effects.base import retry_now
 from dashboard.effects.pull_requests import endpoint_of, forget_effects, read_soon
 from dashboard.events import FLEET, announce
 from dashboard.models import Cluster, Repository, Source
+from dashboard.queries.git import source_of
 from dashboard.reconcile import pull_requests
 from dashboard.reconcile.cluster import changing
 from upgate.errors import BadInput, NotPossible
@@ -81,7 +82,7 @@ def set_source(actor: Actor, cluster: Cluster, repository: Repository, branch: s
     """Say where a cluster's version is declared."""
     branch, edits = valid_branch(branch), msgspec.to_builtins(parse_edits(edits))
     with changing(cluster.pk) as cluster:
-        before = Source.objects.filter(cluster=cluster).first()
+        before = source_of(cluster.pk)
         if before and (before.repository, before.branch, before.edits_json) == (repository, branch, edits):
             return
         for repository_id in sorted({repository.pk, before.repository_id if before else repository.pk}):
@@ -97,7 +98,7 @@ def set_source(actor: Actor, cluster: Cluster, repository: Repository, branch: s
 
 def remove_source(actor: Actor, cluster: Cluster) -> None:
     with changing(cluster.pk) as cluster:
-        if source := Source.objects.filter(cluster=cluster).first():
+        if source := source_of(cluster.pk):
             audit(actor, "source.removed", f"Removed the source of {cluster}, which was {source}", cluster)
             pull_requests.lock(source.repository_id)
             source.delete()

@@ -25,7 +25,7 @@ def checked_plan(cluster: Cluster, plan: Plan, snapshot: Snapshot) -> Plan:
     """Return a plan with notes on its cluster's source. Raises if it is in Git mode, and the source cannot serve it."""
     if not plan.through_git:
         return plan
-    source = _source_of(cluster.pk)
+    source = source_of(cluster.pk)
     if source is None:
         raise BadInput(_NO_SOURCE, code="no_source")
     return check_against(plan, source.edits, snapshot)
@@ -35,7 +35,7 @@ def facts_for(upgrade: Upgrade, steps: list[Step]) -> GitFacts | None:
     """Return the facts for a plan in Git mode, or for one in gate mode whose cluster has a source."""
     if upgrade.mode == Mode.DRIVE:
         return None
-    source = _source_of(upgrade.cluster_id)
+    source = source_of(upgrade.cluster_id)
     if source is None and upgrade.mode != Mode.GIT:
         return None
     repository_id, step_ids = source.repository_id if source else 0, {step.pk: str(step.uid) for step in steps}
@@ -102,7 +102,7 @@ def requests_changing(source: Source) -> list[PullRequest]:
 
 def beyond_a_hold(cluster: Cluster, snapshot: Snapshot) -> list[Activity]:
     """List what Git can still bring to a held cluster, with or without a plan."""
-    source = _source_of(cluster.pk)
+    source = source_of(cluster.pk)
     return [*_left_mergeable(cluster.pk), *(_declared_ahead(source, snapshot) if source else ())]
 
 
@@ -127,7 +127,7 @@ def _left_mergeable(cluster_id: int) -> list[Activity]:
     ]
 
 
-def _source_of(cluster_id: int) -> Source | None:
+def source_of(cluster_id: int) -> Source | None:
     return next(iter(_sources(cluster_id)), None)
 
 

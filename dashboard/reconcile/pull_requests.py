@@ -46,7 +46,7 @@ def follow_plan(view: ClusterView) -> None:
     """Store what may be merged for a cluster, and have the statuses follow. The caller holds the cluster's lock."""
     if not any(upgrade.inputs.git for upgrade in view.upgrades):
         return
-    upgrade, source = view.open_upgrade, Source.objects.filter(cluster=view.row).first()
+    upgrade, source = view.open_upgrade, git.source_of(view.row.pk)
     allowed = Clearance()
     if upgrade and upgrade.inputs.git:
         allowed = clearance(upgrade.inputs, [step.status for step in upgrade.steps])
